@@ -1,0 +1,1 @@
+"""Device drivers, found through the `rig.drivers` entry point group."""

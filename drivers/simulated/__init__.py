@@ -1,0 +1,1 @@
+"""Devices that need no hardware. Their episodes are labelled as simulated or replayed."""

@@ -1,0 +1,138 @@
+"""Loads a rig's TOML file, and reports all of its problems together."""
+
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, ValidationError
+
+from rig.driver import Device, find_driver
+from rig.errors import RigError
+from rig.settings import AnyCase, ConfigPath, Settings, nearest, problems
+from rig.streams import Name, Rate, StreamSpec, role_from_name
+
+Source = Literal["teleoperation", "policy", "simulation"]
+
+
+class RigSettings(Settings):
+    id: Name
+    data: ConfigPath
+    rate_hz: Rate = 30
+    reference: str | None = None
+    robot: str = ""
+    source: Annotated[Source, AnyCase] | None = None
+    environment: str = ""
+    color: Annotated[Literal["h264", "lossless"], AnyCase] = "h264"
+    reserve_gb: float = Field(default=1.0, ge=0)
+
+
+class Sections(Settings):
+    """The tables of the file."""
+
+    rig: RigSettings
+    devices: dict[Name, dict[str, Any]] = Field(min_length=1)
+
+
+@dataclass(frozen=True)
+class Config:
+    path: Path
+    text: str
+    sections: Sections
+    devices: dict[str, Device]
+    streams: dict[str, StreamSpec]
+    """By "<device>/<channel>", in the order of the file."""
+    reference: str | None
+    """The stream that the steps are locked to."""
+
+    @property
+    def rig(self) -> RigSettings:
+        return self.sections.rig
+
+
+class ConfigError(RigError):
+    def __init__(self, path: Path, lines: list[str]) -> None:
+        count = f"{len(lines)} problems" if len(lines) > 1 else "a problem"
+        super().__init__("\n  ".join([f"{path} has {count}:", *lines]))
+
+
+def load_device(table: dict[str, Any], folder: Path) -> Device:
+    """From a `[devices.NAME]` table of the config in `folder`."""
+    settings = {key: value for key, value in table.items() if key != "driver"}
+    return _driver_of(table).model_validate(settings, context={"folder": folder})
+
+
+def _driver_of(table: dict[str, Any]) -> type[Device]:
+    if "driver" not in table:
+        raise RigError("the key 'driver' is required")
+    return find_driver(str(table["driver"]).strip().lower())
+
+
+def _streams_of(name: str, device: Device) -> dict[str, StreamSpec]:
+    return {
+        f"{name}/{channel}": spec.model_copy(
+            update={
+                "role": spec.role or role_from_name(channel),
+                "optional": spec.optional or device.optional,
+                "latency_ms": spec.latency_ms + device.latency_ms,
+            }
+        )
+        for channel, spec in device.streams().items()
+    }
+
+
+def _reference(rig: RigSettings, streams: dict[str, StreamSpec]) -> str | None:
+    paced = {name: spec for name, spec in streams.items() if spec.rate_hz}
+    cameras = [name for name, spec in paced.items() if spec.is_image and not spec.optional]
+    cameras.sort(key=lambda name: paced[name].kind != "color")
+    chosen = rig.reference or next(iter(cameras), None)
+    if chosen is None:
+        return None
+    if chosen not in paced:
+        raise RigError(
+            f"rig.reference: {chosen!r} is no stream with a rate; {nearest(chosen, paced)}"
+        )
+    reference_hz = paced[chosen].rate_hz or 0
+    if rig.rate_hz > reference_hz * 1.01:  # 30 steps a second may follow a camera at 29.97
+        raise RigError(
+            f"rig.rate_hz: {rig.rate_hz:g} is faster than {chosen} at {reference_hz:g} Hz; "
+            "lower it, or name a faster stream in rig.reference"
+        )
+    return chosen
+
+
+def load_config(path: Path) -> Config:
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        raw = tomllib.loads(text)
+    except FileNotFoundError:
+        raise RigError(f"there is no config at {path}; pass --config or set RIG_CONFIG") from None
+    except UnicodeDecodeError:
+        raise ConfigError(path, ["TOML is UTF-8 text; save the file as UTF-8"]) from None
+    except tomllib.TOMLDecodeError as error:
+        raise ConfigError(path, [f"not valid TOML: {error}"]) from None
+
+    found: list[str] = []
+    try:
+        sections = Sections.model_validate(raw, context={"folder": path.parent})
+    except ValidationError as error:
+        found += problems(error, Sections)
+    devices: dict[str, Device] = {}
+    streams: dict[str, StreamSpec] = {}
+    tables = raw.get("devices")
+    for name, table in tables.items() if isinstance(tables, dict) else ():
+        if not isinstance(table, dict):
+            continue
+        try:
+            devices[name] = load_device(table, path.parent)
+            streams |= _streams_of(name, devices[name])
+        except ValidationError as error:
+            found += problems(error, _driver_of(table), "devices", name)
+        except RigError as error:
+            found.append(f"devices.{name}: {error}")
+    if found:
+        raise ConfigError(path, found)
+    try:
+        return Config(path, text, sections, devices, streams, _reference(sections.rig, streams))
+    except RigError as error:
+        raise ConfigError(path, [str(error)]) from None

@@ -1,0 +1,1 @@
+"""The process that supervises the others and answers commands."""

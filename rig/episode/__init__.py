@@ -1,0 +1,1 @@
+"""The episode on disk: writing, sealing, labelling and reading."""

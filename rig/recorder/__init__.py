@@ -1,0 +1,1 @@
+"""The process that owns the bus and turns samples into episodes."""
