@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Generator
 from importlib.metadata import entry_points
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from pydantic import Field
 
@@ -42,16 +42,38 @@ class Facts(NamedTuple):
     info: dict[str, Any]
 
 
+class Found(NamedTuple):
+    """An attached device, for `rig init`."""
+
+    name: str
+    """A suggestion for NAME in `[devices.NAME]`."""
+    description: str
+    table: dict[str, Any]
+    """The whole table, with its `driver` key."""
+
+
+class Diagnosis(NamedTuple):
+    """One line of `rig doctor`."""
+
+    level: Literal["ok", "warning", "problem"]
+    text: str
+    fix: str = ""
+
+
+Origin = Literal["live", "simulated", "replayed"]
 Readings = Generator[Reading | Facts | None, None, None]
 
 
 class Device(Settings):
     """The fields of a subclass are the keys of its `[devices.NAME]` table."""
 
-    origin: ClassVar[Literal["live", "simulated", "replayed"]] = "live"
-
     optional: bool = False
     latency_ms: Latency = 0.0
+
+    @property
+    def origin(self) -> Origin:
+        """Anything but "live" is stamped on each episode, so that it cannot pass for real."""
+        return "live"
 
     @abstractmethod
     def streams(self) -> dict[str, StreamSpec]:
@@ -68,6 +90,15 @@ class Driver(Device):
         Yield at least twice a second, None when there is nothing: a driver that stays silent is
         killed as hung. After an exception or a return, this is called again.
         """
+
+    @classmethod
+    def discover(cls) -> list[Found]:
+        """The attached devices of this kind. Opens no serial port and starts no stream."""
+        return []
+
+    def diagnose(self) -> list[Diagnosis]:
+        """Checks this device's set-up. Opens no serial port, and works beside a running rig."""
+        return []
 
     def joined(self, epoch_mono_ns: int) -> None:
         """Called once before `read`, with a moment that all devices of this daemon share."""
