@@ -1,0 +1,1 @@
+"""Devices faked beneath their drivers, at the byte or SDK boundary."""
