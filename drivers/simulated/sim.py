@@ -1,0 +1,100 @@
+"""The `sim` driver: one part of a simulated rig whose arm picks up a block and puts it down."""
+
+import random
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import lru_cache
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from drivers.simulated.pacer import PacedDriver
+from drivers.simulated.tracks import Sampled, Track
+from rig.driver import Facts, Origin
+from rig.settings import AnyCase
+from rig.streams import MAX_SIDE_PX, Rate, StreamSpec
+
+JOINT_NAMES = ["pan", "lift", "elbow", "wrist_flex", "wrist_roll"]
+COMMAND_AFTER_NS = 200_000
+"""A teleoperation loop reads the state, and then sends its command."""
+
+Side = Annotated[int, Field(ge=16, le=MAX_SIDE_PX)]
+
+
+class Sim(PacedDriver):
+    part: Annotated[Literal["overhead", "wrist", "arm"], AnyCase] = "overhead"
+    seed: int = Field(default=0, ge=0)
+    """Parts with one seed show one scene."""
+    rate_hz: Rate | None = None
+    width: Side = 640
+    height: Side = 480
+    depth: bool = True
+
+    @model_validator(mode="after")
+    def _arm_has_no_picture(self) -> Self:
+        stray = sorted(self.model_fields_set & {"width", "height", "depth"})
+        if self.part == "arm" and stray:
+            raise ValueError(f"the arm has no {' or '.join(stray)}; only a camera does")
+        return self
+
+    @property
+    def origin(self) -> Origin:
+        return "simulated"
+
+    @property
+    def _rate_hz(self) -> float:
+        return self.rate_hz or (100 if self.part == "arm" else 30)
+
+    def declare(self) -> dict[str, StreamSpec]:
+        tables: dict[str, dict[str, Any]]
+        if self.part == "arm":
+            joints = {"kind": "joints", "names": JOINT_NAMES, "unit": "rad"}
+            tables = {"state": joints, "command": joints, "pose": {"kind": "pose"}}
+            tables |= {"gripper": {"kind": "gripper"}, "gripper_command": {"kind": "gripper"}}
+        else:
+            size = {"width": self.width, "height": self.height}
+            tables = {"color": {"kind": "color", **size}}
+            if self.depth:
+                tables["depth"] = {"kind": "depth", "scale_m": 0.001, **size}
+        return {
+            channel: StreamSpec(rate_hz=self._rate_hz, time_source="device", **table)
+            for channel, table in tables.items()
+        }
+
+    def facts(self) -> list[Facts]:
+        if self.part == "arm":
+            return []
+        from drivers.simulated.camera import intrinsics
+
+        lens = intrinsics(self.part == "wrist", self.width, self.height)
+        return [Facts(channel, {"intrinsics": lens}) for channel in self.declare()]
+
+    def tracks(self, stack: ExitStack) -> dict[str, Track]:
+        period_ns = round(1e9 / self._rate_hz)
+        phase_ns = random.Random(f"{self.seed}/{self.part}").randrange(period_ns)
+        samplers = self._arm() if self.part == "arm" else self._camera(period_ns)
+        return {
+            channel: Sampled(period_ns, phase_ns + COMMAND_AFTER_NS * ("command" in channel), at)
+            for channel, at in samplers.items()
+        }
+
+    def _arm(self) -> dict[str, Callable[[int], Any]]:
+        from drivers.simulated import arm
+
+        actual = lru_cache(1)(lambda at_ns: arm.actual(self.seed, at_ns / 1e9))
+        commanded = lru_cache(1)(lambda at_ns: arm.commanded(self.seed, at_ns / 1e9))
+        return {
+            "state": lambda at_ns: actual(at_ns).joints,
+            "gripper": lambda at_ns: [actual(at_ns).opening],
+            "pose": lambda at_ns: arm.flange_pose(actual(at_ns).joints),
+            "command": lambda at_ns: commanded(at_ns).joints,
+            "gripper_command": lambda at_ns: [commanded(at_ns).opening],
+        }
+
+    def _camera(self, period_ns: int) -> dict[str, Callable[[int], Any]]:
+        from drivers.simulated.camera import Camera
+
+        camera = Camera(self.part == "wrist", self.width, self.height, self.seed, self.depth)
+        capture = lru_cache(1)(lambda at_ns: camera.capture(at_ns / 1e9, at_ns // period_ns))
+        color = {"color": lambda at_ns: capture(at_ns)["color"]}
+        return color | ({"depth": lambda at_ns: capture(at_ns)["depth"]} if self.depth else {})
