@@ -60,6 +60,16 @@ class Diagnosis(NamedTuple):
     fix: str = ""
 
 
+class UsbLoad(NamedTuple):
+    """What a device asks of its USB bus. `rig doctor` adds up the devices of each bus."""
+
+    bus: int
+    link_mbps: float
+    bytes_per_s: int
+    bus_bytes_per_s: int
+    """What the whole bus carries in practice."""
+
+
 Origin = Literal["live", "simulated", "replayed"]
 Readings = Generator[Reading | Facts | None, None, None]
 
@@ -99,6 +109,10 @@ class Driver(Device):
     def diagnose(self) -> list[Diagnosis]:
         """Checks this device's set-up. Opens no serial port, and works beside a running rig."""
         return []
+
+    def usb_load(self) -> UsbLoad | None:
+        """None unless the device is attached by USB. Works beside a running rig."""
+        return None
 
     def joined(self, epoch_mono_ns: int) -> None:
         """Called once before `read`, with a moment that all devices of this daemon share."""
