@@ -109,7 +109,8 @@ def _cycle_start(seed: int, cycle: int) -> tuple[_Spot, list[float]]:
 
 
 def held_block(flange: Floats) -> Floats:
-    return flange @ rigid(at=(0, 0, GRASP_M))
+    block: Floats = flange @ rigid(at=(0, 0, GRASP_M))
+    return block
 
 
 @lru_cache(maxsize=4)

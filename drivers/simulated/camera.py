@@ -46,10 +46,13 @@ class Camera:
         self._backdrop = None if on_wrist else self._table(scene.BASE_FROM_OVERHEAD, coarseness=1)
 
         rng = np.random.default_rng([seed, 2, on_wrist])
-        self._color_noise = rng.integers(0, 4, width * height * 3 + _NOISE_WINDOWS, np.uint8)
+        color_noise = rng.integers(0, 4, width * height * 3 + _NOISE_WINDOWS, np.uint8)
         # Sparse runs of one millimetre leave the depth compressible.
         runs = rng.random((width * height + _NOISE_WINDOWS) // 4 + 1) < 0.02
-        self._depth_noise = runs.repeat(4).astype(np.uint16)
+        self._noise: dict[str, Image] = {
+            "color": color_noise,
+            "depth": runs.repeat(4).astype(np.uint16),
+        }
 
     def capture(self, at_s: float, number: int) -> dict[str, Image]:
         """RGB, and z in millimetres. The frame's `number` chooses the noise."""
@@ -66,8 +69,9 @@ class Camera:
         self._paint(boxes, pose, images)
 
         start = number * _NOISE_STRIDE % _NOISE_WINDOWS
-        for image, pool in zip(images.values(), (self._color_noise, self._depth_noise)):  # noqa: B905
-            cv2.add(image, pool[start : start + image.size].reshape(image.shape), image)
+        for channel, image in images.items():
+            noise = self._noise[channel][start : start + image.size]
+            cv2.add(image, noise.reshape(image.shape), image)
         return images
 
     def _table(self, pose: Floats, coarseness: int) -> dict[str, Image]:
@@ -97,7 +101,8 @@ class Camera:
         """The depth of a plane on which 1 / z = a u + b v + c."""
         a, b, c = plane
         inverse = a * self._u[columns] + (b * self._v[rows] + c)
-        return cv2.divide(1000.0, inverse, dtype=cv2.CV_16U)
+        depth_mm: Image = cv2.divide(1000.0, inverse, dtype=cv2.CV_16U)
+        return depth_mm
 
     def _paint(self, boxes: list[scene.Box], pose: Floats, images: dict[str, Image]) -> None:
         frames, centres_m, sizes_m, rgb = (np.array(column) for column in zip(*boxes, strict=True))
@@ -132,8 +137,8 @@ class Camera:
                 continue
             window = slice(v0, v1), slice(u0, u1)
             face = self._plane_mm(plane, *window)
-            # Just outside the outline of a face that is seen edge-on, its plane runs far away.
             mask = np.zeros(face.shape, np.uint8)
             cv2.fillConvexPoly(mask, outline, (255,), cv2.LINE_8, _SUBPIXEL_BITS)
-            mask &= cv2.inRange(face, (near_mm,), (far_mm,))  # type: ignore[call-overload]
+            # Just outside the outline of a face that is seen edge-on, its plane runs far away.
+            cv2.bitwise_and(mask, cv2.inRange(face, (near_mm,), (far_mm,)), mask)
             cv2.copyTo(face, mask, depth[window])

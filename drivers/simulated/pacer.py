@@ -35,6 +35,7 @@ class PacedDriver(Driver):
 
     _epoch_ns: int = PrivateAttr(default_factory=time.monotonic_ns)
     _faults: list[Fault] = PrivateAttr(default_factory=list)
+    _specs: dict[str, StreamSpec] = PrivateAttr(default_factory=dict)
 
     @abstractmethod
     def declare(self) -> dict[str, StreamSpec]:
@@ -51,7 +52,7 @@ class PacedDriver(Driver):
         self._faults = list(self.faults)
 
     def streams(self) -> dict[str, StreamSpec]:
-        specs = self.declare()
+        specs = self._specs = self._specs or self.declare()
         for number, fault in enumerate(self.faults):
             if fault.kind == "clear":
                 raise RigError(f"faults.{number}: clear is for a running rig; end one with for_s")

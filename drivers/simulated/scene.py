@@ -20,8 +20,8 @@ _MAT, _MAT_LINE = (48, 104, 92), (150, 190, 175)
 
 # A camera's z looks ahead, its x points right in the picture and its y down.
 _UPRIGHT = rigid(yaw=-math.pi / 2)
-BASE_FROM_OVERHEAD = rigid(math.radians(205), math.radians(131), (0.62, 0.22, 0.53)) @ _UPRIGHT
-FLANGE_FROM_WRIST = rigid(math.pi, math.radians(-24), (-0.055, 0, -0.025)) @ _UPRIGHT
+BASE_FROM_OVERHEAD = rigid(math.radians(205), math.radians(127), (0.64, 0.22, 0.52)) @ _UPRIGHT
+FLANGE_FROM_WRIST = rigid(math.pi, math.radians(-27), (-0.058, 0, -0.002)) @ _UPRIGHT
 
 
 class Box(NamedTuple):
