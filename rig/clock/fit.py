@@ -123,26 +123,28 @@ class ClockFit:
         self._start_mono_ns = arrival_mono_ns
         self._run_ns = 0
         self._line = _Envelope()
-        self._late_since_ns: int | None = None
+        self._late_for_ns = 0
+        self._worst_delay_ns = 0.0
 
     def _follow(self, device_ns: int, arrival_mono_ns: int) -> bool:
         """Adds a sample to the fit. False if it cannot belong to the same run of the clock."""
         if self._previous is None:
             return False
-        step_ns = device_ns - self._previous[0]
+        step_ns, waited_ns = device_ns - self._previous[0], arrival_mono_ns - self._previous[1]
         if self._wrap_ns:
             # The host clock tells how many wraps a silence has hidden.
-            unseen_ns = arrival_mono_ns - self._previous[1] - step_ns
-            step_ns += round(unseen_ns / self._wrap_ns) * self._wrap_ns
+            step_ns += round((waited_ns - step_ns) / self._wrap_ns) * self._wrap_ns
         self._run_ns += step_ns
         lag_ns = arrival_mono_ns - self._start_mono_ns - self._run_ns
         delay_ns = lag_ns - self._line.at(self._run_ns)
         if step_ns < 0 or delay_ns < -self._line.doubt_ns:
             return False
+        if delay_ns <= _LATE_NS or delay_ns < self._worst_delay_ns - _LATE_NS:
+            self._late_for_ns, self._worst_delay_ns = 0, delay_ns
         if delay_ns > _LATE_NS:
-            if self._late_since_ns is None:
-                self._late_since_ns = arrival_mono_ns
-            return arrival_mono_ns - self._late_since_ns < _LATE_FOR_NS
-        self._late_since_ns = None
+            self._worst_delay_ns = max(self._worst_delay_ns, delay_ns)
+            # Silence says nothing of the device's clock, so one long stall does not count in full.
+            self._late_for_ns += min(waited_ns, _LATE_FOR_NS // 6)
+            return self._late_for_ns < _LATE_FOR_NS
         self._line.add(self._run_ns, lag_ns)
         return True

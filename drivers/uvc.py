@@ -1,0 +1,217 @@
+"""Ordinary webcams, through V4L2."""
+
+import errno
+import os
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import field_validator
+
+from drivers import uvc_paths, v4l2
+from drivers import v4l2_abi as abi
+from drivers.camera import WAIT_MS, Camera, Mode, Silence, choose_instead
+from drivers.capture import Record, Records
+from rig.driver import DeviceError, Diagnosis, Facts, Found, Reading, Readings, UsbLoad
+from rig.settings import AnyCase, ConfigPath
+from rig.streams import StreamSpec
+
+_USUAL = Mode("mjpeg", 640, 480, 30)
+# uvcvideo's `clock` parameter changes the clock but not the buffer's flag, so the age is checked.
+_OLDEST_NS = 60_000_000_000
+_LESS_DATA = 'move it to another USB bus, use format = "mjpeg", or lower the size or rate'
+_GONE = "is not attached", "check its cable, or find its path with `rig init`"
+_CAUSES = {
+    errno.ENOENT: _GONE,
+    errno.ENODEV: _GONE,
+    errno.ENXIO: _GONE,
+    errno.EACCES: (
+        "may not be opened by this user",
+        "run `sudo usermod -aG video $USER` and log in again",
+    ),
+    errno.EBUSY: (
+        "is in use by another program",
+        "close that program, or take the camera out of its config",
+    ),
+    errno.ENOSPC: ("finds too little bandwidth left on its USB bus", _LESS_DATA),
+}
+
+
+class Uvc(Camera):
+    path: ConfigPath
+    format: Annotated[Literal["mjpeg", "yuyv"], AnyCase] = "mjpeg"
+
+    @field_validator("path", mode="before")
+    @classmethod
+    def _survives_a_reboot(cls, value: Any) -> Any:
+        # OpenCV and LeRobot users are used to giving the number alone.
+        path = uvc_paths.DEV / f"video{value}" if str(value).isdigit() else Path(str(value))
+        if uvc_paths.is_numbered(path):
+            remedy = uvc_paths.use_instead(path)
+            raise ValueError(f"{path} may be another camera after a reboot; {remedy}")
+        return value
+
+    @field_validator("format", mode="before")
+    @classmethod
+    def _by_fourcc(cls, value: Any) -> Any:
+        return {"mjpg": "mjpeg", "yuy2": "yuyv"}.get(str(value).strip().lower(), value)
+
+    @property
+    def _mode(self) -> Mode:
+        return Mode(self.format, self.width, self.height, self.rate_hz)
+
+    def streams(self) -> dict[str, StreamSpec]:
+        return {"color": StreamSpec(kind="color", time_source="kernel", **self._mode._asdict())}
+
+    def read(self) -> Readings:
+        facts: dict[str, Any] = {}
+        row_bytes = damaged = 0
+        with closing(self.records(self._live)) as records:
+            for record in records:
+                if record is None:
+                    yield None
+                elif record.kind == "camera":
+                    self.check_captured(self._mode, record.data["mode"])
+                    facts, row_bytes = dict(record.data["facts"]), record.data["row_bytes"]
+                elif (image := self._image(record.data, row_bytes)) is None:
+                    # The gap that this leaves in the sequence numbers counts it as lost.
+                    damaged += 1
+                    if damaged > max(2 * self.rate_hz, 5):
+                        raise DeviceError(
+                            f"{self.path} sends only damaged frames; check its cable, {_LESS_DATA}"
+                        )
+                    yield None
+                else:
+                    damaged = 0
+                    age_ns = _kernel_age_ns(record.data)
+                    source = "arrival" if age_ns is None else "kernel"
+                    # One frame without a kernel stamp marks the stream until it is opened again.
+                    if facts.get("time_source") not in (source, "arrival"):
+                        facts = facts | {"time_source": source}
+                        yield Facts("color", facts)
+                    mono_ns = record.mono_ns - (age_ns or 0)
+                    yield Reading("color", image, mono_ns, device_seq=record.data["sequence"])
+
+    def _image(self, frame: dict[str, Any], row_bytes: int) -> Any:
+        """None for a damaged frame."""
+        data: bytes = frame["data"]
+        if frame["flags"] & abi.V4L2_BUF_FLAG_ERROR:
+            return None
+        if self.format == "mjpeg":
+            return data if data.startswith(b"\xff\xd8") else None
+        import numpy as np
+
+        row_bytes = max(row_bytes, self.width * 2)
+        if len(data) < self.height * row_bytes:
+            return None
+        return np.ndarray((self.height, self.width, 2), np.uint8, data, strides=(row_bytes, 2, 1))
+
+    @contextmanager
+    def _node(self) -> Iterator[tuple[v4l2.Node, str]]:
+        """The open node and the camera's name. Every DeviceError reads "cause; remedy"."""
+        try:
+            with v4l2.Node(self.path) as node:
+                name = node.camera_name()
+                if name is None:
+                    raise DeviceError(
+                        f"{self.path} gives no video; use the camera's link that ends in index0"
+                    )
+                if self.path.parent.name == "by-id" and uvc_paths.has_twin(self.path):
+                    raise DeviceError(
+                        f"{self.path} could be either of two cameras with one serial number; "
+                        + uvc_paths.use_instead(self.path)
+                    )
+                yield node, name
+        except OSError as error:
+            other = f"failed ({error.strerror})", "plug it in again, and see `dmesg`"
+            cause, remedy = _CAUSES.get(error.errno or 0, other)
+            raise DeviceError(f"{self.path} {cause}; {remedy}") from error
+
+    def _lacks_mode(self, offered: list[Mode]) -> DeviceError:
+        return DeviceError(
+            f"{self.path} has no {self._mode}; {choose_instead(self._mode, offered)}"
+        )
+
+    def _live(self) -> Records:
+        with self._node() as (node, name):
+            mode, row_bytes = node.set_mode(self._mode)
+            if not mode.matches(self._mode):
+                raise self._lacks_mode(node.modes())
+            yield None
+            facts = {"model": name, "constant_rate": node.hold_rate()}
+            if device := uvc_paths.usb_device(self.path):
+                facts |= {"serial": device.serial, "usb_port": device.port}
+            node.start()
+            about = {"mode": mode, "row_bytes": row_bytes, "facts": facts}
+            yield Record(time.monotonic_ns(), "camera", about)
+            silence = Silence(["color"], self.rate_hz)
+            while True:
+                frame = node.next_frame(WAIT_MS)
+                now_ns = time.monotonic_ns()
+                if frame is not None:
+                    silence.heard("color")
+                    fields = frame._asdict()
+                    fields["age_ns"] = now_ns - fields.pop("kernel_ns")
+                    yield Record(now_ns, "frame", fields)
+                elif silence.overdue():
+                    raise DeviceError(f"{self.path} sends no frames; check its cable, {_LESS_DATA}")
+                else:
+                    yield None
+
+    @classmethod
+    def discover(cls) -> list[Found]:
+        found: list[Found] = []
+        for path in uvc_paths.nodes():
+            device, stable = uvc_paths.usb_device(path), uvc_paths.stable_name(path)
+            if device is None or stable is None or "RealSense" in device.product:
+                continue
+            name, modes = device.product or device.model_id, [_USUAL]
+            if os.access(path, os.R_OK | os.W_OK):
+                try:
+                    with v4l2.Node(path) as node:
+                        modes = node.modes() if node.camera_name() is not None else []
+                except OSError:
+                    continue
+            elif stable.name.endswith("index0"):
+                name += ", which this user may not open"
+            else:
+                continue
+            if modes:
+                table = {"driver": "uvc", "path": str(stable)}
+                table |= min(modes, key=_USUAL.distance)._asdict()
+                about = f"{name} at USB port {device.port}"
+                found.append(Found(f"webcam{len(found) + 1}", about, table))
+        return found
+
+    def diagnose_camera(self) -> list[Diagnosis]:
+        try:
+            with self._node() as (node, name):
+                modes, steady = node.modes(), node.can_hold_rate()
+            if modes and not any(map(self._mode.matches, modes)):
+                raise self._lacks_mode(modes)
+        except DeviceError as error:
+            cause, _, remedy = str(error).rpartition("; ")
+            return [Diagnosis("problem", cause, remedy)]
+        lines = [Diagnosis("ok", f"{name} is attached, for {self._mode}")]
+        if not steady:
+            fix = "light the scene well, or set a manual exposure with `v4l2-ctl`"
+            lines.append(
+                Diagnosis("warning", "it cannot be told to hold its rate in dim light", fix)
+            )
+        if device := uvc_paths.usb_device(self.path):
+            lines.append(device.diagnose(self._mode.bytes_per_s, _LESS_DATA))
+        return lines
+
+    def usb_load(self) -> UsbLoad | None:
+        device = None if self.playback else uvc_paths.usb_device(self.path)
+        return device.load(self._mode.bytes_per_s) if device else None
+
+
+def _kernel_age_ns(frame: dict[str, Any]) -> int | None:
+    """How long before its arrival the kernel stamped a frame; None if not on our clock."""
+    clock = frame["flags"] & abi.V4L2_BUF_FLAG_TIMESTAMP_MASK
+    age_ns: int = frame["age_ns"]
+    usable = clock == abi.V4L2_BUF_FLAG_TIMESTAMP_MONOTONIC and 0 <= age_ns < _OLDEST_NS
+    return age_ns if usable else None

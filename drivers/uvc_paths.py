@@ -1,0 +1,50 @@
+"""Names for a webcam that mean the same camera after a reboot."""
+
+import re
+from pathlib import Path
+
+from drivers import usb
+
+DEV = Path("/dev")
+
+
+def nodes() -> list[Path]:
+    return sorted(DEV.glob("video[0-9]*"), key=lambda node: (len(node.name), node.name))
+
+
+def is_numbered(path: Path) -> bool:
+    """The kernel numbers cameras in the order in which they happen to answer."""
+    return bool(re.fullmatch(r"video\d+", path.name)) and not path.is_symlink()
+
+
+def usb_device(path: Path) -> usb.UsbDevice | None:
+    return usb.holding(usb.SYSFS / "class/video4linux" / path.resolve().name)
+
+
+def has_twin(path: Path) -> bool:
+    """Cheap cameras share a serial number. udev then gives their one by-id name to either."""
+    own = usb_device(path)
+    return own is not None and any(
+        (other.model_id, other.serial) == (own.model_id, own.serial) and other.port != own.port
+        for other in usb.attached()
+    )
+
+
+def _link(folder: str, path: Path) -> Path | None:
+    links = (link for link in DEV.glob(f"v4l/{folder}/*") if link.resolve() == path.resolve())
+    # Newer udev adds a longer by-path name with the USB version, which a poor cable changes.
+    return min(links, key=lambda link: len(link.name), default=None)
+
+
+def stable_name(path: Path) -> Path | None:
+    """By serial number where that tells the camera apart, otherwise by its socket."""
+    device = usb_device(path)
+    unique = device is not None and device.serial and not has_twin(path)
+    return (_link("by-id", path) if unique else None) or _link("by-path", path)
+
+
+def use_instead(path: Path) -> str:
+    name = stable_name(path)
+    if name is None:
+        return f"use the camera's link in {DEV}/v4l/by-id or {DEV}/v4l/by-path"
+    return f'use path = "{name}"'

@@ -1,0 +1,142 @@
+"""A V4L2 capture node: its modes, its controls and its memory-mapped buffers."""
+
+import ctypes
+import errno
+import itertools
+import os
+import select
+from collections.abc import Iterator
+from contextlib import ExitStack
+from fcntl import ioctl
+from mmap import mmap
+from pathlib import Path
+from typing import Any, NamedTuple, Self, TypeVar
+
+from drivers import v4l2_abi as abi
+from drivers.camera import Mode
+
+FORMATS = {"mjpeg": abi.V4L2_PIX_FMT_MJPEG, "yuyv": abi.V4L2_PIX_FMT_YUYV}
+# At 30 Hz the kernel holds half a second of frames while this process is kept waiting.
+_BUFFERS = 16
+_CAPTURE = abi.V4L2_BUF_TYPE_VIDEO_CAPTURE
+_UNSUPPORTED = (errno.EINVAL, errno.ENOTTY)
+
+_Argument = TypeVar("_Argument", bound=ctypes.Structure | ctypes.c_int32)
+
+
+class Frame(NamedTuple):
+    data: bytes
+    flags: int
+    sequence: int
+    kernel_ns: int
+
+
+def _buffer(index: int = 0) -> abi.Buffer:
+    return abi.Buffer(index=index, type=_CAPTURE, memory=abi.V4L2_MEMORY_MMAP)
+
+
+class Node:
+    """Raises OSError. Opening and asking do not disturb another process that is streaming."""
+
+    def __init__(self, path: Path) -> None:
+        self._fd = os.open(path, os.O_RDWR | os.O_NONBLOCK)
+        self._held = ExitStack()
+        # Closing the last descriptor and mapping stops the stream and frees the buffers.
+        self._held.callback(os.close, self._fd)
+        self._maps: list[mmap] = []
+        self._poll = select.poll()
+        self._poll.register(self._fd, select.POLLIN)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._held.close()
+
+    def _call(self, request: int, argument: _Argument) -> _Argument:
+        ioctl(self._fd, request, argument)
+        return argument
+
+    def _offers(self, request: int, argument: ctypes.Structure) -> bool:
+        try:
+            self._call(request, argument)
+        except OSError as error:
+            if error.errno not in _UNSUPPORTED:
+                raise
+            return False
+        return True
+
+    def _listed(self, request: int, entry: type[ctypes.Structure], **of: int) -> Iterator[Any]:
+        entries = (entry(index=index, **of) for index in itertools.count())
+        return itertools.takewhile(lambda one: self._offers(request, one), entries)
+
+    def camera_name(self) -> str | None:
+        """None if the node gives no video, like the metadata node that each webcam also has."""
+        about = abi.Capability()
+        needed = abi.V4L2_CAP_VIDEO_CAPTURE | abi.V4L2_CAP_STREAMING
+        if not self._offers(abi.VIDIOC_QUERYCAP, about) or about.device_caps & needed != needed:
+            return None
+        return bytes(about.card).decode(errors="replace")
+
+    def modes(self) -> list[Mode]:
+        """Those that the camera lists one by one, as webcams do; a range is left out."""
+        return [
+            Mode(name, size.width, size.height, round(period.denominator / period.numerator, 2))
+            for name, code in FORMATS.items()
+            for size in self._listed(abi.VIDIOC_ENUM_FRAMESIZES, abi.FrameSize, pixel_format=code)
+            if size.type == abi.V4L2_FRMSIZE_TYPE_DISCRETE
+            for period in self._listed(
+                abi.VIDIOC_ENUM_FRAMEINTERVALS,
+                abi.FrameInterval,
+                pixel_format=code,
+                width=size.width,
+                height=size.height,
+            )
+            if period.type == abi.V4L2_FRMIVAL_TYPE_DISCRETE and period.numerator
+        ]
+
+    def set_mode(self, wanted: Mode) -> tuple[Mode, int]:
+        """The mode that the kernel chose, which is silently the nearest, and its bytes per row."""
+        image = abi.Format(type=_CAPTURE, width=wanted.width, height=wanted.height)
+        image.pixelformat, image.field = FORMATS[wanted.format], abi.V4L2_FIELD_NONE
+        self._call(abi.VIDIOC_S_FMT, image)
+        period = abi.StreamParm(type=_CAPTURE, numerator=1000)
+        period.denominator = round(wanted.rate_hz * 1000)
+        settable = self._offers(abi.VIDIOC_S_PARM, period) and period.numerator
+        rate_hz = round(period.denominator / period.numerator, 2) if settable else wanted.rate_hz
+        name = wanted.format if image.pixelformat == FORMATS[wanted.format] else "other"
+        return Mode(name, image.width, image.height, rate_hz), image.bytesperline
+
+    def can_hold_rate(self) -> bool:
+        return self._offers(abi.VIDIOC_G_CTRL, abi.Control(abi.V4L2_CID_EXPOSURE_AUTO_PRIORITY))
+
+    def hold_rate(self) -> bool:
+        """Forbids auto-exposure to lower the frame rate. False if the camera cannot be told."""
+        try:
+            self._call(abi.VIDIOC_S_CTRL, abi.Control(abi.V4L2_CID_EXPOSURE_AUTO_PRIORITY, 0))
+        except OSError:  # some cameras list the control and then refuse it, yet stream well
+            return False
+        return True
+
+    def start(self) -> None:
+        wish = abi.RequestBuffers(count=_BUFFERS, type=_CAPTURE, memory=abi.V4L2_MEMORY_MMAP)
+        for index in range(self._call(abi.VIDIOC_REQBUFS, wish).count):
+            buffer = self._call(abi.VIDIOC_QUERYBUF, _buffer(index))
+            # `offset` is the low half of a union.
+            mapping = mmap(self._fd, buffer.length, offset=buffer.offset & 0xFFFFFFFF)
+            self._maps.append(self._held.enter_context(mapping))
+            self._call(abi.VIDIOC_QBUF, buffer)
+        self._call(abi.VIDIOC_STREAMON, ctypes.c_int32(_CAPTURE))
+
+    def next_frame(self, timeout_ms: int) -> Frame | None:
+        if not self._poll.poll(timeout_ms):
+            return None
+        try:
+            buffer = self._call(abi.VIDIOC_DQBUF, _buffer())
+        except BlockingIOError:
+            return None
+        kernel_ns = buffer.tv_sec * 1_000_000_000 + buffer.tv_usec * 1000
+        data = self._maps[buffer.index][: buffer.bytesused]
+        frame = Frame(data, buffer.flags, buffer.sequence, kernel_ns)
+        self._call(abi.VIDIOC_QBUF, buffer)
+        return frame
