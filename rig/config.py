@@ -24,7 +24,7 @@ class RigSettings(Settings):
     source: Annotated[Source, AnyCase] | None = None
     environment: str = ""
     color: Annotated[Literal["h264", "lossless"], AnyCase] = "h264"
-    reserve_gb: float = Field(default=1.0, ge=0)
+    reserve_gb: float | None = Field(default=None, gt=0)
 
 
 class Sections(Settings):

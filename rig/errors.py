@@ -7,3 +7,12 @@ class RigError(Exception):
 
 class DamagedError(RigError):
     """A stored file is missing, or is not what was sealed."""
+
+
+class NotRunningError(RigError):
+    """No daemon answers for this config."""
+
+
+def printable(text: object) -> str:
+    """Users' and devices' text, unable to steer a terminal or forge a line of a log."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))

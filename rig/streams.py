@@ -4,13 +4,15 @@ import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, ValidationError, model_validator
 
 from rig.settings import AnyCase, Settings
 
 MAX_SIDE_PX = 4096
 MAX_VALUES = 512
 MAX_RATE_HZ = 2000
+DOWN_AFTER_NS = 500_000_000
+"""A stream that is this late is down."""
 
 Kind = Literal["color", "depth", "joints", "gripper", "pose", "wrench", "imu", "vector"]
 PixelFormat = Literal["rgb", "bgr", "yuyv", "mjpeg", "gray"]
@@ -105,6 +107,14 @@ class StreamSpec(Settings):
     @property
     def dtype(self) -> str:
         return {"color": "uint8", "depth": "uint16"}.get(self.kind, "float64")
+
+    def with_facts(self, info: Mapping[str, Any]) -> "StreamSpec":
+        """The open device knows its depth scale and time source better than the config."""
+        facts = {key: info[key] for key in ("scale_m", "time_source") if key in info}
+        try:
+            return StreamSpec(**self.to_json() | facts)
+        except ValidationError:
+            return self
 
     def to_json(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude_defaults=True) | {

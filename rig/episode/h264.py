@@ -1,0 +1,65 @@
+"""Colour frames to and from H.264: Annex B, 4:2:0, BT.601 limited range, one packet a frame."""
+
+from typing import Any
+
+import av
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from rig.episode.layout import CHUNK_SAMPLES
+
+Image = NDArray[Any]
+GROUP_FRAMES = CHUNK_SAMPLES["h264"]
+# A constant quantiser skips the rate control's analysis, which is a third of the encoder's time.
+QUANTISER = 24
+
+# Frames are small and there is a thread per stream; OpenCV's own pool would only spin.
+cv2.setNumThreads(0)
+
+
+def to_i420(image: Image, conversion: int = cv2.COLOR_RGB2YUV_I420) -> Image:
+    height, width = image.shape[:2]
+    if height % 2 or width % 2:  # 4:2:0 has even sides; the decoder crops this off
+        image = cv2.copyMakeBorder(image, 0, height % 2, 0, width % 2, cv2.BORDER_REPLICATE)
+    return cv2.cvtColor(image, conversion)
+
+
+class Encoder:
+    """Begins a closed group, with its own headers, at every GROUP_FRAMES-th frame."""
+
+    def __init__(self, width: int, height: int) -> None:
+        self._codec = av.CodecContext.create("libx264", "w")
+        self._codec.width, self._codec.height = width + width % 2, height + height % 2
+        self._codec.pix_fmt, self._codec.thread_count = "yuv420p", 1
+        self._codec.options = {
+            "preset": "ultrafast",
+            "tune": "zerolatency",
+            "qp": str(QUANTISER),
+            "x264-params": f"keyint={GROUP_FRAMES}:scenecut=0:colormatrix=smpte170m:range=tv",
+        }
+        self._frames = 0
+
+    def encode(self, i420: Image) -> bytes:
+        frame = av.VideoFrame.from_numpy_buffer(i420, format="yuv420p")
+        frame.pts = self._frames
+        self._frames += 1
+        (packet,) = self._codec.encode(frame)
+        return bytes(packet)
+
+
+class Decoder:
+    def __init__(self, width: int, height: int) -> None:
+        self._codec = av.CodecContext.create("h264", "r")
+        self._codec.thread_count = 1  # threads would delay frames, and not survive a fork
+        self._width, self._height = width, height
+
+    def decode(self, packets: list[bytes]) -> Image:
+        """The last packet's picture, as RGB. The first starts a group or follows the last call."""
+        for packet in packets:
+            (frame,) = self._codec.decode(av.Packet(packet))
+        rgb = cv2.cvtColor(frame.to_ndarray(), cv2.COLOR_YUV2RGB_I420)
+        return np.ascontiguousarray(rgb[: self._height, : self._width])
+
+    def split(self, chunk: bytes) -> list[bytes]:
+        return [bytes(packet) for packet in (*self._codec.parse(chunk), *self._codec.parse(None))]

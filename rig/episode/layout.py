@@ -1,0 +1,83 @@
+"""Names and record types of the episode format. docs/episode-format.md is its specification."""
+
+import secrets
+import struct
+import time
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+FORMAT_VERSION = 1
+STORE, MANIFEST, LABELS, QA = "data.zarr", "manifest.json", "labels", "qa.json"
+PRE_ROLL_NS = 500_000_000
+ABSENT = -(1 << 63)
+"""In `device_ns` and `device_seq`, where the device gave none."""
+
+Encoding = Literal["h264", "zstd", "raw"]
+CHUNK_SAMPLES: dict[Encoding, int] = {"h264": 5, "zstd": 1, "raw": 256}
+
+Times = NDArray[np.int64]
+
+
+class Lost(NamedTuple):
+    """Samples that were not stored, by where they went."""
+
+    device: int = 0
+    bus: int = 0
+    rejected: int = 0
+    recorder: int = 0
+
+    def plus(self, other: "Lost") -> "Lost":
+        return Lost(*(min(a + b, 0xFFFFFFFF) for a, b in zip(self, other, strict=True)))
+
+
+NONE_LOST = Lost()
+
+
+class Look(NamedTuple):
+    """What a frame looked like before it was encoded."""
+
+    brightness: float = 0.0
+    highlight: float = 0.0
+    motion: float = 0.0
+    repeated: bool = False
+
+
+# One sample apart from its value, as the journal and the live monitor get it.
+ROW = np.dtype(
+    [
+        *((name, "<i8") for name in ("t_ns", "arrival_ns", "seq", "device_ns", "device_seq")),
+        ("lost", "<u4", len(Lost._fields)),
+        *((name, "<f4") for name in ("brightness", "highlight", "motion")),
+        ("repeated", "?"),
+    ]
+)
+pack_row = struct.Struct("<5q4I3f?").pack
+STORED_ROW = np.dtype([*ROW.descr, ("end_byte", "<i8"), ("crc32", "<u4")])
+pack_place = struct.Struct("<qI").pack
+
+
+def new_id(start_ns: int) -> str:
+    stamp = time.strftime("%Y%m%d-%H%M%S", time.gmtime(start_ns // 10**9))
+    return f"{stamp}-{secrets.token_hex(4)}"
+
+
+def sealed_folder(data: Path, episode_id: str) -> Path:
+    date = f"{episode_id[:4]}-{episode_id[4:6]}-{episode_id[6:8]}"
+    return data / "episodes" / date / episode_id
+
+
+def open_folder(data: Path) -> Path:
+    """Holds `<id>/` and `<id>.journal` for each take that is not sealed yet."""
+    return data / "open"
+
+
+def chunk_file(array: str, dimensions: int) -> str:
+    """Every array has one chunk or shard. Relative to the episode."""
+    return f"{STORE}/{array}/c{'.0' * dimensions}"
+
+
+def data_file(stream: str, sample_shape: tuple[int, ...]) -> str:
+    return chunk_file(f"streams/{stream}/data", 1 + len(sample_shape))

@@ -1,0 +1,139 @@
+"""Opens sealed episodes."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rig.episode.labels import Label, latest, read_labels
+from rig.episode.layout import FORMAT_VERSION, MANIFEST, QA, STORE, Times
+from rig.episode.store import Store
+from rig.episode.stream import Stream
+from rig.errors import RigError
+
+Step = dict[str, NDArray[Any] | None]
+
+
+class Steps:
+    """`steps[k]` gives each stream's sample, or None where it had none near that step."""
+
+    def __init__(self, store: Store, streams: dict[str, Stream]) -> None:
+        self._store, self._streams = store, streams
+        self._indices: dict[str, Times] = {}
+
+    @cached_property
+    def t_ns(self) -> Times:
+        return self._store.column("steps/t_ns")
+
+    @cached_property
+    def valid(self) -> NDArray[np.bool_]:
+        """Whether every required stream has a sample."""
+        return self._store.column("steps/valid")
+
+    def index(self, stream: str) -> Times:
+        """The stream's sample for each step, or -1."""
+        if stream not in self._indices:
+            self._indices[stream] = self._store.column(f"steps/{self._streams[stream].name}")
+        return self._indices[stream]
+
+    def offset_ns(self, stream: str) -> NDArray[np.float64]:
+        """Each sample's time less its step's, or NaN."""
+        index, offsets_ns = self.index(stream), np.full(len(self), np.nan)
+        found = index >= 0
+        offsets_ns[found] = self._streams[stream].t_ns[index[found]] - self.t_ns[found]
+        return offsets_ns
+
+    def read(self, step: int, streams: Iterable[str]) -> Step:
+        picks = {name: int(self.index(name)[step]) for name in streams}
+        return {name: self._streams[name][i] if i >= 0 else None for name, i in picks.items()}
+
+    def __getitem__(self, step: int) -> Step:
+        return self.read(step, self._streams)
+
+    def __len__(self) -> int:
+        return len(self.t_ns)
+
+    def __iter__(self) -> Iterator[Step]:
+        return map(self.__getitem__, range(len(self)))
+
+
+class Episode:
+    """Reads lazily and holds no file open: safe in threads and in forked or spawned workers."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.store = path, Store(path)
+        self.attrs: dict[str, Any] = self.store.metadata("")["attributes"]
+        if self.attrs["format_version"] > FORMAT_VERSION:
+            raise RigError(
+                f"{path} has format version {self.attrs['format_version']}, and this rig reads up "
+                f"to {FORMAT_VERSION}; upgrade teleop-rig"
+            )
+        self.id: str = self.attrs["id"]
+        self.duration_s: float = (self.attrs["stop_ns"] - self.attrs["start_ns"]) / 1e9
+        self.interrupted = self.attrs["interrupted"] is not None
+        self.streams = {name: Stream(self.store, name) for name in self.attrs["streams"]}
+        self.steps = Steps(self.store, self.streams)
+
+    def __repr__(self) -> str:
+        return f"<Episode {self.id}: {self.duration_s:.1f} s of {', '.join(self.streams)}>"
+
+    @cached_property
+    def labels(self) -> list[Label]:
+        return read_labels(self.path)
+
+    @property
+    def outcome(self) -> str | None:
+        outcome: str | None = latest(self.labels, "outcome")
+        return outcome
+
+    @property
+    def discarded(self) -> bool:
+        return bool(latest(self.labels, "discarded"))
+
+    @property
+    def marks(self) -> list[Label]:
+        return [label for label in self.labels if label["kind"] == "mark"]
+
+    @cached_property
+    def qa(self) -> dict[str, Any]:
+        """The stored result of the checks; empty until they have run. `rig check` rewrites it."""
+        try:
+            return dict(json.loads((self.path / QA).read_bytes()))
+        except (FileNotFoundError, ValueError):
+            return {}
+
+    @property
+    def verdict(self) -> str | None:
+        return self.qa.get("verdict")
+
+    @property
+    def usable(self) -> bool:
+        spoilt = self.interrupted or self.outcome == "failure" or self.verdict == "fail"
+        return not (self.discarded or spoilt)
+
+    def summary(self) -> dict[str, Any]:
+        """What `rig ls` and `rig stop` report."""
+        own = ("duration_s", "outcome", "verdict", "interrupted", "discarded", "usable")
+        return {
+            "id": self.id,
+            "path": str(self.path),
+            **{key: getattr(self, key) for key in own},
+            **{key: self.attrs[key] for key in ("start_ns", "task", "operator", "origin")},
+            "marks": [mark["value"] for mark in self.marks],
+        }
+
+
+def open_episode(path: str | os.PathLike[str]) -> Episode:
+    folder = Path(path).expanduser().absolute()
+    if not is_episode(folder):
+        raise RigError(f"{folder} is not an episode; `rig ls DIR` lists the episodes of a folder")
+    return Episode(folder)
+
+
+def is_episode(folder: Path) -> bool:
+    return (folder / STORE).is_dir() or ((folder / MANIFEST).exists() and (folder / QA).exists())

@@ -1,0 +1,155 @@
+"""Turns an open take into an episode, after a stop and after a crash alike.
+
+Sealing reads only the journal, removes no sample, and can itself be cut off and run again.
+"""
+
+import json
+import shutil
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rig import durable
+from rig.episode import zarr_nodes
+from rig.episode.journal import Changes, replay
+from rig.episode.labels import label_file
+from rig.episode.layout import (
+    ABSENT,
+    MANIFEST,
+    NONE_LOST,
+    STORED_ROW,
+    Encoding,
+    Look,
+    Lost,
+    data_file,
+    open_folder,
+    sealed_folder,
+)
+from rig.episode.steps import build_steps
+from rig.episode.zarr_nodes import Files
+from rig.errors import DamagedError
+from rig.streams import StreamSpec, device_of
+
+Rows = NDArray[np.void]
+
+
+def unsealed(data: Path) -> list[Path]:
+    """The journals of takes that are open or were cut off."""
+    return sorted(open_folder(data).glob("*.journal"))
+
+
+def seal(journal: Path, failure: str | None = None) -> Path | None:
+    """Returns the episode once it is durable, or None for a take that never reached the disk.
+
+    `failure` says why the take ended early, where the journal could not be told.
+    """
+    folder = journal.with_suffix("")
+    target = sealed_folder(journal.parent.parent, folder.name)
+    if not target.exists():
+        changes, unreadable = replay(journal.read_bytes())
+        if not changes.attrs:
+            _remove_empty_take(folder, journal)
+            return None
+        if failure:
+            changes.attrs["interrupted"] = failure
+        _complete(folder, changes, unreadable)
+        durable.make_folder(target.parent)
+        folder.rename(target)
+    durable.sync_all([target.parent, journal.parent])
+    journal.unlink()
+    return target
+
+
+def _remove_empty_take(folder: Path, journal: Path) -> None:
+    # Values are written after the first record is synced, so finding any means damage.
+    if folder.exists() and any(path.stat().st_size for path in folder.rglob("c.*")):
+        durable.make_folder(kept := journal.parent.with_name("unreadable"))
+        folder.rename(kept / folder.name)
+        journal.rename(kept / journal.name)
+        raise DamagedError(f"the journal of take {folder.name} is damaged; it is kept in {kept}")
+    shutil.rmtree(folder, ignore_errors=True)
+    journal.unlink()
+
+
+def _complete(folder: Path, changes: Changes, unreadable: bytes) -> None:
+    specs = {name: StreamSpec(**attrs["spec"]) for name, attrs in changes.stream_attrs.items()}
+    files: Files = {"journal.unreadable": unreadable} if unreadable else {}
+    manifest: dict[str, dict[str, int]] = {}
+    tables: dict[str, Rows] = {}
+    for name, attrs in changes.stream_attrs.items():
+        shard = data_file(name, specs[name].shape)
+        journalled = np.frombuffer(changes.rows[name], STORED_ROW)
+        tables[name], manifest[shard] = _close_shard(folder / shard, journalled, attrs["encoding"])
+        vanished = Lost(recorder=len(journalled) - len(tables[name]))
+        at_end = Lost(*attrs.pop("lost_at_end", NONE_LOST)).plus(vanished)
+        files |= _stream_files(name, specs[name], attrs, tables[name], at_end)
+    files |= _step_and_root_files(changes.attrs, specs, tables)
+
+    manifest |= {name: {"bytes": len(it), "crc32": zlib.crc32(it)} for name, it in files.items()}
+    files[MANIFEST] = json.dumps({"files": manifest}).encode()
+    files |= dict(map(label_file, changes.labels))
+    for name, content in files.items():
+        path = folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.unlink(missing_ok=True)  # read-only, if an earlier attempt left it
+        path.write_bytes(content)
+    written = [folder / name for name in manifest.keys() | files.keys()]
+    for path in written:
+        path.chmod(path.stat().st_mode & durable.READ_ONLY)
+    folders = {up for path in written for up in path.parents if up.is_relative_to(folder)}
+    durable.sync_all([*written, *folders])
+
+
+def _close_shard(path: Path, rows: Rows, encoding: Encoding) -> tuple[Rows, dict[str, int]]:
+    """Adds the index. Returns the rows whose values are there, and the file's manifest entry."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if path.exists():
+        path.chmod(path.stat().st_mode | 0o200)
+    with path.open("a+b") as shard:
+        rows = rows[: np.searchsorted(rows["end_byte"], shard.tell(), side="right")]
+        # The checksum continues the one taken while recording, so damage since then shows.
+        end_byte, crc32 = (int(rows[key][-1]) if len(rows) else 0 for key in ("end_byte", "crc32"))
+        shard.write(zarr_nodes.shard_ending(rows["end_byte"], encoding))
+        shard.seek(end_byte)
+        while block := shard.read(1 << 20):
+            crc32 = zlib.crc32(block, crc32)
+        return rows, {"bytes": shard.tell(), "crc32": crc32}
+
+
+def _stream_files(
+    name: str, spec: StreamSpec, attrs: dict[str, Any], rows: Rows, at_end: Lost
+) -> Files:
+    node = f"streams/{name}"
+    total = at_end.plus(Lost(*rows["lost"].sum(axis=0, dtype=np.int64).tolist()))
+    counts = {"samples": len(rows), "lost": total._asdict(), "lost_at_end": at_end._asdict()}
+    files = zarr_nodes.group(f"streams/{device_of(name)}") | zarr_nodes.group(node, attrs | counts)
+    shape = (len(rows), *spec.shape)
+    files |= zarr_nodes.sharded(f"{node}/data", shape, spec.dtype, attrs["encoding"])
+    columns = ["t_ns", "arrival_ns", "seq", "lost", "end_byte", "crc32"]
+    columns += [key for key in ("device_ns", "device_seq") if (rows[key] != ABSENT).any()]
+    for key in (*columns, *(Look._fields if spec.is_image else ())):
+        files |= zarr_nodes.column(f"{node}/{key}", rows[key])
+    return files
+
+
+def _step_and_root_files(
+    attrs: dict[str, Any], specs: dict[str, StreamSpec], tables: dict[str, Rows]
+) -> Files:
+    start_ns = attrs["start_ns"]
+    # A take that was cut off ends with its last sample.
+    ends_ns = [min(r["t_ns"][-1], r["arrival_ns"][-1]) for r in tables.values() if len(r)]
+    stop_ns = attrs.get("stop_ns", int(max([start_ns, *ends_ns])))
+    times = {name: rows["t_ns"] for name, rows in tables.items()}
+    steps = build_steps(times, specs, attrs["reference"], attrs["rate_hz"], start_ns, stop_ns)
+    counts = {"steps": len(steps.t_ns), "valid_steps": int(steps.valid.sum())}
+    files = zarr_nodes.group("", attrs | counts | {"stop_ns": stop_ns, "streams": list(specs)})
+    files |= zarr_nodes.group("streams") | zarr_nodes.group("steps")
+    files |= zarr_nodes.column("steps/t_ns", steps.t_ns)
+    files |= zarr_nodes.column("steps/valid", steps.valid)
+    for name, index in steps.indices.items():
+        files |= zarr_nodes.group(f"steps/{device_of(name)}")
+        files |= zarr_nodes.column(f"steps/{name}", index)
+    return files
