@@ -1,0 +1,6 @@
+from rig.link import DaemonLink
+from rig.recorder.loop import Recorder
+
+link = DaemonLink()
+Recorder(link, link.first()).run()
+link.flush()

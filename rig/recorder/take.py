@@ -1,0 +1,221 @@
+"""One take in the recorder: its encoder threads, and the thread that commits and seals it."""
+
+import queue
+import threading
+import time
+import traceback
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from rig.clock.host import wall_offset_ns
+from rig.episode.layout import NONE_LOST, PRE_ROLL_NS, Lost
+from rig.episode.seal import seal
+from rig.episode.writer import EpisodeWriter, encoding_of
+from rig.errors import RigError
+from rig.link import Message
+from rig.recorder.intake import Intake, Sample
+from rig.recorder.pixels import frame_encoder
+
+# A crash costs this, plus the time to encode and sync: well within the promised second.
+COMMIT_PERIOD_S = 1 / 3
+MAX_BACKLOG_BYTES = 256 << 20
+_MAX_UNENCODED_BYTES = 96 << 20  # per stream: 3.5 s of 640x480 RGB at 30 fps
+_IN_FLIGHT_NS = 30_000_000
+_SILENCE_NS = 300_000_000  # longer than a heartbeat's period, which reveals trailing loss
+_WALL_STEP_NS = 1_000_000
+_MAX_MARKS = 1000
+_DROPPED, _UNDECODABLE = Lost(recorder=1), Lost(rejected=1)
+
+
+class _Track:
+    """One stream's way into the take."""
+
+    def __init__(self, name: str, intake: Intake, take: "Take", color: str) -> None:
+        self.name, self.intake, self._take = name, intake, take
+        self.last: Sample | None = None
+        self.past_stop = False
+        self.info: dict[str, Any] = {}
+        self.refused_before = intake.refused
+        # Losses wait here for the next stored sample. One per thread, so that they need no lock.
+        self.unqueued = self.unencoded = NONE_LOST
+        self._frames: queue.SimpleQueue[tuple[Sample, Lost] | None] = queue.SimpleQueue()
+        self._encoder = None
+        if intake.spec.is_image:
+            self._encoder = threading.Thread(target=self._encode, args=(color,), name=name)
+            self._encoder.start()
+
+    def add(self, sample: Sample, lost: Lost) -> bool:
+        self.last = sample
+        if self.unqueued is not NONE_LOST:
+            lost, self.unqueued = lost.plus(self.unqueued), NONE_LOST
+        waiting_bytes = self._frames.qsize() * sample.value.nbytes
+        if waiting_bytes > _MAX_UNENCODED_BYTES or self._take.disk_is_behind:
+            self.unqueued = lost.plus(_DROPPED)
+            return False
+        if self._encoder:
+            self._frames.put((sample, lost))
+        else:
+            self._store(sample, lost, sample.value.tobytes())
+        return True
+
+    def _store(self, sample: Sample, lost: Lost, value: bytes) -> None:
+        self._take.writer.append(self.name, sample.row(self._take.wall_offset_ns, lost), value)
+
+    def _encode(self, color: str) -> None:
+        try:
+            encode = frame_encoder(self.intake.spec, encoding_of(self.intake.spec, color))
+            while queued := self._frames.get():
+                sample, lost = queued[0], queued[1].plus(self.unencoded)
+                try:
+                    self._store(sample, lost, encode(sample.value))
+                    self.unencoded = NONE_LOST
+                except ValueError:
+                    self.unencoded = lost.plus(_UNDECODABLE)
+        except Exception as error:
+            traceback.print_exc()
+            self._take.fail(f"{self.name} could not be encoded: {error}")
+
+    def finish(self) -> None:
+        if self._encoder:
+            self._frames.put(None)
+            self._encoder.join()
+        self._take.writer.note_stream(self.name, lost_at_end=self.unqueued.plus(self.unencoded))
+
+
+class Take:
+    """The recorder's main thread calls every public method, and none of them waits."""
+
+    def __init__(
+        self,
+        data: Path,
+        request: Message,
+        intakes: Mapping[str, Intake],
+        color: str,
+        notify: Callable[[Message], None],
+    ) -> None:
+        self.id: str = request["attrs"]["id"]
+        self.start_mono_ns: int = request["mono_ns"]
+        self.stop_mono_ns: int | None = None
+        self.wall_offset_ns: int = request["attrs"]["start_ns"] - self.start_mono_ns
+        specs = {name: intake.spec for name, intake in intakes.items()}
+        self.writer = EpisodeWriter(data, request["attrs"], specs, color)
+        self._notify = notify
+        self._ending: dict[str, Any] = {}
+        self._stop_heard_ns = self._wall_step_ns = self._marks = 0
+        self._failure: str | None = None
+        self._closed = threading.Event()
+        self._tracks = {name: _Track(name, intake, self, color) for name, intake in intakes.items()}
+        for track in self._tracks.values():
+            self._add_pre_roll(track)
+        self.note_changes()
+        self.thread = threading.Thread(target=self._commit_until_sealed, name=f"take-{self.id}")
+        self.thread.start()
+
+    @property
+    def disk_is_behind(self) -> bool:
+        return self.writer.backlog_bytes > MAX_BACKLOG_BYTES
+
+    def _add_pre_roll(self, track: _Track) -> None:
+        recent = list(track.intake.recent)
+        first = sum(sample.mono_ns < self.start_mono_ns - PRE_ROLL_NS for sample in recent)
+        if track.intake.spec.rate_hz is None:  # the last event is still in force
+            first = max(0, first - 1)
+        for sample in recent[first:]:
+            before_take = track.last is None and sample.mono_ns < self.start_mono_ns
+            track.add(sample, NONE_LOST if before_take else sample.lost)
+
+    def offer(self, stream: str, sample: Sample) -> bool:
+        """False if the sample belongs to this take and had to be dropped."""
+        track = self._tracks[stream]
+        if self.stop_mono_ns is None or sample.mono_ns <= self.stop_mono_ns:
+            return track.add(sample, sample.lost)
+        if not track.past_stop and sample.lost is not NONE_LOST:
+            # Of a gap that spans the stop, count the part before it.
+            since_ns = track.last.mono_ns if track.last else self.start_mono_ns
+            share = max(0, self.stop_mono_ns - since_ns) / max(1, sample.mono_ns - since_ns)
+            inside = Lost(*(min(count, int(share * (count + 1))) for count in sample.lost))
+            track.unqueued = track.unqueued.plus(inside)
+        track.past_stop = True
+        return True
+
+    def mark(self, label: dict[str, Any], mono_ns: int) -> None:
+        if self._marks < _MAX_MARKS:
+            self._marks += 1
+            self.writer.label(label | {"t_ns": mono_ns + self.wall_offset_ns})
+
+    def note_changes(self) -> None:
+        """Journals what devices have said of themselves, and any step of the wall clock."""
+        for name, track in self._tracks.items():
+            if track.intake.info and track.intake.info != track.info:
+                track.info = track.intake.info
+                spec = track.intake.spec.with_facts(track.info)
+                self.writer.note_stream(name, info=track.info, spec=spec.to_json())
+        step_ns = wall_offset_ns() - self.wall_offset_ns
+        if abs(step_ns - self._wall_step_ns) > _WALL_STEP_NS:
+            self._wall_step_ns = step_ns
+            self.writer.note(wall_step_ns=step_ns)
+
+    def stop(self, mono_ns: int, attrs: dict[str, Any]) -> None:
+        self.stop_mono_ns, self._stop_heard_ns = mono_ns, time.monotonic_ns()
+        self._ending = {"stop_ns": mono_ns + self.wall_offset_ns, "interrupted": None, **attrs}
+
+    def is_complete(self, now_ns: int) -> bool:
+        """Whether all that was captured before the stop has come, or has stopped coming."""
+        if self._failure:
+            return True
+        if self.stop_mono_ns is None or now_ns - self._stop_heard_ns < _IN_FLIGHT_NS:
+            return False
+        for track in self._tracks.values():
+            if track.last and not track.past_stop:
+                patience_ns = _SILENCE_NS if track.intake.spec.rate_hz else _IN_FLIGHT_NS
+                if now_ns - max(self._stop_heard_ns, track.last.arrival_mono_ns) < patience_ns:
+                    return False
+        return True
+
+    def close(self) -> None:
+        """No sample follows. `notify` is called when the episode is durable."""
+        self.note_changes()
+        for name, track in self._tracks.items():
+            if not track.past_stop:
+                track.unqueued = track.unqueued.plus(track.intake.lost_since_sample)
+            self.writer.note_stream(name, refused=track.intake.refused - track.refused_before)
+        self._closed.set()
+
+    def fail(self, reason: str) -> None:
+        self._failure = self._failure or reason
+
+    def _commit(self) -> bool:
+        try:
+            self.writer.commit()
+        except OSError as error:
+            self.fail(f"writing to the disk failed: {error.strerror}")
+            return False
+        return True
+
+    def _commit_until_sealed(self) -> None:
+        due_s = time.monotonic()
+        while (writable := self._commit()) and not self._closed.is_set():
+            due_s = max(due_s + COMMIT_PERIOD_S, time.monotonic())
+            if self._closed.wait(due_s - time.monotonic()):
+                break
+        self._closed.wait()
+        for track in self._tracks.values():
+            track.finish()
+        if writable:
+            self.writer.note(**self._ending)
+            self._commit()
+        self._notify(seal_reporting(self.writer.journal, self._failure))
+
+
+def seal_reporting(journal: Path, failure: str | None = None) -> Message:
+    """Seals, and tells the daemon how it went. A take that cannot be sealed stays for later."""
+    path = None
+    try:
+        path = seal(journal, failure) if journal.exists() else None
+    except RigError as error:
+        failure = str(error)
+    except Exception as error:
+        cause = "; ".join(filter(None, (failure, f"sealing failed: {error}")))
+        failure = f"{cause}. What was written is kept, and is sealed when the daemon next starts"
+    return {"event": "sealed", "id": journal.stem, "path": path and str(path), "failure": failure}
