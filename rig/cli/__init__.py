@@ -1,0 +1,31 @@
+"""The `rig` command. Commands import what they need when they run, so that it starts at once."""
+
+import sys
+
+import click
+
+from rig.cli import control, demo, episodes, running
+from rig.errors import RigError, printable
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="teleop-rig")
+def rig() -> None:
+    """Record robot teleoperation with true time, and lose nothing.
+
+    Try `rig demo`, which needs no hardware.
+    """
+
+
+for module in (control, demo, episodes, running):
+    for command in vars(module).values():
+        if isinstance(command, click.Command):
+            rig.add_command(command)
+
+
+def main() -> None:
+    try:
+        rig(prog_name="rig")
+    except (RigError, OSError) as error:
+        click.echo("rig: " + "\n".join(map(printable, str(error).split("\n"))), err=True)
+        sys.exit(1)

@@ -1,0 +1,148 @@
+"""Commands that talk to a running rig."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from rig.cli.shared import (
+    ask,
+    config_option,
+    json_option,
+    print_json,
+    print_saved,
+    print_table,
+    say,
+)
+from rig.errors import NotRunningError
+
+SAVE_TIMEOUT_S = 120
+
+
+@click.command()
+@config_option
+@json_option
+def status(config: Path | None, as_json: bool) -> None:
+    """Show the rig's state, streams and alerts."""
+    now = ask(config, "status")
+    if as_json:
+        return print_json(now)
+    headline = f"{now['rig']}: {now['state']}"
+    if take := now["take"]:
+        headline += f" {take['id']} for {take['elapsed_s']:.0f} s"
+    elif now["state"] == "ready" and any(alert["blocks"] for alert in now["alerts"]):
+        headline = f"{now['rig']}: running, but a take would be refused"
+    say(headline)
+    say(
+        f"operator {now['operator'] or 'none'}, clock {now['clock']['state']}, "
+        f"{now['disk_hours_left']:.1f} h of disk left"
+    )
+    rows = [
+        (name, "up" if it["up"] else "down", f"{it['rate_hz']:.1f}", sum(it["lost"].values()))
+        for name, it in now["streams"].items()
+    ]
+    print_table([("stream", "", "Hz", "lost"), *rows], indent="  ")
+    print_table((it["severity"], f"{it['text']}: {it['remedy']}") for it in now["alerts"])
+    return None
+
+
+@click.command()
+@config_option
+@json_option
+@click.option("--task", metavar="TEXT", help="What the operator is asked to do.")
+@click.option(
+    "--source",
+    type=click.Choice(["teleoperation", "policy", "simulation"], case_sensitive=False),
+    help="Who moves the robot, if not as the config says.",
+)
+def start(config: Path | None, as_json: bool, task: str | None, source: str | None) -> None:
+    """Start a take."""
+    take = ask(config, "start", task=task, source=source)
+    print_json(take) if as_json else say(f"recording {take['id']}")
+
+
+@click.command()
+@config_option
+@json_option
+@click.option(
+    "--outcome",
+    type=click.Choice(["success", "failure"], case_sensitive=False),
+    default="success",
+    show_default=True,
+)
+def stop(config: Path | None, as_json: bool, outcome: str) -> None:
+    """Stop the take, and return once it is safe on the disk."""
+    episode = ask(config, "stop", timeout_s=SAVE_TIMEOUT_S, outcome=outcome)
+    print_json(episode) if as_json else print_saved(episode)
+
+
+@click.command()
+@config_option
+@json_option
+@click.argument("label")
+def mark(config: Path | None, as_json: bool, label: str) -> None:
+    """Mark this moment of the take, or the last take as a whole."""
+    take = ask(config, "mark", label=label)
+    print_json(take) if as_json else say(f"marked {take['id']}: {label}")
+
+
+def _relabel(config: Path | None, command: str, episode_id: str | None) -> dict[str, Any]:
+    try:
+        return dict(ask(config, command, timeout_s=SAVE_TIMEOUT_S, id=episode_id))
+    except NotRunningError:  # labels are only files
+        from rig.config import load_config
+        from rig.episode.folder import set_discarded
+        from rig.tap import find_config
+
+        data = load_config(find_config(config)).rig.data
+        return set_discarded(data, episode_id, command == "discard").summary()
+
+
+@click.command()
+@config_option
+@json_option
+@click.argument("episode_id", metavar="[ID]", required=False)
+def discard(config: Path | None, as_json: bool, episode_id: str | None) -> None:
+    """Label the running or last take as discarded. Nothing is deleted."""
+    episode = _relabel(config, "discard", episode_id)
+    text = f"discarded {episode['id']}; to undo: rig restore {episode['id']}"
+    print_json(episode) if as_json else say(text)
+
+
+@click.command()
+@config_option
+@json_option
+@click.argument("episode_id", metavar="ID")
+def restore(config: Path | None, as_json: bool, episode_id: str) -> None:
+    """Undo a discard."""
+    episode = _relabel(config, "restore", episode_id)
+    print_json(episode) if as_json else say(f"restored {episode['id']}")
+
+
+@click.command()
+@config_option
+@click.argument("name")
+def login(config: Path | None, name: str) -> None:
+    """Begin an operator's session."""
+    ask(config, "login", name=name)
+    say(f"{name} is logged in")
+
+
+@click.command()
+@config_option
+def logout(config: Path | None) -> None:
+    """End the operator's session."""
+    ask(config, "logout")
+    say("logged out")
+
+
+@click.command()
+@config_option
+@click.argument("device")
+@click.argument("kind")
+@click.argument("settings", metavar="[KEY=VALUE]...", nargs=-1)
+def inject(config: Path | None, device: str, kind: str, settings: tuple[str, ...]) -> None:
+    """Give a simulated or replayed device a fault, as in `rig inject wrist black for_s=2`."""
+    fault = {"kind": kind} | dict(setting.partition("=")[::2] for setting in settings)
+    ask(config, "inject", device=device, fault=fault)
+    say(f"{device}: {kind}")

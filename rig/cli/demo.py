@@ -1,0 +1,90 @@
+"""`rig demo`: the real daemon on simulated devices."""
+
+import contextlib
+import shlex
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+
+from rig.cli.control import SAVE_TIMEOUT_S
+from rig.cli.shared import ask, print_saved, say
+from rig.errors import NotRunningError, RigError
+
+_CONFIG = """\
+# Written by `rig demo`.
+[rig]
+id = "demo"
+data = "."
+robot = "simulated arm"
+
+[devices.overhead]
+driver = "sim"
+part = "overhead"
+
+[devices.wrist]
+driver = "sim"
+part = "wrist"
+
+[devices.arm]
+driver = "sim"
+part = "arm"
+"""
+_TASK = "Pick up the block and put it down"
+
+
+@contextlib.contextmanager
+def _running_rig(data: Path) -> Iterator[Path]:
+    from rig.link import end_with_parent
+
+    data.mkdir(parents=True, exist_ok=True)
+    config, log_path = data / "demo.toml", data / "demo.log"
+    config.write_text(_CONFIG)
+    with log_path.open("ab") as log:
+        daemon = subprocess.Popen(
+            [sys.executable, "-P", "-m", "rig", "daemon", "--config", config],
+            stderr=log,
+            preexec_fn=lambda: end_with_parent(signal.SIGTERM),
+        )
+    try:
+        while not _is_ready(config, daemon.pid):
+            if daemon.poll() is not None:
+                last_words = log_path.read_text().strip().rpartition("\n")[2]
+                raise RigError(last_words.removeprefix("rig: "))
+            time.sleep(0.05)
+        yield config
+    finally:
+        daemon.terminate()
+        daemon.wait()
+
+
+def _is_ready(config: Path, daemon_pid: int) -> bool:
+    try:
+        status = ask(config, "status")
+    except NotRunningError:
+        return False
+    return (status["state"], status["processes"]["daemon"]["pid"]) == ("ready", daemon_pid)
+
+
+@click.command()
+@click.option("--headless", is_flag=True, help="Record the takes without asking anything.")
+@click.option(
+    "--data", type=click.Path(path_type=Path), default="rig-demo", show_default=True, metavar="DIR"
+)
+@click.option("--takes", type=click.IntRange(min=1), default=2, show_default=True, metavar="N")
+@click.option(
+    "--seconds", type=click.FloatRange(0.1, 3600), default=4, show_default=True, metavar="S"
+)
+def demo(headless: bool, data: Path, takes: int, seconds: float) -> None:
+    """Record on a simulated rig: an arm and two RGB-D cameras."""
+    with _running_rig(data) as config:
+        for number in range(1, takes + 1):
+            say(f"take {number} of {takes}: recording for {seconds:g} s")
+            ask(config, "start", task=_TASK)
+            time.sleep(seconds)
+            print_saved(ask(config, "stop", timeout_s=SAVE_TIMEOUT_S))
+    say(f"To list them: rig ls {shlex.quote(str(data))}")

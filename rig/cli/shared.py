@@ -1,0 +1,57 @@
+"""Options and output that the commands have in common."""
+
+import json
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from rig.errors import printable
+
+config_option = click.option(
+    "--config",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="The rig's config. Default: $RIG_CONFIG, ~/.config/rig/rig.toml, /etc/rig/rig.toml.",
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+_COLOURS = {
+    **dict.fromkeys(("pass", "ok", "up"), "green"),
+    **dict.fromkeys(("review", "warning"), "yellow"),
+    **dict.fromkeys(("fail", "fault", "problem", "down"), "red"),
+}
+
+
+def ask(config: Path | None, command: str, **arguments: Any) -> Any:
+    from rig import client
+
+    return client.ask(config, command, **arguments)
+
+
+def print_json(result: object) -> None:
+    click.echo(json.dumps(result, indent=2))
+
+
+def say(text: object, err: bool = False) -> None:
+    click.echo(printable(text), err=err)
+
+
+def print_table(rows: Iterable[Sequence[object]], indent: str = "") -> None:
+    cells = [["-" if cell is None else printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        padded = [
+            (click.style(cell, fg=_COLOURS[cell]) if cell in _COLOURS else cell)
+            + " " * (width - len(cell))
+            for cell, width in zip(row, widths, strict=True)
+        ]
+        click.echo(indent + "  ".join(padded).rstrip())
+
+
+def print_saved(episode: dict[str, Any]) -> None:
+    flags = [flag for flag in ("interrupted", "discarded") if episode[flag]]
+    verdict = episode["verdict"] and f"verdict {episode['verdict']}"
+    facts = [f"{episode['duration_s']:.1f} s", episode["outcome"], *flags, verdict]
+    say(f"saved {episode['path']} ({', '.join(filter(None, facts))})")

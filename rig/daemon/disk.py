@@ -1,0 +1,78 @@
+"""Keeps a reserve on the data disk, so that there is always room to seal a take."""
+
+import asyncio
+import os
+from collections.abc import Callable
+from typing import Any
+
+from rig.config import Config
+from rig.daemon.part import Alert, Part
+from rig.episode.reader import Episode
+from rig.streams import StreamSpec
+
+_CHECK_EVERY_S = 0.2
+_FILES_PER_STREAM = 64
+
+
+def expected_bytes_per_s(spec: StreamSpec, color: str) -> float:
+    """From real recordings; see docs/benchmarks.md."""
+    per_pixel = 0.5 if spec.kind == "depth" else 0.03 if color == "h264" else 2.5
+    return (spec.rate_hz or 0) * (spec.width * spec.height * per_pixel + 8 * len(spec.names) + 16)
+
+
+def reserve_bytes(config: Config, disk: os.statvfs_result) -> float:
+    if config.rig.reserve_gb is not None:
+        return config.rig.reserve_gb * 1e9
+    return min(2e9, max(16e6, 0.05 * disk.f_blocks * disk.f_frsize))
+
+
+class Disk(Part):
+    def __init__(self, config: Config, interrupt: Callable[[str], None]) -> None:
+        self._config, self._interrupt = config, interrupt
+        specs = config.streams.values()
+        self._bytes_per_s = max(1, sum(expected_bytes_per_s(s, config.rig.color) for s in specs))
+        self._measure()
+
+    def _measure(self) -> None:
+        data = self._config.rig.data
+        try:
+            disk = os.statvfs(data)
+        except OSError as error:
+            self._spare_bytes = 0.0
+            self._shortage: str | None = f"the data folder {data} is gone ({error.strerror})"
+            return
+        free_bytes, reserve = disk.f_bavail * disk.f_frsize, reserve_bytes(self._config, disk)
+        self._spare_bytes, self._shortage = max(0, free_bytes - reserve), None
+        if not self._spare_bytes:
+            self._shortage = (
+                f"the disk has {free_bytes / 1e9:.3g} GB of free space, "
+                f"under its reserve of {reserve / 1e9:.3g} GB"
+            )
+        elif disk.f_files and disk.f_favail < _FILES_PER_STREAM * (len(self._config.streams) + 1):
+            self._shortage = f"the disk has room for only {disk.f_favail} more files (inodes)"
+
+    async def run(self) -> None:
+        while True:
+            await asyncio.sleep(_CHECK_EVERY_S)
+            self._measure()
+            if self._shortage:
+                self._interrupt(self._shortage)
+
+    @property
+    def hours_left(self) -> float:
+        return self._spare_bytes / self._bytes_per_s / 3600
+
+    def saved(self, episode: Episode) -> None:
+        if episode.duration_s > 5:
+            self._bytes_per_s = episode.store.size_bytes / episode.duration_s
+
+    def alerts(self) -> list[Alert]:
+        remedy = f"move episodes off {self._config.rig.data}"
+        if self._shortage:
+            return [Alert("disk", "fault", self._shortage, remedy, blocks=True)]
+        if self.hours_left < 1:
+            return [Alert("disk", "warning", "the disk holds under an hour more", remedy)]
+        return []
+
+    def status(self) -> dict[str, Any]:
+        return {"disk_hours_left": round(self.hours_left, 1)}

@@ -1,0 +1,254 @@
+"""Starting, stopping and labelling takes."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, Literal
+
+from rig.clock.host import wall_offset_ns
+from rig.config import Config, Source
+from rig.daemon.part import Alert, Command, OpenTake, Part, ShortText, Text
+from rig.daemon.supervisor import Child
+from rig.episode.folder import episode_by_id, newest
+from rig.episode.labels import Label, add_label, new_label
+from rig.episode.layout import new_id, sealed_folder
+from rig.episode.reader import Episode
+from rig.errors import RigError
+from rig.link import Message
+
+log = logging.getLogger(__name__)
+RECENT_TAKES = 10
+_START_PATIENCE_S = 1.0
+_MAY_PASS = ("starting", "stream_down")
+Outcome = Literal["success", "failure"]
+
+
+class Takes(Part):
+    def __init__(
+        self,
+        config: Config,
+        recorder: Child,
+        parts: list[Part],
+        alerts: Callable[[], list[Alert]],
+        operator: Callable[[], str | None],
+    ) -> None:
+        self._config, self._data, self._recorder = config, config.rig.data, recorder
+        self._parts, self._all_alerts, self._operator = parts, alerts, operator
+        self._software = f"teleop-rig {version('teleop-rig')}"
+        self.running: OpenTake | None = None
+        self._unsaved: dict[str, asyncio.Future[Episode | RigError]] = {}
+        self._orphans: set[str] = set()
+        self._judging: dict[str, asyncio.Task[None]] = {}
+        self._mishap: Alert | None = None
+        self._recent: dict[str, dict[str, Any]] = {}
+        for episode in newest(self._data, RECENT_TAKES):
+            self._remember(episode)
+        self._last_id = next(reversed(self._recent), None)
+
+    def commands(self) -> dict[str, Command]:
+        names = ("start", "stop", "mark", "discard", "restore")
+        return {name: getattr(self, name) for name in names}
+
+    def alerts(self) -> list[Alert]:
+        return [self._mishap] if self._mishap else []
+
+    def status(self) -> dict[str, Any]:
+        take = self.running and {
+            "id": self.running.id,
+            "task": self.running.attrs["task"],
+            "elapsed_s": round((time.monotonic_ns() - self.running.start_mono_ns) / 1e9, 2),
+        }
+        return {"take": take, "recent": list(self._recent.values())}
+
+    async def start(
+        self, task: Text | None = None, source: Source | None = None, mono_ns: int | None = None
+    ) -> dict[str, Any]:
+        """`mono_ns` is the moment of a press that has just happened."""
+        # A script that starts its publisher and then a take should not lose that race.
+        deadline_s = time.monotonic() + (0 if mono_ns else _START_PATIENCE_S)
+        while blocking := [alert for alert in self._all_alerts() if alert.blocks]:
+            lasting = any(alert.check not in _MAY_PASS for alert in blocking)
+            if self.running or lasting or time.monotonic() > deadline_s:
+                break
+            await asyncio.sleep(0.02)
+        if self.running:
+            raise RigError(f"take {self.running.id} is already recording; stop it first")
+        if blocking:
+            raise RigError("cannot start a take. " + ". ".join(map(str, blocking)))
+        take = self._describe(task or None, source, mono_ns or time.monotonic_ns())
+        for part in self._parts:
+            part.prepare(take)
+        self.running, self._last_id, self._mishap = take, take.id, None
+        self._unsaved[take.id] = asyncio.get_running_loop().create_future()
+        for part in self._parts:
+            part.started(take)
+        await self._recorder.ask(
+            {"do": "start", "mono_ns": take.start_mono_ns, "attrs": take.attrs}
+        )
+        log.info("take %s started", take.id)
+        return {"id": take.id}
+
+    def _describe(self, task: str | None, source: Source | None, mono_ns: int) -> OpenTake:
+        config, start_ns = self._config, mono_ns + wall_offset_ns()
+        origins = {device.origin for device in config.devices.values()}
+        origin = next((it for it in ("simulated", "replayed") if it in origins), "live")
+        usual: Source = "simulation" if origin == "simulated" else "teleoperation"
+        source = source or config.rig.source or usual
+        attrs = {
+            "id": new_id(start_ns),
+            "start_ns": start_ns,
+            "rate_hz": config.rig.rate_hz,
+            "reference": config.reference,
+            "rig": config.rig.id,
+            "robot": config.rig.robot,
+            "environment": config.rig.environment,
+            "task": task,
+            "instruction": task,
+            "source": source,
+            "origin": origin,
+            "calibration_id": None,
+            "config": config.text,
+            "software": self._software,
+        }
+        return OpenTake(mono_ns, source, task, attrs)
+
+    async def stop(
+        self, outcome: Outcome = "success", mono_ns: int | None = None
+    ) -> dict[str, Any]:
+        """Returns once the episode is durable. The next take may start before that."""
+        take = self._end([new_label("outcome", outcome, self._operator())], {}, mono_ns)
+        return (await self._saved(take.id)).summary()
+
+    def interrupt(self, reason: str) -> None:
+        """Ends the running take, if any, for a reason that is not the operator's."""
+        if self.running:
+            self._end([], {"interrupted": reason})
+
+    def _end(self, labels: list[Label], attrs: Message, mono_ns: int | None = None) -> OpenTake:
+        if not (take := self.running):
+            why = f" ({self._mishap.text})" if self._mishap else ""
+            raise RigError(f"no take is recording{why}; start one with `rig start`")
+        stop_ns = max(take.start_mono_ns, mono_ns or time.monotonic_ns())
+        self._recorder.tell(
+            {"do": "stop", "id": take.id, "mono_ns": stop_ns, "labels": labels, "attrs": attrs}
+        )
+        self._no_longer_running()
+        return take
+
+    def _no_longer_running(self) -> None:
+        if take := self.running:
+            self.running = None
+            for part in self._parts:
+                part.stopped(take)
+
+    async def _saved(self, episode_id: str | None) -> Episode:
+        """By default the last take."""
+        if not (episode_id := episode_id or self._last_id):
+            raise RigError("there is no take yet; start one with `rig start`")
+        if episode_id not in self._unsaved:
+            return await asyncio.to_thread(episode_by_id, self._data, episode_id)
+        if isinstance(result := await asyncio.shield(self._unsaved[episode_id]), RigError):
+            raise result
+        return result
+
+    async def settle(self) -> None:
+        """Waits until every stopped take is saved."""
+        await asyncio.gather(*map(asyncio.shield, self._unsaved.values()))
+
+    async def mark(self, label: ShortText, mono_ns: int | None = None) -> dict[str, Any]:
+        """This moment of the running take; between takes, the last take as a whole."""
+        if not (take := self.running):
+            return await self.label(None, "mark", label)
+        mark, at_ns = new_label("mark", label, self._operator()), mono_ns or time.monotonic_ns()
+        await self._recorder.ask({"do": "mark", "id": take.id, "label": mark, "mono_ns": at_ns})
+        return {"id": take.id}
+
+    async def label(self, episode_id: str | None, kind: str, value: Any) -> dict[str, Any]:
+        """Labels a stopped take, by default the last."""
+        path = (await self._saved(episode_id)).path
+        await asyncio.to_thread(add_label, path, new_label(kind, value, self._operator()))
+        episode = Episode(path)
+        if episode.id in self._recent:
+            self._remember(episode)
+        for part in self._parts:
+            part.relabelled(episode)
+        return episode.summary()
+
+    async def discard(self, id: str | None = None) -> dict[str, Any]:
+        """By default the running take, which it stops, or else the last."""
+        if self.running and id in (None, self.running.id):
+            take = self._end([new_label("discarded", True, self._operator())], {})
+            return (await self._saved(take.id)).summary()
+        return await self.label(id, "discarded", True)
+
+    async def restore(self, id: str) -> dict[str, Any]:
+        if self.running and id == self.running.id:
+            raise RigError(f"take {id} is still recording, and is not discarded")
+        return await self.label(id, "discarded", False)
+
+    def _remember(self, episode: Episode) -> None:
+        try:
+            self._recent[episode.id] = episode.summary()
+        except RigError as error:
+            log.error("%s", error)
+        if len(self._recent) > RECENT_TAKES:
+            del self._recent[next(iter(self._recent))]
+
+    def on_recorder_exit(self, how: str) -> None:
+        if self.running:
+            self._cut_short(self.running.id, f"the recorder {how}")
+        self._no_longer_running()
+        self._orphans = self._unsaved.keys() - self._judging.keys()
+
+    def on_report(self) -> None:
+        """A new recorder recovers before it reports; what it did not mention is sealed or gone."""
+        for take_id in list(self._orphans):
+            path = sealed_folder(self._data, take_id)
+            lost = None if path.exists() else "the recorder ended before anything reached the disk"
+            self.on_sealed({"id": take_id, "path": None if lost else path, "failure": lost})
+
+    def on_sealed(self, news: Message) -> None:
+        take_id = news["id"]
+        self._orphans.discard(take_id)
+        if self.running and self.running.id == take_id:
+            self._no_longer_running()
+        self._judging[take_id] = asyncio.create_task(self._conclude(news))
+
+    async def _conclude(self, news: Message) -> None:
+        take_id = news["id"]
+        result: Episode | RigError
+        try:
+            if not news["path"]:
+                raise RigError(news["failure"] or "nothing of it reached the disk")
+            result = await self._judged(Path(news["path"]))
+        except (RigError, OSError) as error:
+            result = RigError(f"take {take_id} was not saved: {error}")
+            self._mishap = Alert("take_lost", "fault", str(result), "check the disk")
+        if waiting := self._unsaved.pop(take_id, None):
+            waiting.set_result(result)
+        del self._judging[take_id]
+
+    async def _judged(self, path: Path) -> Episode:
+        episode = await asyncio.to_thread(Episode, path)
+        for part in self._parts:
+            try:
+                await part.judge(episode)
+            except Exception:
+                log.exception("%s could not judge take %s", type(part).__name__, episode.id)
+        episode = Episode(path)
+        log.info("take %s saved: %.1f s, %s", episode.id, episode.duration_s, episode.verdict)
+        if episode.interrupted:
+            self._cut_short(episode.id, episode.attrs["interrupted"])
+        if not self._unsaved:  # recovered at start-up
+            self._last_id = episode.id
+        self._remember(episode)
+        for part in self._parts:
+            part.saved(episode)
+        return episode
+
+    def _cut_short(self, take_id: str, reason: str) -> None:
+        text = f"take {take_id} was interrupted, because {reason}"
+        self._mishap = Alert("interrupted", "fault", text, "it is kept; record it again")

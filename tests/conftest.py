@@ -1,0 +1,28 @@
+from pathlib import Path
+
+import pytest
+
+from tests.harness import Rig, need
+
+SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    need(SHARED_DATA.is_dir(), "needs the real recordings in ../shared/data")
+    return SHARED_DATA
+
+
+@pytest.fixture
+def make_rig(tmp_path):
+    """`make_rig(devices_toml, rig="extra = keys")` gives a real daemon that is ready."""
+    rigs = []
+
+    def make(devices, rig="", start=True, **options):
+        made = Rig(tmp_path / f"rig{len(rigs)}", devices, rig, **options)
+        rigs.append(made)
+        return made.start() if start else made
+
+    yield make
+    for made in rigs:
+        made.close()
