@@ -196,11 +196,16 @@ def decoded(path, start=0, stop=None):
         return [f.to_ndarray(format="rgb24") for f in islice(file.decode(video=0), start, stop)]
 
 
-def is_frame(image, frames, number):
-    """Whether the image is a good copy of that frame, and more like it than its neighbours."""
-    near = range(max(number - 2, 0), min(number + 3, len(frames)))
-    psnr = {n: cv2.PSNR(image, frames[n]) for n in near}
-    return psnr[number] > 35 and psnr[number] == max(psnr.values())
+def likeness(image, frames, number):
+    """The PSNR against that frame, and by how much it beats the best of the four around it.
+
+    In a still scene H.264 carries the last frame over, so only a neighbour that differs by more
+    than the coding error (41 dB at worst) is a rival. Without a rival the lead is infinite.
+    """
+    own_db = cv2.PSNR(image, frames[number])
+    near = frames[max(number - 2, 0) : number + 3]
+    rivals = [frame for frame in near if cv2.PSNR(frame, frames[number]) < 38]
+    return own_db, own_db - max((cv2.PSNR(image, frame) for frame in rivals), default=-np.inf)
 
 
 def test_real_timestamp_jitter_is_kept(shared_data):
@@ -215,7 +220,7 @@ def test_real_timestamp_jitter_is_kept(shared_data):
     assert [s.value.tolist() for s in got["command"]] == table["action"].to_pylist()[
         : len(source_s)
     ]
-    assert all(is_frame(s.value, frames, s.seq) for s in got["top"])
+    assert np.all(np.array([likeness(s.value, frames, s.seq) for s in got["top"]]) > (40, 0))
 
 
 def test_an_episode_within_a_shared_v3_file_begins_and_ends_where_it_should(shared_data):
@@ -235,3 +240,67 @@ def test_real_datasets_declare_their_channels_and_name_a_missing_video(shared_da
     with pytest.raises(RigError, match=r"observation\.images\.phone in episode 0 is missing"):
         declared(shared_data / SO101)
     assert list(declared(shared_data / SO101, channels=["laptop"])) == ["laptop"]
+
+
+def so101_through_the_daemon(make_rig, root, number, seconds):
+    """Checks times and joints. Gives each frame's PSNR, and its lead over its neighbours'."""
+    cameras = ["laptop", "phone"] if number else ["laptop"]
+    devices = {"arm": ["state", "command"]} | {camera: [camera] for camera in cameras}
+    keys = f'driver = "replay"\nsource = "{root}"\nepisode = {number}\n'
+    running = make_rig(
+        "".join(f"[devices.{d}]\n{keys}channels = {c}\n" for d, c in devices.items())
+    )
+    episode = running.take(seconds)
+    running.stop()
+    assert episode.attrs["origin"] == "replayed"
+
+    table = pq.read_table(root / f"data/chunk-000/episode_{number:06d}.parquet")
+    source_s = np.array(table["timestamp"].to_pylist())
+    rows, starts_ns = {}, []
+    for name, stream in episode.streams.items():
+        count = stream.column("device_seq")
+        assert len(stream) + sum(stream.lost.values()) >= count[-1] - count[0] + 1 > seconds * 25
+        loops, rows[name] = np.divmod(count, len(table))
+        since_s = loops * (source_s[-1] + 1 / 30) + source_s[rows[name]]
+        starts_ns += (stream.t_ns - np.rint(since_s * 1e9).astype(np.int64)).tolist()
+    assert max(starts_ns) - min(starts_ns) < 1000  # one timeline, across three processes
+    for name, key in [("arm/state", "observation.state"), ("arm/command", "action")]:
+        assert np.array_equal(
+            episode.streams[name][:], np.array(table[key].to_pylist())[rows[name]]
+        )
+
+    scores = []
+    for camera in cameras:
+        name = f"{camera}/{camera}"
+        path = root / f"videos/chunk-000/observation.images.{camera}/episode_{number:06d}.mp4"
+        first = max(rows[name].min() - 2, 0)
+        frames = decoded(path, first, rows[name].max() + 3)
+        for image, row in zip(episode.streams[name], rows[name], strict=True):
+            scores.append(likeness(image, frames, row - first))
+    return np.array(scores)
+
+
+@pytest.mark.parametrize("number", [0, 1, 2])
+def test_so101_episodes_come_through_the_daemon(make_rig, shared_data, number):
+    psnr_db, lead_db = so101_through_the_daemon(make_rig, shared_data / SO101, number, 3).T
+    assert psnr_db.min() > 38
+    assert lead_db.min() > 0
+    assert np.isfinite(lead_db).sum() >= 10
+
+
+def test_a_simulated_take_replays_exactly(make_rig):
+    camera = '[devices.top]\ndriver = "sim"\nwidth = 64\nheight = 48\nlatency_ms = 20\n'
+    running = make_rig(camera + '[devices.arm]\ndriver = "sim"\npart = "arm"')
+    episode = running.take(0.5)
+    assert episode.attrs["origin"] == "simulated"
+    specs, got = declared(episode.path), replay(5, episode.path)
+    assert (specs["top_color"].latency_ms, specs["arm_command"].role) == (0, "command")
+
+    origin_ns = min(stream.t_ns[0] for stream in episode.streams.values())
+    loops_s = []
+    for name, stream in episode.streams.items():
+        samples, count = got[name.replace("/", "_")], len(stream)
+        assert np.array_equal([s.value for s in samples[:count]], stream[:])
+        assert [s.t_s for s in samples[:count]] == pytest.approx((stream.t_ns - origin_ns) / 1e9)
+        loops_s.append(samples[count].t_s - samples[0].t_s)
+    assert np.ptp(loops_s) < 1e-9

@@ -12,6 +12,7 @@ from numcodecs import Zstd
 from drivers.simulated import arm, scene
 from rig.config import ConfigError, load_config, load_device
 from rig.driver import DeviceError
+from rig.errors import RigError
 from tests.paced import play, player
 
 CONFIG = Path(__file__).parents[1] / "configs/sim.toml"
@@ -223,3 +224,17 @@ def test_a_bad_fault_is_explained_live_and_in_a_config(tmp_path, fault, text):
     path.write_text(f"{CONFIG.read_text()}faults = [{{ {keys} }}]")
     with pytest.raises(ConfigError, match=text):
         load_config(path)
+
+
+def test_a_live_drop_is_counted_in_the_episode(make_rig):
+    running = make_rig('[devices.arm]\ndriver = "sim"\npart = "arm"')
+    with pytest.raises(RigError, match="needs ms"):
+        running.ask("inject", device="arm", fault={"kind": "lag"})
+    running.begin()
+    running.ask("inject", device="arm", fault={"kind": "drop", "for_s": 0.3, "at_s": 0.1})
+    running.record_until(1.5)
+    state = running.end().streams["arm/state"]
+    count = state.column("device_seq")
+    assert np.diff(count).max() >= 31
+    assert np.array_equal(np.diff(state.t_ns), np.diff(count) * 10_000_000)
+    assert state.lost["device"] >= 30
