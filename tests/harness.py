@@ -61,13 +61,15 @@ class Rig:
         self._env, self._prefix, self._feeds = os.environ | (env or {}), prefix, []
 
     def start(self):
-        command = [*self._prefix, sys.executable, "-P", "-m", "rig", "daemon"]
         with self.log_path.open("ab") as log:
             self.process = subprocess.Popen(
-                [*command, "--config", self.config], stderr=log, env=self._env
+                [*self._prefix, *self.command("daemon")], stderr=log, env=self._env
             )
         wait_for(self._is_ready, "the daemon to be ready", 60)
         return self
+
+    def command(self, name):
+        return [sys.executable, "-P", "-m", "rig", name, "--config", self.config]
 
     def _is_ready(self):
         assert self.process.poll() is None, self.log
@@ -112,7 +114,11 @@ class Rig:
         wait_for(lambda: self.status()["take"]["elapsed_s"] >= elapsed_s, timeout_s=elapsed_s + 30)
 
     def end(self, **arguments):
-        return rig.open_episode(self.ask("stop", **arguments)["path"])
+        return self.open(self.ask("stop", **arguments))
+
+    @staticmethod
+    def open(summary):
+        return rig.open_episode(summary["path"])
 
     def take(self, seconds, **arguments):
         """Records, and returns the episode."""

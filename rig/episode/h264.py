@@ -1,5 +1,6 @@
 """Colour frames to and from H.264: Annex B, 4:2:0, BT.601 limited range, one packet a frame."""
 
+from fractions import Fraction
 from typing import Any
 
 import av
@@ -28,8 +29,11 @@ def to_i420(image: Image, conversion: int = cv2.COLOR_RGB2YUV_I420) -> Image:
 class Encoder:
     """Begins a closed group, with its own headers, at every GROUP_FRAMES-th frame."""
 
-    def __init__(self, width: int, height: int) -> None:
+    def __init__(self, width: int, height: int, rate_hz: float) -> None:
         self._codec = av.CodecContext.create("libx264", "w")
+        # Only for players of a bare chunk; the true times are in `t_ns`.
+        self._codec.framerate = Fraction(max(1, rate_hz)).limit_denominator(1001)
+        self._codec.time_base = 1 / self._codec.framerate
         self._codec.width, self._codec.height = width + width % 2, height + height % 2
         self._codec.pix_fmt, self._codec.thread_count = "yuv420p", 1
         self._codec.options = {

@@ -49,7 +49,7 @@ def _ticks(
     slot = slots(frames_ns, period_ns)
     since_ns = frames_ns - start_ns  # small enough for float64 to hold exactly
     # Continue the beat over a camera that was silent at either end of the take.
-    before = max(0, int(since_ns[0] / period_ns - 0.5))
+    before = max(0, int(since_ns[0] / period_ns))
     after = max(0, int((stop_ns - frames_ns[-1]) / period_ns - 0.5))
     known_slots = [-before - 1, *slot, slot[-1] + after + 1]
     known_ns = [
@@ -59,8 +59,9 @@ def _ticks(
     ]
     first = -before + int(np.searchsorted(since_ns, 0) and np.ceil(np.interp(0, since_ns, slot)))
     places = first + np.arange(0, slot[-1] + after + 1 - first, stride)
-    whole = np.floor(places + 1e-9).astype(np.int64)
-    fresh = np.diff(whole, prepend=first - 1) > 0  # a frame serves one step only
+    whole = np.floor(places + 0.5).astype(np.int64)
+    # Where the camera is slower than the steps, a frame serves only the step nearest to it.
+    fresh = (-stride / 2 <= places - whole) & (places - whole < stride / 2)
     frame = np.searchsorted(slot, whole).clip(max=len(slot) - 1)
     ticks_ns = np.interp(np.where(fresh, whole, places), known_slots, known_ns)
     t_ns = start_ns + np.rint(ticks_ns).astype(np.int64)

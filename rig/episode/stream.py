@@ -76,7 +76,7 @@ class Stream:
         wanted: Times = np.arange(len(self))[key]
         if len(wanted) and self.attrs["encoding"] == "raw":
             first = int(wanted.min())
-            return self._numbers(first, int(wanted.max()) + 1)[wanted - first]
+            return self._numbers(first, int(wanted.max()) + 1).take(wanted - first, axis=0)
         samples = np.empty((len(wanted), *self.spec.shape), self.spec.dtype)
         for place, index in enumerate(wanted.tolist()):
             samples[place] = self._sample(index)

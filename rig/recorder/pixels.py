@@ -52,7 +52,7 @@ def frame_encoder(spec: StreamSpec, encoding: Encoding) -> Callable[[Image], byt
     """For one take. The function raises ValueError for a JPEG that does not fit."""
     if encoding == "zstd":
         return lambda frame: bytes(ZSTD.encode(as_stored(frame, spec)))
-    encoder = h264.Encoder(spec.width, spec.height)
+    encoder = h264.Encoder(spec.width, spec.height, spec.rate_hz or 30)
     return lambda frame: encoder.encode(_as_i420(frame, spec))
 
 
