@@ -33,7 +33,7 @@ def write_take(data, frames, first=0, outcome="success"):
     """Commits after every fourth frame. Returns the journal, not yet sealed."""
     start_ns = START_NS + first * 10**9
     attrs = {"id": new_id(start_ns), "start_ns": start_ns, "rate_hz": 30, "reference": "top/color"}
-    attrs |= {"task": None, "operator": None, "origin": "simulated"}
+    attrs |= {"task": None, "instruction": None, "operator": None, "origin": "simulated"}
     writer = EpisodeWriter(data, attrs, SPECS, "h264")
     encoders = {
         name: frame_encoder(spec, encoding_of(spec, "h264")) if spec.is_image else bytes

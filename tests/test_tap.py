@@ -6,12 +6,11 @@ import subprocess
 import sys
 
 import psutil
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from rig import tap
-from tests.harness import need, run_rig, wait_for
+from tests.harness import run_rig, wait_for
 
 DEVICES = '[devices.arm]\ndriver = "tap"\nstreams.state = { kind = "vector", names = ["a", "b"] }'
 
@@ -55,10 +54,8 @@ else:
 """
 
 
-@pytest.mark.parametrize("python", ["this", "3.8"])
-def test_the_printed_client_stands_alone_and_survives_a_fork(make_rig, tmp_path, python):
-    executable = sys.executable if python == "this" else os.environ.get("RIG_PYTHON_38")
-    need(executable, "needs $RIG_PYTHON_38, a Python 3.8 with pyzmq and msgpack")
+def test_the_printed_client_stands_alone_and_survives_a_fork(make_rig, tmp_path):
+    executable = os.environ.get("RIG_TAP_PYTHON", sys.executable)  # to try an older Python
     (tmp_path / "rig_tap.py").write_text(run_rig("tap").stdout)
     rig = make_rig(DEVICES)
     options = {"cwd": tmp_path, "env": os.environ | {"RIG_CONFIG": str(rig.config)}, "timeout": 30}

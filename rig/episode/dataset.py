@@ -13,10 +13,15 @@ from rig.episode.reader import Episode, Step
 from rig.errors import RigError
 
 
+def _kept_steps(episode: Episode) -> Times:
+    (start_ns, stop_ns), steps = episode.kept_ns, episode.steps
+    return np.flatnonzero(steps.valid & (steps.t_ns >= start_ns) & (steps.t_ns <= stop_ns))
+
+
 @lru_cache(maxsize=256)  # bounds each worker's memory, whatever the size of the dataset
 def _opened(path: Path, episode_id: str) -> tuple[Episode, Times]:
     episode = Episode(path)
-    return episode, np.flatnonzero(episode.steps.valid)
+    return episode, _kept_steps(episode)
 
 
 class Dataset:
@@ -36,7 +41,7 @@ class Dataset:
         self.paths = [episode.path for episode in episodes]
         self._ids = [episode.id for episode in episodes]
         self._streams = streams
-        self._starts = np.cumsum([0, *(episode.attrs["valid_steps"] for episode in episodes)])
+        self._starts = np.cumsum([0, *(len(_kept_steps(episode)) for episode in episodes)])
 
     def __len__(self) -> int:
         return int(self._starts[-1])

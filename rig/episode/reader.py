@@ -99,6 +99,23 @@ class Episode:
     def marks(self) -> list[Label]:
         return [label for label in self.labels if label["kind"] == "mark"]
 
+    @property
+    def instruction(self) -> str | None:
+        instruction: str | None = latest(self.labels, "instruction") or self.attrs["instruction"]
+        return instruction
+
+    @property
+    def kept_ns(self) -> tuple[int, int]:
+        """The span that is left by a `trim` label."""
+        span = latest(self.labels, "trim") or self.attrs
+        return span["start_ns"], span["stop_ns"]
+
+    @property
+    def review(self) -> str | None:
+        """A reviewer's decision: "accept", "reject" or None."""
+        decision: str | None = latest(self.labels, "review")
+        return decision
+
     @cached_property
     def qa(self) -> dict[str, Any]:
         """The stored result of the checks; empty until they have run. `rig check` rewrites it."""
@@ -114,7 +131,8 @@ class Episode:
     @property
     def usable(self) -> bool:
         spoilt = self.interrupted or self.outcome == "failure" or self.verdict == "fail"
-        return not (self.discarded or spoilt)
+        accepted = self.review == "accept" if self.review else not spoilt
+        return accepted and not self.discarded
 
     def summary(self) -> dict[str, Any]:
         """What `rig ls` and `rig stop` report."""

@@ -144,8 +144,7 @@ def _step_and_root_files(
     stop_ns = attrs.get("stop_ns", int(max([start_ns, *ends_ns])))
     times = {name: rows["t_ns"] for name, rows in tables.items()}
     steps = build_steps(times, specs, attrs["reference"], attrs["rate_hz"], start_ns, stop_ns)
-    counts = {"steps": len(steps.t_ns), "valid_steps": int(steps.valid.sum())}
-    files = zarr_nodes.group("", attrs | counts | {"stop_ns": stop_ns, "streams": list(specs)})
+    files = zarr_nodes.group("", attrs | {"stop_ns": stop_ns, "streams": list(specs)})
     files |= zarr_nodes.group("streams") | zarr_nodes.group("steps")
     files |= zarr_nodes.column("steps/t_ns", steps.t_ns)
     files |= zarr_nodes.column("steps/valid", steps.valid)
