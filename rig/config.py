@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, ValidationError
 
+from rig.clock.ptp import ClockSettings
 from rig.driver import Device, find_driver
 from rig.errors import RigError
 from rig.settings import AnyCase, ConfigPath, Settings, nearest, problems
@@ -32,6 +33,7 @@ class Sections(Settings):
 
     rig: RigSettings
     devices: dict[Name, dict[str, Any]] = Field(min_length=1)
+    clock: ClockSettings = Field(default_factory=ClockSettings)
 
 
 @dataclass(frozen=True)

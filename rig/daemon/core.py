@@ -57,7 +57,7 @@ class Daemon:
             self.takes,
             self.operators,
             Disk(config, self.takes.interrupt),
-            Clock(),
+            Clock(config.sections.clock),
         ]
 
     def _on_message(self, message: Message) -> None:

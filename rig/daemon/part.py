@@ -37,6 +37,8 @@ class OpenTake:
     """As the operator gave it."""
     attrs: dict[str, Any] = field(default_factory=dict)
     """The episode's provenance."""
+    ending: dict[str, Any] = field(default_factory=dict)
+    """Replaces keys of `attrs` when the take stops."""
 
     @property
     def id(self) -> str:

@@ -131,6 +131,7 @@ class Takes(Part):
         if not (take := self.running):
             why = f" ({self._mishap.text})" if self._mishap else ""
             raise RigError(f"no take is recording{why}; start one with `rig start`")
+        attrs = take.ending | attrs
         stop_ns = max(take.start_mono_ns, mono_ns or time.monotonic_ns())
         self._recorder.tell(
             {"do": "stop", "id": take.id, "mono_ns": stop_ns, "labels": labels, "attrs": attrs}
