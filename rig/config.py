@@ -10,6 +10,7 @@ from pydantic import Field, ValidationError
 from rig.clock.ptp import ClockSettings
 from rig.driver import Device, find_driver
 from rig.errors import RigError
+from rig.remote.settings import RemoteSettings
 from rig.settings import AnyCase, ConfigPath, Settings, nearest, problems
 from rig.streams import Name, Rate, StreamSpec, role_from_name
 
@@ -34,6 +35,7 @@ class Sections(Settings):
     rig: RigSettings
     devices: dict[Name, dict[str, Any]] = Field(min_length=1)
     clock: ClockSettings = Field(default_factory=ClockSettings)
+    remote: RemoteSettings | None = None
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,10 @@ class Config:
     @property
     def rig(self) -> RigSettings:
         return self.sections.rig
+
+    def host_of(self, device: str) -> str | None:
+        """None for a device on the rig's own PC."""
+        return self.sections.remote.host_of(device) if self.sections.remote else None
 
 
 class ConfigError(RigError):
@@ -117,6 +123,7 @@ def load_config(path: Path) -> Config:
     found: list[str] = []
     try:
         sections = Sections.model_validate(raw, context={"folder": path.parent})
+        found += sections.remote.problems(sections.devices) if sections.remote else []
     except ValidationError as error:
         found += problems(error, Sections)
     devices: dict[str, Device] = {}

@@ -4,7 +4,7 @@ import sys
 
 import click
 
-from rig.cli import control, demo, episodes, running
+from rig.cli import control, demo, episodes, remote, running
 from rig.errors import RigError, printable
 
 
@@ -17,7 +17,7 @@ def rig() -> None:
     """
 
 
-for module in (control, demo, episodes, running):
+for module in (control, demo, episodes, remote, running):
     for command in vars(module).values():
         if isinstance(command, click.Command):
             rig.add_command(command)

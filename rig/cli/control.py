@@ -14,6 +14,7 @@ from rig.cli.shared import (
     print_table,
     say,
 )
+from rig.clock.text import clock_text, offset_text
 from rig.errors import NotRunningError
 
 SAVE_TIMEOUT_S = 120
@@ -34,9 +35,11 @@ def status(config: Path | None, as_json: bool) -> None:
         headline = f"{now['rig']}: running, but a take would be refused"
     say(headline)
     say(
-        f"operator {now['operator'] or 'none'}, clock {now['clock']['state']}, "
+        f"operator {now['operator'] or 'none'}, clock {clock_text(now['clock'])}, "
         f"{now['disk_hours_left']:.1f} h of disk left"
     )
+    for name, host in now.get("hosts", {}).items():
+        say(f"the clock of {name} is {offset_text(host)} from this PC's")
     rows = [
         (name, "up" if it["up"] else "down", f"{it['rate_hz']:.1f}", sum(it["lost"].values()))
         for name, it in now["streams"].items()

@@ -15,6 +15,7 @@ from rig.daemon.clock import Clock
 from rig.daemon.control import serve
 from rig.daemon.devices import Devices
 from rig.daemon.disk import Disk
+from rig.daemon.hosts import Hosts
 from rig.daemon.locks import lock_data, lock_sockets
 from rig.daemon.operators import Operators
 from rig.daemon.part import Alert, Part
@@ -59,6 +60,10 @@ class Daemon:
             Disk(config, self.takes.interrupt),
             Clock(config.sections.clock),
         ]
+        self._services = [self._recorder]
+        if remote := config.sections.remote:
+            self.parts.append(hosts := Hosts(config, remote, self.devices))
+            self._services.append(hosts.gateway)
 
     def _on_message(self, message: Message) -> None:
         if message["event"] == "sealed":
@@ -94,7 +99,7 @@ class Daemon:
             "data": str(self.config.rig.data),
             "processes": {
                 "daemon": {"pid": os.getpid()},
-                "recorder": self._recorder.status(),
+                **{child.name: child.status() for child in self._services},
                 "drivers": children,
             },
         }
@@ -134,7 +139,7 @@ class Daemon:
         self.takes.interrupt("the daemon was stopped")
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(self.takes.settle(), _SEAL_GRACE_S)
-        children = [self._recorder, *self.devices.children.values()]
+        children = [*self._services, *self.devices.children.values()]
         await asyncio.gather(*(child.stop(_EXIT_GRACE_S) for child in children))
         server.close()
         for task in tasks:

@@ -35,9 +35,10 @@ _COMPLAINTS: dict[str, tuple[Any, str, str]] = {
 
 
 class Devices(Part):
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, host: str | None = None) -> None:
+        """Runs the drivers of `host`; by default those of the rig's own PC."""
         self._config, self._began_ns = config, time.monotonic_ns()
-        self._errors: dict[str, str | None] = {}
+        self.errors: dict[str, str | None] = {}
         self._reports: deque[Message] = deque(maxlen=_RATE_REPORTS)
         self._complaints: dict[tuple[str, str], tuple[int, str]] = {}
         self._opened = False
@@ -55,7 +56,7 @@ class Devices(Part):
                 partial(self._on_driver_exit, name),
             )
             for name, device in config.devices.items()
-            if isinstance(device, Driver)
+            if isinstance(device, Driver) and config.host_of(name) == host
         }
 
     async def run(self) -> None:
@@ -64,10 +65,10 @@ class Devices(Part):
                 group.create_task(child.run())
 
     def _on_driver_message(self, device: str, message: Message) -> None:
-        self._errors[device] = message["error"]
+        self.errors[device] = message["error"]
 
     def _on_driver_exit(self, device: str, how: str) -> None:
-        self._errors[device] = f"its driver {how}"
+        self.errors[device] = f"its driver {how}"
 
     def on_report(self, report: Message) -> None:
         self._reports.append(report)
@@ -80,7 +81,7 @@ class Devices(Part):
             name
             for name in self._config.streams
             if device_of(name) in self.children
-            and not self._errors.get(device_of(name))
+            and not self.errors.get(device_of(name))
             and not self.is_up(name)
         ]
         self._opened |= not opening or report["mono_ns"] - self._began_ns > _OPENING_NS
@@ -126,8 +127,8 @@ class Devices(Part):
         down = tuple(name for name in specs if device_of(name) == device and not self.is_up(name))
         if not down:
             return None
-        if device in self.children:
-            remedy = self._errors.get(device) or "check its cable and its power"
+        if device in self.children or device in self.errors:
+            remedy = self.errors.get(device) or "check its cable and its power"
         else:
             remedy = f"start or check the program that publishes {device!r}"
         required = not all(specs[name].optional for name in down)
