@@ -10,6 +10,7 @@ import os
 import select
 import struct
 import termios
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -21,6 +22,7 @@ from rig.driver import DeviceError, DeviceRetiredError
 _READ, _WRITTEN, _OPENED = 0x1, 0x2, 0x20  # IN_ACCESS, IN_MODIFY, IN_OPEN
 # /proc hides other users' files, so such a holder shows only by using the port.
 _LISTEN_S = 0.25
+_REPLY_S = 0.005
 
 
 def _times_open(port: Path) -> int:
@@ -61,7 +63,7 @@ class SerialPort:
     def __init__(self, port: Path, polled: bool, watch: _Watch) -> None:
         self._port, self._polled, self._watch = port, polled, watch
         self._others_did = 0
-        self._fd = -1
+        self._fd, self._asked_s = -1, 0.0
 
     def open(self, baud: int, stack: ExitStack) -> None:
         # Look first: opening would already change the holder's baud rate and empty its buffer.
@@ -80,14 +82,17 @@ class SerialPort:
     def write(self, data: bytes) -> None:
         self.idle(0)
         termios.tcflush(self._fd, termios.TCIFLUSH)  # whatever is there answers an older request
+        self._asked_s = time.monotonic()
         os.write(self._fd, data)
         self._others_did |= self._watch.events() & ~_WRITTEN
 
     def read(self, timeout_s: float) -> bytes:
         ready = select.select([self._fd, self._watch.fd], [], [], timeout_s)[0]
         self._others_did |= self._watch.events()
-        # Until a newcomer writes, what arrives is the reply to us, and would only confuse it.
-        if self._others_did & _WRITTEN or (self._others_did and not self._polled):
+        # A newcomer would take the reply to us for its own, so we still collect it, unless it is
+        # so overdue that what comes now may be the reply to the newcomer.
+        overdue = time.monotonic() - self._asked_s > _REPLY_S
+        if self._others_did and (not self._polled or (overdue and self._others_did & _WRITTEN)):
             raise _taken(self._port, self._polled)
         if self._fd not in ready:
             return self.read(timeout_s) if ready else b""

@@ -1,8 +1,11 @@
 """Runs a driver's `read()` by hand."""
 
 import json
+import threading
 import time
 from collections import defaultdict
+from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 
 import pytest
@@ -73,3 +76,22 @@ def assert_plays_back(live, player):
 
 def flip_bit(reply):
     return reply[:-3] + bytes([reply[-3] ^ 4]) + reply[-2:]
+
+
+@contextmanager
+def at_100_hz(send):
+    done = threading.Event()
+
+    def run():
+        for number in count():
+            if done.wait(0.01):
+                return
+            send(number)
+
+    thread = threading.Thread(target=run)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()

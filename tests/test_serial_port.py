@@ -2,9 +2,7 @@
 
 import os
 import termios
-import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
 import pytest
 import serial
@@ -15,7 +13,7 @@ from drivers.emulators.servos import FeetechBus
 from drivers.robotiq import Robotiq
 from drivers.serial_lines import SerialLines
 from rig.driver import DeviceError, DeviceRetiredError
-from tests.driven import Driven, device, first_error
+from tests.driven import Driven, at_100_hz, device, first_error
 from tests.harness import wait_for
 
 
@@ -33,22 +31,6 @@ def bus(tmp_path):
         yield emulator
 
 
-@contextmanager
-def teleoperating(port):
-    done = threading.Event()
-
-    def command():
-        while not done.wait(0.01):
-            port.write(goal(0))
-
-    with ThreadPoolExecutor() as pool:
-        pool.submit(command)
-        try:
-            yield
-        finally:
-            done.set()
-
-
 @pytest.fixture
 def other_user(monkeypatch):
     """/proc shows no descriptors of another user's programs."""
@@ -63,7 +45,7 @@ def test_a_held_port_is_refused_untouched(bus):
 
 
 def test_a_port_that_another_user_commands_is_refused(bus, other_user):
-    with serial.Serial(str(bus.port)) as holder, teleoperating(holder):
+    with serial.Serial(str(bus.port)) as holder, at_100_hz(lambda _: holder.write(goal(0))):
         assert isinstance(first_error(arm(bus.port)), DeviceRetiredError)
     assert bus.requests == bus.writes
 
@@ -71,7 +53,7 @@ def test_a_port_that_another_user_commands_is_refused(bus, other_user):
 def test_an_unseen_idle_holder_gets_the_bus_with_its_first_commands(bus, other_user):
     with serial.Serial(str(bus.port)) as holder, Driven(arm(bus.port)) as run:
         run.take()
-        with teleoperating(holder):
+        with at_100_hz(lambda _: holder.write(goal(0))):
             assert isinstance(run.error(), DeviceRetiredError)
 
 
@@ -94,10 +76,12 @@ def test_a_program_that_starts_second_gets_the_bus_and_its_commands_are_whole(bu
 
 def test_the_reply_in_flight_is_not_left_for_the_newcomer(bus, monkeypatch):
     monkeypatch.setattr(polling, "_REPLY_SLACK_NS", 10**10)  # for a busy machine
+    monkeypatch.setattr(serial_port, "_REPLY_S", 10)
     opened = []
 
     def open_first(reply):
         opened.append(serial.Serial(str(bus.port), 1_000_000))
+        opened[0].write(goal(0))
         return reply
 
     with Driven(arm(bus.port)) as run:
