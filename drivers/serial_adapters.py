@@ -83,6 +83,10 @@ class SerialDriver(LinkDriver):
     port: Annotated[ConfigPath, AfterValidator(_stable)]
     baud: int = Field(default=115_200, ge=300, le=12_000_000)
 
+    @classmethod
+    def diagnose_attached(cls) -> list[Diagnosis]:
+        return [line for it in adapters() for line in cls.model_construct(port=it.port).diagnose()]
+
     def diagnose(self) -> list[Diagnosis]:
         return [] if self.playback else list(self._findings())
 

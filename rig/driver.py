@@ -106,6 +106,11 @@ class Driver(Device):
         """The attached devices of this kind. Opens no serial port and starts no stream."""
         return []
 
+    @classmethod
+    def diagnose_attached(cls) -> list[Diagnosis]:
+        """Like `diagnose`, for attached hardware that a config reaches only through the tap."""
+        return []
+
     def diagnose(self) -> list[Diagnosis]:
         """Checks this device's set-up. Opens no serial port, and works beside a running rig."""
         return []
