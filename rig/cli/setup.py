@@ -1,0 +1,74 @@
+"""Commands that get a rig going."""
+
+import os
+import shlex
+import sys
+from collections import Counter
+from pathlib import Path
+
+import click
+
+from rig.cli.shared import config_option, json_option, print_json, print_table, say
+from rig.errors import RigError
+
+
+@click.command()
+@config_option
+@click.option(
+    "--data",
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="Where episodes go. Default: `data` beside a config that you name, else ~/rig-data.",
+)
+def init(config: Path | None, data: Path | None) -> None:
+    """List the attached devices, and write a config for them. Never overwrites one."""
+    from rig.setup.attached import ask_drivers
+    from rig.setup.draft import draft, named_apart
+    from rig.tap import find_config
+
+    path = find_config(config)
+    found, failures = ask_drivers(lambda driver: driver.discover())
+    print_table((it.name, it.table["driver"], it.description) for it in named_apart(found))
+    for failure in failures:
+        say(failure, err=True)
+    if not found:
+        say("no camera or serial adapter is attached")
+    usual = "data" if config or os.environ.get("RIG_CONFIG") else "~/rig-data"
+    text = draft(found, path.parent, str(data.expanduser().absolute()) if data else usual)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with path.open("x", encoding="utf-8") as file:
+            file.write(text)
+    except FileExistsError:
+        raise RigError(f"{path} exists, and is unchanged; name a new file with --config") from None
+    option = f" --config {shlex.quote(str(config))}" if config else ""
+    say(f"wrote {path}")
+    say(f"name its devices by their roles, then run: rig doctor{option}")
+
+
+@click.command()
+@config_option
+@json_option
+@click.option("--host", metavar="NAME", help="On a second PC: its name in the config.")
+def doctor(config: Path | None, as_json: bool, host: str | None) -> None:
+    """Check the devices, USB, clock and disk, and say how to fix what is wrong.
+
+    Exits with 1 if there is a problem. Opens no serial port, and is safe beside a running rig.
+    """
+    from rig.setup.doctor import examine
+    from rig.tap import find_config
+
+    lines = list(examine(find_config(config), host))
+    counts = Counter(line.level for _, line in lines)
+    if as_json:
+        print_json([{"check": check, **line._asdict()} for check, line in lines])
+    else:
+        rows = []
+        for check, line in lines:
+            rows += [
+                (line.level, check, line.text),
+                *[("", "", f"fix: {line.fix}")] * bool(line.fix),
+            ]
+        print_table(rows)
+        say(f"problems: {counts['problem']}, warnings: {counts['warning']}")
+    sys.exit(bool(counts["problem"]))

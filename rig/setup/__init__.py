@@ -1,0 +1,1 @@
+"""Getting a rig going: `rig init` and `rig doctor`."""

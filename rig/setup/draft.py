@@ -1,0 +1,97 @@
+"""Writes a first config for the devices that were found."""
+
+import json
+import re
+import socket
+from pathlib import Path
+from typing import Any
+
+from rig.config import load_device
+from rig.driver import Found
+from rig.errors import RigError, printable
+
+_JOINTS = {"kind": "joints", "names": ["pan", "lift"], "unit": "rad", "rate_hz": 100}
+_EXAMPLE = Found(
+    "arm",
+    "an example, since no device was found: correct the joints and the rate",
+    {"driver": "tap", "streams": {"state": _JOINTS, "command": _JOINTS}},
+)
+_HEAD = """\
+# Check this file with `rig doctor`, then run the rig with `rig daemon`.
+
+[rig]
+id = {id}  # stored in each episode
+data = {data}  # where episodes go; a relative path starts at this file
+rate_hz = {rate_hz:g}  # steps a second, at most the first camera's rate
+# robot = "so101"
+
+# A device's name is its role, and is stored in each episode. Rename devices now (wrist,
+# overhead), and delete those that you do not want. `optional = true` allows takes without one.
+"""
+_TAP = "# Your teleoperation program publishes this device; see docs/own-program.md."
+_TAIL = """
+# A Universal Robots arm is on the network, where `rig init` does not look.
+# [devices.ur]
+# driver = "ur"
+# host = "192.168.1.10"
+
+# One PC needs no PTP. For several, see docs/time.md and docs/second-pc.md.
+# [clock]
+# require = "ptp"
+"""
+
+
+def _key(name: str) -> str:
+    return name if re.fullmatch(r"[\w-]+", name, re.ASCII) else _value(name)
+
+
+def _value(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{ " + ", ".join(f"{_key(k)} = {_value(v)}" for k, v in value.items()) + " }"
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(map(_value, value)) + "]"
+    # TOML shares JSON's numbers and strings, but for one control character.
+    return json.dumps(value, ensure_ascii=False, default=str).replace("\x7f", "\\u007f")
+
+
+def _table(header: str, table: dict[str, Any]) -> list[str]:
+    lines = [f"[{header}]"]
+    lines += [f"{_key(key)} = {_value(value)}" for key, value in table.items() if key != "streams"]
+    for channel, spec in table.get("streams", {}).items():
+        lines += ["", *_table(f"{header}.streams.{_key(channel)}", spec)]
+    return lines
+
+
+def _name(text: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_]+", "-", text).strip("-_")[:60] or "rig"
+
+
+def named_apart(found: list[Found]) -> list[Found]:
+    named: dict[str, Found] = {}
+    for one in found:
+        name, number = _name(one.name), 1
+        while name in named:
+            number += 1
+            name = f"{_name(one.name)}{number}"
+        named[name] = one._replace(name=name)
+    return list(named.values())
+
+
+def draft(found: list[Found], folder: Path, data: str) -> str:
+    """The text of a config that loads from `folder`."""
+    lines, rates_hz, usable = [], [30.0], False
+    for one in named_apart([*found, _EXAMPLE]):
+        if usable and one.table is _EXAMPLE.table:
+            break
+        table = _table(f"devices.{one.name}", one.table)
+        lines += ["", f"# {printable(one.description)}", *[_TAP] * (one.table["driver"] == "tap")]
+        try:
+            streams = load_device(one.table, folder).streams().values()
+        except (RigError, ValueError) as error:
+            lines += [f"# {printable(it)}" for it in (f"Left out: {error}", *table)]
+            continue
+        rates_hz += [spec.rate_hz for spec in streams if spec.is_image and spec.rate_hz]
+        lines, usable = lines + table, True
+    rig_id = _value(_name(socket.gethostname()))
+    head = _HEAD.format(id=rig_id, data=_value(data), rate_hz=min(rates_hz))
+    return head + "\n".join(lines) + "\n" + _TAIL
