@@ -4,7 +4,7 @@ import sys
 
 import click
 
-from rig.cli import control, demo, episodes, remote, running
+from rig.cli import control, demo, episodes, remote, running, setup
 from rig.errors import RigError, printable
 
 
@@ -17,7 +17,7 @@ def rig() -> None:
     """
 
 
-for module in (control, demo, episodes, remote, running):
+for module in (control, demo, episodes, remote, running, setup):
     for command in vars(module).values():
         if isinstance(command, click.Command):
             rig.add_command(command)
