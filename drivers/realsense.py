@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Generator
 from contextlib import ExitStack, closing
 from typing import Annotated, Any, Literal, Self
 
@@ -30,30 +31,36 @@ log = logging.getLogger(__name__)
 class _Search:
     """Asking the SDK for serial numbers sends commands to every camera, also those streaming.
 
-    So while ours is missing, it is asked seldom, except just after a camera comes or goes.
+    So ours is remembered while it stays on the bus. While it is missing, the SDK is asked seldom,
+    except just after a camera comes or goes.
     """
 
     def __init__(self) -> None:
         self._seen: list[UsbDevice] = []
         self._changed_s = self._failed_s = 0.0
         self._failure: str | None = None
+        self._found: sdk.Handle | None = None
 
-    def find(self, serial: str) -> sdk.Handle:
+    def find(self, serial: str) -> Generator[None, None, sdk.Handle]:
         now_s, seen = time.monotonic(), sdk.on_usb()
         if seen != self._seen:
-            self._seen, self._changed_s = seen, now_s
+            self._seen, self._changed_s, self._found = seen, now_s, None
+        if self._found and seen and self._found.is_connected():
+            return self._found
         settled = bool(seen) and now_s - self._changed_s > _SETTLING_S
         if self._failure and settled and now_s - self._failed_s < _SETTLING_S:
             raise DeviceError(self._failure)
-        self._failure = None
+        self._failure = self._found = None
         try:
-            return _find(serial)
+            self._found = yield from _look_for(serial)
         except DeviceError as error:
             self._failure, self._failed_s = str(error), now_s
             raise
+        return self._found
 
 
-def _find(serial: str) -> sdk.Handle:
+def _look_for(serial: str) -> Generator[None, None, sdk.Handle]:
+    """Yields after each other camera: opening several could take long enough to pass for a hang."""
     others, errors = [], []
     with sdk.explained("the search for RealSense cameras"):
         for camera in sdk.cameras():
@@ -64,13 +71,24 @@ def _find(serial: str) -> sdk.Handle:
                 return camera
             else:
                 others.append(camera.serial)
-    missing = f"RealSense {serial} is not attached" + (f", only {', '.join(others)}" * bool(others))
+            yield None
     if errors:
         with sdk.explained(f"RealSense {serial} was not found, and opening a camera"):
             raise errors[0]
     if len(sdk.on_usb()) > len(others):
         raise DeviceError(f"the SDK cannot see a RealSense that is plugged in; {sdk.ACCESS_FIX}")
-    raise DeviceError(f"{missing}; check its cable and `serial`")
+    only = f", only {', '.join(others)}" if others else ""
+    raise DeviceError(f"RealSense {serial} is not attached{only}; check its cable and `serial`")
+
+
+def _find(serial: str) -> sdk.Handle:
+    steps = _look_for(serial)
+    try:
+        while True:
+            next(steps)
+    except StopIteration as done:
+        camera: sdk.Handle = done.value
+        return camera
 
 
 class RealSense(Camera):
@@ -143,10 +161,11 @@ class RealSense(Camera):
                     yield reading
 
     def _live(self) -> Records:
-        camera = self._search.find(self.serial)
+        camera = yield from self._search.find(self.serial)
         yield None
         with sdk.explained(f"RealSense {self.serial}"):
             camera.choose(self._modes, self.sync)
+            yield None
             about = {"modes": self._modes, "facts": camera.set_up(self.sync)}
             yield Record(time.monotonic_ns(), "camera", about)
             with ExitStack() as held:
@@ -185,8 +204,9 @@ class RealSense(Camera):
                     if isinstance(camera, sdk.Handle):
                         unseen = [device for device in unseen if device != camera.usb_device()]
                         about = f"{camera.info('name')}, serial {camera.serial}"
+                        about += ", on USB 2" if camera.on_usb2 else ""
                         if table := _table_for(camera):
-                            found.append((about + ", on USB 2" * camera.on_usb2, table))
+                            found.append((about, table))
         except DeviceError as error:
             trouble = str(error)
         # Only the SDK knows the serial number, but the camera must not go unmentioned.

@@ -167,7 +167,7 @@ def test_unplugged_and_back(plug, driver):
     assert camera.resets == 0
 
 
-def test_the_search_for_a_missing_camera_leaves_the_others_alone(plug, driver, monkeypatch):
+def test_the_search_for_a_missing_camera_leaves_the_others_alone(plug, driver):
     plug("999", port="2-2")
     reader = driver()
     for _ in range(5):
@@ -177,6 +177,15 @@ def test_the_search_for_a_missing_camera_leaves_the_others_alone(plug, driver, m
     assert plug.context.queries == 1
     plug()
     assert take(reader, 1).facts["color"]["serial"] == SERIAL
+
+
+def test_retrying_a_wrong_mode_leaves_the_others_alone(plug, driver):
+    plug()
+    reader = driver(rate_hz=25)
+    for _ in range(3):
+        with pytest.raises(DeviceError, match="has no yuyv 64x48 at 25 Hz"):
+            take(reader)
+    assert plug.context.queries == 1
 
 
 def test_a_serial_number_typed_as_a_number(plug, driver):

@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from drivers.emulators.camera_host import Host
 from drivers.realsense import RealSense
+from drivers.realsense_sdk import explained
 from drivers.realsense_time import WRAP_US, CameraClock
 from rig.driver import DeviceError
 from tests.cameras import device, take
@@ -38,6 +39,20 @@ def test_a_missing_or_unloadable_sdk_is_explained(tmp_path, monkeypatch, error, 
         host.plug("2-1", "Intel(R) RealSense(TM) D435")
         [found] = RealSense.discover()
         assert remedy in found.description
+
+
+@pytest.mark.parametrize(
+    ("text", "remedy"),
+    [
+        ("xioctl(VIDIOC_S_FMT) failed Last Error: Device or resource busy", "close the other"),
+        ("Cannot open '/dev/video0' Last Error: Permission denied", "udev rules"),
+        ("failed to set power state", "udev rules"),
+    ],
+)
+def test_the_sdks_errors_gain_a_remedy(text, remedy):
+    with pytest.raises(DeviceError, match=f"; .*{remedy}") as raised, explained("RealSense 1"):
+        raise RuntimeError(text)
+    assert text in str(raised.value)
 
 
 def test_validating_a_config_imports_nothing_heavy():

@@ -205,6 +205,13 @@ def test_discovered_tables_work_as_they_are(tmp_path, webcam, plug):
     assert take(device(tmp_path, **found[1].table), 1).readings["color"][0].value.shape[0] == 480
 
 
+def test_a_camera_that_may_not_be_opened_is_still_listed(webcam, monkeypatch):
+    monkeypatch.setattr(os, "access", lambda *_: False)  # root may open anything
+    [found] = Uvc.discover()
+    assert "may not open" in found.description
+    assert found.table["path"] == str(webcam.by_id)
+
+
 def test_the_load_on_the_link_and_the_bus(uvc):
     heavy = uvc(format="yuyv", width=1920, height=1080, rate_hz=30)
     assert heavy.usb_load() == (1, 480, 1920 * 1080 * 2 * 30, 40_000_000)

@@ -3,9 +3,8 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from tests.harness import need
-
 from drivers import v4l2_abi as abi
+from tests.harness import need
 
 
 def test_every_number_and_offset_is_that_of_the_kernel_header(tmp_path):

@@ -47,6 +47,23 @@ def _range(most: int, default: int) -> Any:
     return limits
 
 
+class _Sensor:
+    """A software sensor can deadlock if it is stopped while a frame is fed to it, so this waits."""
+
+    def __init__(self, sensor: Any, feeding: threading.RLock) -> None:
+        self._sensor, self._feeding = sensor, feeding
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("open", "start", "stop", "close"):
+            return getattr(self._sensor, name)
+
+        def between_frames(*arguments: Any) -> None:
+            with self._feeding:
+                getattr(self._sensor, name)(*arguments)
+
+        return between_frames
+
+
 class _Boot:
     """The camera between one enumeration and the next. It acts as the SDK's `device`."""
 
@@ -88,6 +105,9 @@ class _Boot:
     def __getattr__(self, name: str) -> Any:
         return getattr(self._device, name)
 
+    def query_sensors(self) -> list[_Sensor]:
+        return [_Sensor(sensor, self._camera.lock) for sensor in self._device.query_sensors()]
+
     def is_connected(self) -> bool:
         return self.connected
 
@@ -115,20 +135,20 @@ class Camera:
         """The true middle of each frame's exposure."""
         self.boot: _Boot | None = None
         self._back_at_s: float | None = None
-        self._lock = threading.RLock()
+        self.lock = threading.RLock()
         self._stop = threading.Event()
         self.plug()
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._thread.start()
 
     def plug(self) -> None:
-        with self._lock:
+        with self.lock:
             interface = self._host.plug(self.port, f"Intel(R) RealSense(TM) {self.model}")
             self._counter, self._back_at_s, self.mute = 0, None, set()
             self.boot = _Boot(self, str(interface / "video4linux/video0"))
 
     def unplug(self, for_s: float | None = None) -> None:
-        with self._lock:
+        with self.lock:
             if self.boot:
                 self.boot.connected, self.boot = False, None
                 self._host.unplug(self.port)
@@ -147,7 +167,7 @@ class Camera:
         jitter = random.Random(0)
         due_s, period_s = time.monotonic(), 0.01
         while not self._stop.wait(due_s + jitter.uniform(0, 0.003) - time.monotonic()):
-            with self._lock:
+            with self.lock:
                 if self._back_at_s is not None and due_s > self._back_at_s:
                     self.plug()
                 if self.boot and (rate_hz := self._expose(self.boot, round(due_s * 1e9))):
