@@ -5,7 +5,6 @@ import shutil
 import signal
 import socket
 import stat
-import subprocess
 import sys
 import time
 from contextlib import ExitStack, contextmanager
@@ -21,7 +20,7 @@ from rig.config import ConfigError, load_config
 from rig.remote import protocol
 from rig.remote.keys import load_host_keys
 from rig.remote.offset import RoundTrips
-from tests.harness import Feed, Rig, number_of, numbered_frame, run_rig, wait_for
+from tests.harness import Rig, number_of, wait_for
 from tests.network import running, two_pcs
 
 DEVICES = """
@@ -63,20 +62,12 @@ def second_pc(rig, prefix=(), wall_ahead_ns=0, change=("", "")):
         f"import time\nreal = time.time_ns\ntime.time_ns = lambda: real() + {wall_ahead_ns}\n"
     )
     command = *prefix, sys.executable, "-P", "-m", "rig", "remote", "--config", config
-    with running(*command, env=os.environ | {"PYTHONPATH": str(folder)}) as process:
+    path = f"{folder}:{os.environ.get('PYTHONPATH', folder)}"
+    with running(*command, env=os.environ | {"PYTHONPATH": path}) as process:
         wait_for(lambda: "vision" in rig.status()["hosts"], "the second PC to connect")
         yield config, process
     assert process.returncode == 0
     assert not tap.socket_folder(config).exists()
-
-
-@contextmanager
-def feeding(*arguments):
-    feed = Feed(*arguments)
-    try:
-        yield feed
-    finally:
-        feed.close()
 
 
 def stream(rig, name):
@@ -139,7 +130,7 @@ def test_only_a_listed_key_gets_in_and_only_with_its_own_devices(make_rig):
     listed = load_host_keys(config.sections.remote.keys, "vision")
     hello = protocol.HELLO, 1, protocol.agreement(config, ["hand", "top"]), {}
 
-    def talk(secret, until):
+    def talk(secret, until, age_ns=0):
         """Does all that a relay does, for `hand` and for the rig's own `arm`."""
         answers = seq = 0
         with zmq.Context() as context, context.socket(zmq.DEALER) as peer:
@@ -157,6 +148,7 @@ def test_only_a_listed_key_gets_in_and_only_with_its_own_devices(make_rig):
                     answers, sent_ns = answers + 1, msgpack.unpackb(peer.recv())[2]
                     pong = protocol.PONG, 1, sent_ns, time.monotonic_ns(), wall_ns
                     protocol.offer(peer, msgpack.packb(pong))
+                now_ns -= age_ns
                 for name in ("hand/state", "arm/state"):
                     header = tap.pack(tap.SAMPLE, name, 1, seq, now_ns, *[None] * 4, "d", [1])
                     envelope = msgpack.packb((protocol.DATA, 1, 0, wall_ns))
@@ -171,6 +163,8 @@ def test_only_a_listed_key_gets_in_and_only_with_its_own_devices(make_rig):
     assert talk(None, lambda: True) == 0
     assert (stream(rig, "hand/state")["received"], rig.status()["hosts"]) == (0, {})
 
+    assert talk(listed.secret, lambda: "too late" in str(rig.status()["alerts"]), age_ns=10**9) > 0
+    assert stream(rig, "hand/state")["received"] == 0
     assert talk(listed.secret, lambda: stream(rig, "hand/state")["received"] > 5) > 0
     assert "'arm/state', which is not of its devices" in rig.alert("host_stray")["text"]
     assert stream(rig, "arm/state")["received"] == 0

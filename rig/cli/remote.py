@@ -38,7 +38,7 @@ def keys(config: Path | None) -> None:
             continue
         say(f"{host} is admitted from the daemon's next start. On that PC:")
         say(f"  1. put a copy of {loaded.path}")
-        say(f"  2. move {host_file(settings.keys, host)} into its folder of keys (scp -p)")
+        say(f"  2. move {host_file(settings.keys, host)} into {settings.keys.name}/ (scp -p)")
         say(f"  3. run: rig remote {host} --config {shlex.quote(loaded.path.name)}")
 
 

@@ -11,4 +11,5 @@ def offset_text(entry: dict[str, Any]) -> str:
 def clock_text(clock: dict[str, Any]) -> str:
     if clock.get("role") == "grandmaster":
         return "ptp (grandmaster)"
-    return clock["state"] + ("" if clock["offset_ns"] is None else f" ({offset_text(clock)})")
+    offset = "" if clock["offset_ns"] is None else f" ({offset_text(clock)})"
+    return f"{clock['state']}{offset}"

@@ -81,7 +81,10 @@ class Hosts(Part):
             return f"{host} is not connected; check its cable, and that `rig remote` runs there"
         if not news["agrees"]:
             return f"{host} has other settings for its devices; copy this config there and restart"
-        return f"on {host}, " + news["errors"].get(device, "check the device or its publisher")
+        usual = "samples arrive too late; use a faster link, or send fewer or smaller images"
+        if not news["late"]:
+            usual = "check the device or its publisher"
+        return f"on {host}, {news['errors'].get(device, usual)}"
 
     def _complain(self, check: str, text: str, remedy: str) -> None:
         until_s = time.monotonic() + _COMPLAINT_STANDS_S

@@ -92,8 +92,7 @@ class Gateway:
                 shift_ns = their_offset_ns - self._wall_offset_ns
                 if ours := peer.translate(now_ns, relay, header.bytes, shift_ns):
                     offer(self._lanes[lane], ours, payload)
-            elif kind == HELLO:
-                peer.on_hello(now_ns, relay, *fields)
+            elif kind == HELLO and peer.on_hello(now_ns, relay, *fields):
                 offer(self._door, route, msgpack.packb((PING, relay, time.monotonic_ns())))
             elif kind == PONG:
                 peer.on_pong(now_ns, relay, *fields)
@@ -108,7 +107,7 @@ class Gateway:
                 self._door.bind(self._endpoint)
                 self._unbound = None
             except zmq.ZMQError as error:
-                self._unbound = zmq.strerror(error.errno)
+                self._unbound = zmq.strerror(error.errno or 0)
         hosts = {name: it.report(now_ns, self._wall_offset_ns) for name, it in self._peers.items()}
         self._link.report({"hosts": hosts, "unbound": self._unbound, "refused": self._refused})
         self._refused = None

@@ -18,16 +18,17 @@ class Peer:
         self._agreement: str = setup["agreement"]
         self._runs: dict[int, int] = dict(setup["runs"])
         self._relay: int | None = None
-        self._heard_ns = self._wall_offset_ns = 0
+        self._heard_ns = self._stale_ns = self._wall_offset_ns = 0
         self._agrees = True
         self._errors: dict[str, str] = {}
         self._trips = RoundTrips()
         self.complaint: str | None = None
 
-    def on_hello(self, now_ns: int, relay: int, agreement: str, errors: dict[str, str]) -> None:
+    def on_hello(self, now_ns: int, relay: int, agreement: str, errors: dict[str, str]) -> bool:
+        """False for a second relay with this host's key, while the first is alive."""
         if relay != self._relay:
             if now_ns - self._heard_ns < _HANDOVER_NS:
-                return
+                return False
             self._relay, self._trips = relay, RoundTrips()  # its PC may have rebooted
         self._heard_ns, self._agrees = now_ns, agreement == self._agreement
         self._errors = {
@@ -35,6 +36,7 @@ class Peer:
             for name, error in dict(errors).items()
             if error and name in self._devices
         }
+        return True
 
     def on_pong(self, now_ns: int, relay: int, sent_ns: int, mono_ns: int, offset_ns: int) -> None:
         if not abs(mono_ns) + abs(offset_ns) < 1 << 62 or not 0 < sent_ns <= now_ns:
@@ -65,6 +67,7 @@ class Peer:
             return tap.pack(tap.BEAT, *message._replace(run=run))
         sent_ns = min(now_ns, message.sent_mono_ns - trip.offset_ns)
         if now_ns - sent_ns > STALE_NS:
+            self._stale_ns = now_ns
             return None
         mono_ns = (message.sent_mono_ns if message.mono_ns is None else message.mono_ns) + shift_ns
         sample = message._replace(run=run, sent_mono_ns=sent_ns, mono_ns=mono_ns)
@@ -79,6 +82,7 @@ class Peer:
         complaint, self.complaint = self.complaint, None
         return {
             "connected": now_ns - self._heard_ns < SILENT_NS,
+            "late": now_ns - self._stale_ns < SILENT_NS,
             "agrees": self._agrees,
             "errors": self._errors,
             "clock": clock,

@@ -21,7 +21,8 @@ class Relay:
     def __init__(self, link: DaemonLink, setup: Message) -> None:
         self._link, self._setup = link, setup
         self._keys = load_host_keys(Path(setup["keys"]), setup["host"])
-        self._id, self._errors = secrets.randbits(62), {}
+        self._id = secrets.randbits(62)
+        self._errors: dict[str, str | None] = {}
         self._wall_offset_ns = wall_offset_ns()
         self._context = zmq.Context()
         self._context.linger = 0

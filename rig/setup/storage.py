@@ -65,7 +65,7 @@ def _speed(folder: Path, need_bytes_per_s: float) -> Diagnosis:
     speed = len(times_s) * _BLOCK_BYTES / sum(times_s)
     text = (
         f"writes {speed / 1e6:.0f} MB/s with syncs of up to {max(times_s) * 1000:.0f} ms, "
-        f"and the rig needs about {need_bytes_per_s / 1e6:.1f} MB/s"
+        f"and the rig needs about {need_bytes_per_s / 1e6:.3g} MB/s"
     )
     # With slower syncs, a power cut could cost more than the promised second.
     if speed > _HEADROOM * need_bytes_per_s and max(times_s) < COMMIT_PERIOD_S:
