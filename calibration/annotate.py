@@ -1,0 +1,56 @@
+"""A picture of a check, for a person to look at."""
+
+import textwrap
+
+import cv2
+import numpy as np
+
+from calibration.detect import Image
+from calibration.drift import Drift
+from calibration.poses import Floats
+from calibration.sighting import Sighting, by_id, numbered_like
+
+ARROW_GAIN = 5
+_COLOURS = {
+    "pass": (60, 200, 90),
+    "inconclusive": (190, 190, 190),
+    "warn": (255, 190, 0),
+    "fail": (255, 70, 70),
+}
+_BASELINE = (40, 150, 255)
+_LINE_PX = 20
+
+
+def annotate(
+    frame: Image, name: str, baseline: Sighting, now: Sighting | None, drift: Drift
+) -> Image:
+    """An RGB copy of a grey or RGB frame, with the corners then and now and a caption below."""
+    picture = cv2.cvtColor(frame, cv2.COLOR_GRAY2RGB) if frame.ndim == 2 else frame.copy()
+    colour = _COLOURS[drift.verdict]
+    for old in baseline.view.pixels:
+        cv2.circle(picture, _whole(old), 5, _BASELINE, 1, cv2.LINE_AA)
+    if now and drift.geometry:
+        pixels = by_id(numbered_like(now.view, baseline.view))[baseline.view.ids]
+        for old, new in zip(baseline.view.pixels, pixels, strict=True):
+            if np.isfinite(new).all():
+                tip = _whole(old + ARROW_GAIN * (new - old))
+                cv2.arrowedLine(picture, _whole(old), tip, colour, 1, cv2.LINE_AA, tipLength=0.2)
+                cv2.circle(picture, _whole(new), 2, colour, -1, cv2.LINE_AA)
+    texts = [f"{name}: {drift.verdict.upper()}", drift.reason]
+    if drift.geometry:
+        texts[0] += (
+            f"  {drift.displacement_mm:.1f} mm, {drift.rotation_deg:.2f} deg"
+            f"  (noise floor {drift.floor_mm:.1f} mm, {drift.floor_deg:.2f} deg)"
+        )
+    texts.append(f"rings: baseline   dots: now   arrows: {ARROW_GAIN} times the motion")
+    lines = [line for text in texts for line in textwrap.wrap(text, picture.shape[1] // 9)]
+    caption = np.zeros((_LINE_PX * len(lines) + 10, picture.shape[1], 3), np.uint8)
+    for row, line in enumerate(lines, 1):
+        ink = colour if row == 1 else (230, 230, 230)
+        at = 8, row * _LINE_PX
+        cv2.putText(caption, line, at, cv2.FONT_HERSHEY_SIMPLEX, 0.48, ink, 1, cv2.LINE_AA)
+    return np.vstack([picture, caption])
+
+
+def _whole(pixel: Floats) -> tuple[int, int]:
+    return round(pixel[0]), round(pixel[1])

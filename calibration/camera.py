@@ -1,0 +1,102 @@
+"""The pinhole camera with OpenCV's lens distortion. x runs right, y down and z forwards."""
+
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import cv2
+import numpy as np
+
+from calibration.detect import View
+from calibration.errors import CalibrationError
+from calibration.poses import Floats, floats, from_vector, rms_length, to_vector, transform
+
+
+@dataclass(frozen=True)
+class Intrinsics:
+    """In pixels; `distortion` is k1, k2, p1, p2, k3."""
+
+    width: int
+    height: int
+    fx: float
+    fy: float
+    cx: float
+    cy: float
+    distortion: tuple[float, ...] = (0.0,) * 5
+
+    @classmethod
+    def from_dict(cls, fields: Any) -> "Intrinsics":
+        try:
+            values = floats([*(fields[k] for k in ("fx", "fy", "cx", "cy")), *fields["distortion"]])
+            if values.shape == (9,) and np.isfinite(values).all() and values[:2].min() > 0:
+                return cls(int(fields["width"]), int(fields["height"]), 1, 1, 0, 0).updated(values)
+        except (KeyError, TypeError, ValueError, OverflowError):
+            pass
+        raise CalibrationError(
+            "intrinsics need the numbers width, height, fx, fy, cx, cy and a list distortion of "
+            "k1, k2, p1, p2, k3, as `rig calibrate intrinsics --json` prints them"
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        return {**asdict(self), "distortion": list(self.distortion)}
+
+    @property
+    def matrix(self) -> Floats:
+        return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]], np.float64)
+
+    @property
+    def vector(self) -> Floats:
+        return floats((self.fx, self.fy, self.cx, self.cy, *self.distortion))
+
+    def updated(self, vector: Floats) -> "Intrinsics":
+        fx, fy, cx, cy, *distortion = map(float, vector)
+        return replace(self, fx=fx, fy=fy, cx=cx, cy=cy, distortion=tuple(distortion))
+
+    def nudged(self, step: Floats) -> "Intrinsics":
+        """With `step` added to the first values of `vector`."""
+        vector = self.vector
+        vector[: len(step)] += step
+        return self.updated(vector)
+
+    def project(self, points_m: Floats) -> Floats:
+        # cv2.projectPoints always computes its Jacobian too, which would dominate every fit.
+        x, y = (points_m[:, :2] / points_m[:, 2:]).T
+        k1, k2, p1, p2, k3 = self.distortion
+        r2 = x * x + y * y
+        gain = 1 + r2 * (k1 + r2 * (k2 + r2 * k3)) + 2 * (p1 * y + p2 * x)
+        across, down = x * gain + p2 * r2, y * gain + p1 * r2
+        return np.column_stack([self.fx * across + self.cx, self.fy * down + self.cy])
+
+    def rays(self, pixels: Floats) -> Floats:
+        """The point at z = 1 that each pixel sees."""
+        flat = cv2.undistortPoints(pixels.reshape(-1, 1, 2), self.matrix, floats(self.distortion))
+        rays = floats(np.column_stack([flat.reshape(-1, 2), np.ones(len(pixels))]))
+        # OpenCV stops after five steps, which leaves tenths of a pixel in the image's corners.
+        for _ in range(5):
+            rays[:, :2] += (pixels - self.project(rays)) / (self.fx, self.fy)
+        return rays
+
+    def misses_px(self, view: View, camera_from_board: Floats) -> Floats:
+        return self.project(transform(camera_from_board, view.points_m)) - view.pixels
+
+    def locate(self, view: View, near: Floats | None = None) -> Floats:
+        """camera_from_board. Of the two tilts that fit a distant plane, prefers the one `near`."""
+        if view.size != (self.width, self.height):
+            raise CalibrationError(
+                f"the image is {view.size[0]}x{view.size[1]} but the intrinsics are for "
+                f"{self.width}x{self.height}; calibrate at the resolution that you record"
+            )
+        known = view.points_m, view.pixels, self.matrix, floats(self.distortion)
+
+        def polish(start: Floats) -> tuple[float, Floats]:
+            turn, shift = start[:3, None].copy(), start[3:, None].copy()
+            _, turned, shifted = cv2.solvePnP(*known, turn, shift, useExtrinsicGuess=True)
+            found = from_vector(np.append(turned, shifted))
+            return rms_length(self.misses_px(view, found)), found
+
+        _, turn, shift = cv2.solvePnP(*known, flags=cv2.SOLVEPNP_SQPNP)
+        error_px, found = polish(floats(np.append(turn, shift)))
+        if near is not None:
+            near_error_px, found_near = polish(to_vector(near))
+            if near_error_px < 1.5 * error_px and found_near[2, 3] > 0:
+                return found_near
+        return found
