@@ -4,7 +4,8 @@ import sys
 
 import click
 
-from rig.cli import control, demo, episodes, remote, running, setup
+from rig.cli import check, control, demo, episodes, remote, running, setup
+from rig.cli.calibrate import calibrate
 from rig.errors import RigError, printable
 
 
@@ -17,10 +18,11 @@ def rig() -> None:
     """
 
 
-for module in (control, demo, episodes, remote, running, setup):
+for module in (check, control, demo, episodes, remote, running, setup):
     for command in vars(module).values():
         if isinstance(command, click.Command):
             rig.add_command(command)
+rig.add_command(calibrate)
 
 
 def main() -> None:
