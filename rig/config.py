@@ -3,16 +3,17 @@
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import Field, ValidationError
 
 from rig.clock.ptp import ClockSettings
-from rig.driver import Device, find_driver
+from rig.driver import Device, Origin, find_driver
 from rig.errors import RigError
+from rig.quality.limits import Profile
 from rig.remote.settings import RemoteSettings
 from rig.settings import AnyCase, ConfigPath, Settings, nearest, problems
-from rig.streams import Name, Rate, StreamSpec, role_from_name
+from rig.streams import PER_RADIAN, Name, Rate, StreamSpec, role_from_name
 
 Source = Literal["teleoperation", "policy", "simulation"]
 
@@ -35,6 +36,7 @@ class Sections(Settings):
     rig: RigSettings
     devices: dict[Name, dict[str, Any]] = Field(min_length=1)
     clock: ClockSettings = Field(default_factory=ClockSettings)
+    quality: Profile = Field(default_factory=Profile)
     remote: RemoteSettings | None = None
 
 
@@ -52,6 +54,12 @@ class Config:
     @property
     def rig(self) -> RigSettings:
         return self.sections.rig
+
+    @property
+    def origin(self) -> Origin:
+        """Live only if every device is."""
+        origins = {device.origin for device in self.devices.values()}
+        return next((it for it in get_args(Origin)[1:] if it in origins), "live")
 
     def host_of(self, device: str) -> str | None:
         """None for a device on the rig's own PC."""
@@ -76,16 +84,43 @@ def _driver_of(table: dict[str, Any]) -> type[Device]:
     return find_driver(str(table["driver"]).strip().lower())
 
 
+def _urdf_limits_rad(path: Path, names: set[str]) -> dict[str, tuple[float, float]]:
+    from calibration.errors import CalibrationError
+    from calibration.urdf import Robot
+
+    try:
+        limits = Robot.load(path).limits
+    except CalibrationError as error:
+        raise RigError(f"urdf: {error}") from None
+    # LeRobot's names end in ".pos".
+    found = {name: limits[it] for name in names if (it := name.removesuffix(".pos")) in limits}
+    if not found:
+        raise RigError(f"urdf: none of this device's names is a joint of it: {', '.join(limits)}")
+    return found
+
+
 def _streams_of(name: str, device: Device) -> dict[str, StreamSpec]:
+    declared = device.streams()
+    joints = {joint for spec in declared.values() for joint in spec.names}
+    for limits in (device.limits, *(spec.limits for spec in declared.values())):
+        if stray := min(limits.keys() - joints, default=None):
+            raise RigError(f"limits: there is no joint {stray!r}; {nearest(stray, joints)}")
+    urdf_rad = _urdf_limits_rad(device.urdf, joints) if device.urdf else {}
     return {
         f"{name}/{channel}": spec.model_copy(
             update={
                 "role": spec.role or role_from_name(channel),
                 "optional": spec.optional or device.optional,
                 "latency_ms": spec.latency_ms + device.latency_ms,
+                "limits": {k: v for k, v in device.limits.items() if k in spec.names} | spec.limits,
+                "urdf_limits": {
+                    joint: tuple(bound * PER_RADIAN[unit] for bound in urdf_rad[joint])
+                    for joint, unit in zip(spec.names, spec.units, strict=True)
+                    if joint in urdf_rad and unit in PER_RADIAN
+                },
             }
         )
-        for channel, spec in device.streams().items()
+        for channel, spec in declared.items()
     }
 
 

@@ -8,8 +8,8 @@ from typing import Any, Literal, NamedTuple
 from pydantic import Field
 
 from rig.errors import RigError
-from rig.settings import Settings, nearest
-from rig.streams import Latency, Name, StreamSpec
+from rig.settings import ConfigPath, Settings, nearest
+from rig.streams import Latency, Limits, Name, StreamSpec
 
 
 class DeviceError(RigError):
@@ -79,6 +79,8 @@ class Device(Settings):
 
     optional: bool = False
     latency_ms: Latency = 0.0
+    urdf: ConfigPath | None = None
+    limits: Limits = {}
 
     @property
     def origin(self) -> Origin:

@@ -1,5 +1,6 @@
 """The declaration of a stream, which the recorder, the reader and the checks all go by."""
 
+import math
 import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
@@ -13,6 +14,8 @@ MAX_VALUES = 512
 MAX_RATE_HZ = 2000
 DOWN_AFTER_NS = 500_000_000
 """A stream that is this late is down."""
+
+PER_RADIAN = {"rad": 1.0, "deg": 180 / math.pi}
 
 Kind = Literal["color", "depth", "joints", "gripper", "pose", "wrench", "imu", "vector"]
 PixelFormat = Literal["rgb", "bgr", "yuyv", "mjpeg", "gray"]
@@ -40,9 +43,16 @@ def _check_name(name: str) -> str:
     return name
 
 
+def _check_range(bounds: tuple[float, float]) -> tuple[float, float]:
+    if bounds[0] >= bounds[1]:
+        raise ValueError("give the lower limit first")
+    return bounds
+
+
 Name = Annotated[str, AfterValidator(_check_name)]
 Rate = Annotated[float, Field(gt=0, le=MAX_RATE_HZ)]
 Latency = Annotated[float, Field(ge=-1000, le=1000)]
+Limits = dict[str, Annotated[tuple[float, float], AfterValidator(_check_range)]]
 Side = Annotated[int, Field(ge=2, le=MAX_SIDE_PX)]
 
 
@@ -62,6 +72,10 @@ class StreamSpec(Settings):
     height: Side = 0
     format: Annotated[PixelFormat, AnyCase] = "rgb"
     scale_m: float | None = Field(default=None, gt=0)
+    limits: Limits = {}
+    """By name, in the stream's unit."""
+    urdf_limits: Limits = {}
+    """Filled in from the device's `urdf`."""
 
     @model_validator(mode="before")
     @classmethod

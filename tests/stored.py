@@ -41,7 +41,9 @@ def write_take(data, frames, first=0, outcome="success"):
     }
     for number in range(frames):
         t_ns = start_ns + number * 10**9 // 30
-        row = pack_row(t_ns, t_ns + 10**6, number, ABSENT, ABSENT, *NONE_LOST, *Look(0.5, 1, 0.1))
+        row = pack_row(
+            t_ns, t_ns + 10**5, t_ns + 10**6, number, ABSENT, ABSENT, *NONE_LOST, *Look(0.5, 1, 0.1)
+        )
         for name, value in values(first + number).items():
             writer.append(name, row, encoders[name](value))
         if number % 4 == 3:

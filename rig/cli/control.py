@@ -141,6 +141,14 @@ def logout(config: Path | None) -> None:
 
 @click.command()
 @config_option
+def relearn(config: Path | None) -> None:
+    """Forget the rig's usual delays, after changing its set-up on purpose."""
+    ask(config, "relearn")
+    say("the usual delays will be learnt again from the next takes")
+
+
+@click.command()
+@config_option
 @click.argument("device")
 @click.argument("kind")
 @click.argument("settings", metavar="[KEY=VALUE]...", nargs=-1)

@@ -50,8 +50,22 @@ def print_table(rows: Iterable[Sequence[object]], indent: str = "") -> None:
         click.echo(indent + "  ".join(padded).rstrip())
 
 
+def print_findings(findings: Iterable[dict[str, Any]]) -> None:
+    rows = [
+        (
+            it["severity"],
+            it["check"],
+            f"{it['start_s']:.1f}-{it['end_s']:.1f} s",
+            f"{it['text']}: {it['remedy']}",
+        )
+        for it in findings
+    ]
+    print_table(rows, indent="  ")
+
+
 def print_saved(episode: dict[str, Any]) -> None:
     flags = [flag for flag in ("interrupted", "discarded") if episode[flag]]
     verdict = episode["verdict"] and f"verdict {episode['verdict']}"
     facts = [f"{episode['duration_s']:.1f} s", episode["outcome"], *flags, verdict]
     say(f"saved {episode['path']} ({', '.join(filter(None, facts))})")
+    print_findings(finding for finding in episode["findings"] if not finding["standing"])

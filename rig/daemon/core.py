@@ -17,6 +17,7 @@ from rig.daemon.devices import Devices
 from rig.daemon.disk import Disk
 from rig.daemon.hosts import Hosts
 from rig.daemon.locks import lock_data, lock_sockets
+from rig.daemon.monitor import Monitor
 from rig.daemon.operators import Operators
 from rig.daemon.part import Alert, Part
 from rig.daemon.supervisor import Child
@@ -42,7 +43,7 @@ class Daemon:
             "sockets": str(self._sockets),
             "color": config.rig.color,
             "streams": {name: spec.to_json() for name, spec in config.streams.items()},
-            "wall_offset_ns": wall_offset_ns(),
+            "wall_offset_ns": (offset_ns := wall_offset_ns()),
         }
         # The recorder shares the locks, so no new daemon starts while an old recorder writes.
         self._recorder = Child(
@@ -64,6 +65,8 @@ class Daemon:
         if remote := config.sections.remote:
             self.parts.append(hosts := Hosts(config, remote, self.devices))
             self._services.append(hosts.gateway)
+        self.monitor = Monitor(config, offset_ns, lambda: hosts.status()["hosts"] if remote else {})
+        self.parts.append(self.monitor)
 
     def _on_message(self, message: Message) -> None:
         if message["event"] == "sealed":
@@ -71,6 +74,7 @@ class Daemon:
         else:
             self.devices.on_report(message)
             self.takes.on_report()
+            self.monitor.on_report(message)
 
     def _on_exit(self, how: str) -> None:
         self.devices.on_recorder_exit()

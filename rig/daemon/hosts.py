@@ -8,17 +8,13 @@ from rig.daemon.devices import Devices
 from rig.daemon.part import Alert, OpenTake, Part
 from rig.daemon.supervisor import Child
 from rig.link import Message
+from rig.quality.desync import certain_offset_ns
 from rig.remote.keys import load_rig_keys
 from rig.remote.protocol import agreement, queue_lengths
 from rig.remote.settings import RemoteSettings
 from rig.tap import socket_folder
 
 _COMPLAINT_STANDS_S = 5
-
-
-def certain_offset_ns(host: dict[str, Any]) -> int:
-    """How far the host's clock is from ours at the least. Negative if the two may agree."""
-    return int(abs(host["offset_ns"]) - host["uncertainty_ns"])
 
 
 class Hosts(Part):

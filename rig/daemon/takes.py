@@ -93,9 +93,7 @@ class Takes(Part):
 
     def _describe(self, task: str | None, source: Source | None, mono_ns: int) -> OpenTake:
         config, start_ns = self._config, mono_ns + wall_offset_ns()
-        origins = {device.origin for device in config.devices.values()}
-        origin = next((it for it in ("simulated", "replayed") if it in origins), "live")
-        usual: Source = "simulation" if origin == "simulated" else "teleoperation"
+        usual: Source = "simulation" if config.origin == "simulated" else "teleoperation"
         source = source or config.rig.source or usual
         attrs = {
             "id": new_id(start_ns),
@@ -108,7 +106,7 @@ class Takes(Part):
             "task": task,
             "instruction": task,
             "source": source,
-            "origin": origin,
+            "origin": config.origin,
             "calibration_id": None,
             "config": config.text,
             "software": self._software,

@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 FORMAT_VERSION = 1
 STORE, MANIFEST, LABELS, QA = "data.zarr", "manifest.json", "labels", "qa.json"
 PRE_ROLL_NS = 500_000_000
+WILD_STAMP_NS = 2 * 10**9
+"""A stamp this far from its sending is no time of capture."""
 ABSENT = -(1 << 63)
 """In `device_ns` and `device_seq`, where the device gave none."""
 
@@ -48,13 +50,14 @@ class Look(NamedTuple):
 # One sample apart from its value, as the journal and the live monitor get it.
 ROW = np.dtype(
     [
-        *((name, "<i8") for name in ("t_ns", "arrival_ns", "seq", "device_ns", "device_seq")),
+        *((name, "<i8") for name in ("t_ns", "sent_ns", "arrival_ns")),
+        *((name, "<i8") for name in ("seq", "device_ns", "device_seq")),
         ("lost", "<u4", len(Lost._fields)),
         *((name, "<f4") for name in ("brightness", "highlight", "motion")),
         ("repeated", "?"),
     ]
 )
-pack_row = struct.Struct("<5q4I3f?").pack
+pack_row = struct.Struct("<6q4I3f?").pack
 STORED_ROW = np.dtype([*ROW.descr, ("end_byte", "<i8"), ("crc32", "<u4")])
 pack_place = struct.Struct("<qI").pack
 

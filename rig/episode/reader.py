@@ -118,7 +118,7 @@ class Episode:
 
     @cached_property
     def qa(self) -> dict[str, Any]:
-        """The stored result of the checks; empty until they have run. `rig check` rewrites it."""
+        """The stored result of the checks; empty until they have run. `rig check --save` renews it."""
         try:
             return dict(json.loads((self.path / QA).read_bytes()))
         except (FileNotFoundError, ValueError):
@@ -129,6 +129,10 @@ class Episode:
         return self.qa.get("verdict")
 
     @property
+    def findings(self) -> list[dict[str, Any]]:
+        return list(self.qa.get("findings", ()))
+
+    @property
     def usable(self) -> bool:
         spoilt = self.interrupted or self.outcome == "failure" or self.verdict == "fail"
         accepted = self.review == "accept" if self.review else not spoilt
@@ -136,7 +140,7 @@ class Episode:
 
     def summary(self) -> dict[str, Any]:
         """What `rig ls` and `rig stop` report."""
-        own = ("duration_s", "outcome", "verdict", "interrupted", "discarded", "usable")
+        own = ("duration_s", "outcome", "verdict", "interrupted", "discarded", "usable", "findings")
         return {
             "id": self.id,
             "path": str(self.path),

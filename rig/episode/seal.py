@@ -128,7 +128,7 @@ def _stream_files(
     files = zarr_nodes.group(f"streams/{device_of(name)}") | zarr_nodes.group(node, attrs | counts)
     shape = (len(rows), *spec.shape)
     files |= zarr_nodes.sharded(f"{node}/data", shape, spec.dtype, attrs["encoding"])
-    columns = ["t_ns", "arrival_ns", "seq", "lost", "end_byte", "crc32"]
+    columns = ["t_ns", "sent_ns", "arrival_ns", "seq", "lost", "end_byte", "crc32"]
     columns += [key for key in ("device_ns", "device_seq") if (rows[key] != ABSENT).any()]
     for key in (*columns, *(Look._fields if spec.is_image else ())):
         files |= zarr_nodes.column(f"{node}/{key}", rows[key])

@@ -1,7 +1,7 @@
 """Chooses the episode's steps, and for each step the sample of every stream."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,7 @@ from rig.streams import StreamSpec, state_of
 
 NO_SAMPLE = -1
 _MIN_REACH_NS = 25_000_000  # a fast stream's jitter should not void a step
-_CATCH_UP_SAMPLES = 4
+_CATCH_UP_NS = 250_000_000
 
 
 class StepTable(NamedTuple):
@@ -20,15 +20,16 @@ class StepTable(NamedTuple):
     indices: dict[str, Times]
 
 
-def slots(t_ns: Times, period_ns: float) -> Times:
+def slots(t_ns: NDArray[Any], period_ns: float) -> Times:
     """Each sample's place on its device's beat, counting the places of missing samples.
 
     A late sample that its successors catch up with is jitter; only lasting lateness is a gap.
     """
     lateness = (t_ns - t_ns[0]) / period_ns - np.arange(len(t_ns))
-    lasting = lateness.copy()
-    for ahead in range(1, _CATCH_UP_SAMPLES + 1):
-        np.minimum(lasting[:-ahead], lateness[ahead:], out=lasting[:-ahead])
+    lasting, ahead = lateness, 1
+    while ahead < max(4, _CATCH_UP_NS / period_ns):  # a running minimum, by doubling
+        lasting[:-ahead] = np.minimum(lasting[:-ahead], lasting[ahead:])
+        ahead *= 2
     missing: Times = np.rint(np.diff(lasting, prepend=lasting[0])).clip(min=0).astype(np.int64)
     return np.arange(len(t_ns)) + np.cumsum(missing)
 
@@ -69,7 +70,7 @@ def _ticks(
     return t_ns[inside], np.where(fresh & (slot[frame] == whole), frame, NO_SAMPLE)[inside]
 
 
-def nearest(samples_ns: Times, at_ns: Times) -> Times:
+def nearest(samples_ns: NDArray[Any], at_ns: NDArray[Any]) -> Times:
     """Indices into the sorted, non-empty `samples_ns`."""
     later = np.searchsorted(samples_ns, at_ns).clip(max=len(samples_ns) - 1)
     earlier = (later - 1).clip(min=0)

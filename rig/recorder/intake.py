@@ -10,11 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rig import tap
-from rig.episode.layout import ABSENT, NONE_LOST, PRE_ROLL_NS, Look, Lost, pack_row
+from rig.episode.layout import ABSENT, NONE_LOST, PRE_ROLL_NS, WILD_STAMP_NS, Look, Lost, pack_row
 from rig.recorder.pixels import Meter
 from rig.streams import StreamSpec
 
-WILD_STAMP_NS = 2 * 10**9
 _OWNER_SILENCE_NS = round(3 * tap.BEAT_PERIOD_S * 1e9)
 _KEPT_NS = PRE_ROLL_NS + 100_000_000  # a take starts at the press, a little before we hear of it
 _NUMBER_TYPES = {
@@ -32,6 +31,7 @@ class Sample:
     mono_ns: int
     """The moment of capture; or of sending, where the caller's stamp is wild."""
     given_ns: int | None
+    sent_mono_ns: int
     arrival_mono_ns: int
     seq: int
     device_ns: int
@@ -44,8 +44,16 @@ class Sample:
         return self.mono_ns + wall_offset_ns if self.given_ns is None else self.given_ns
 
     def row(self, wall_offset_ns: int, lost: Lost) -> bytes:
-        times_ns = self.t_ns(wall_offset_ns), self.arrival_mono_ns + wall_offset_ns
-        return pack_row(*times_ns, self.seq, self.device_ns, self.device_seq, *lost, *self.look)
+        way_ns = self.sent_mono_ns + wall_offset_ns, self.arrival_mono_ns + wall_offset_ns
+        return pack_row(
+            self.t_ns(wall_offset_ns),
+            *way_ns,
+            self.seq,
+            self.device_ns,
+            self.device_seq,
+            *lost,
+            *self.look,
+        )
 
 
 def _value_of(header: tap.Sample, payload: Any, spec: StreamSpec) -> NDArray[Any]:
@@ -155,7 +163,8 @@ class Intake:
             return None
         counters = _counter(header.device_ns), _counter(header.device_seq)
         lost, self.lost_since_sample = self.lost_since_sample, NONE_LOST
-        sample = Sample(value, mono_ns, given_ns, now_ns, header.seq, *counters, lost, look)
+        times_ns = mono_ns, given_ns, header.sent_mono_ns, now_ns
+        sample = Sample(value, *times_ns, header.seq, *counters, lost, look)
         self.received += 1
         self.recent.append(sample)
         while len(self.recent) > 1 and self.recent[1].mono_ns < now_ns - _KEPT_NS:

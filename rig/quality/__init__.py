@@ -1,0 +1,1 @@
+"""The checks: one set of rules for the live monitor and for stored episodes."""

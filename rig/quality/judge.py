@@ -1,0 +1,202 @@
+"""Runs the rules, keeps the root causes, and gives the verdict."""
+
+import json
+import logging
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rig import durable
+from rig.episode.layout import QA
+from rig.episode.reader import Episode
+from rig.errors import DamagedError
+from rig.quality import desync, gripper, joints, losses, pictures, whole_take
+from rig.quality.evidence import Evidence, stored_trace
+from rig.quality.findings import SEVERITIES, Finding, Measure, Said, Unknown
+from rig.quality.limits import Profile
+from rig.quality.score import score
+from rig.streams import device_of
+
+log = logging.getLogger(__name__)
+Rule = Callable[[Evidence], Said]
+
+LIVE_RULES: list[tuple[str, Rule]] = [
+    ("monotonic", losses.monotonic),
+    ("dropped_frames", losses.dropped_frames),
+    ("black_frames", pictures.black_frames),
+    ("frozen", pictures.frozen_pictures),
+    ("frozen", joints.frozen_joints),
+    ("desync", desync.desync),
+    ("joint_limits", joints.joint_limits),
+    ("gripper", gripper.gripper),
+    ("flicker", pictures.flicker),
+    ("stereo", pictures.stereo),
+]
+WHOLE_TAKE_RULES: list[tuple[str, Rule]] = [
+    ("structure", whole_take.structure),
+    ("episode_length", whole_take.episode_length),
+    ("action", joints.action),
+    ("measured_lag", whole_take.measured_lag),
+]
+
+# A root cause, and what it also sets off in the same device at the same time.
+_ECHOES = {
+    "missing": {"gap"},
+    "black": {"picture", "repeats", "exposure", "camera"},
+    "picture": {"camera"},
+    "joints": {"stuck", "copy", "camera", "servo"},
+    "gap": {"skew", "camera", "servo", "stuck"},
+    "slow": {"skew"},
+    "delay": {"lost_publisher", "skew", "camera", "servo"},
+    "clock": {"delay", "camera", "servo"},
+    "wild": {"gap", "skew"},
+    "degrees": {"range"},
+}
+_SAME_TIME_S = 0.5
+
+
+@dataclass
+class Judgement:
+    findings: list[Finding] = field(default_factory=list)
+    unknown: list[Unknown] = field(default_factory=list)
+    measures: dict[str, dict[str, float]] = field(default_factory=lambda: defaultdict(dict))
+    errors: dict[str, Exception] = field(default_factory=dict)
+
+    @property
+    def verdict(self) -> str:
+        found = {finding.severity for finding in self.findings}
+        return "fail" if "fail" in found else "review" if "review" in found else "pass"
+
+
+def _coincide(a: Finding, b: Finding) -> bool:
+    return max(a.span_s[0], b.span_s[0]) <= min(a.span_s[1], b.span_s[1]) + _SAME_TIME_S
+
+
+def _devices(streams: Iterable[str]) -> set[str]:
+    return set(map(device_of, streams))
+
+
+def root_causes(findings: list[Finding]) -> list[Finding]:
+    """Worst first, without echoes, and one finding where a device's streams share a fault."""
+    merged: list[Finding] = []
+    for finding in sorted(findings, key=lambda it: -SEVERITIES.index(it.severity)):
+        # A milder cause cannot excuse a failure, nor can one stream's fault another's.
+        if any(
+            finding.cause in _ECHOES.get(root.cause, ())
+            and SEVERITIES.index(root.severity)
+            >= SEVERITIES.index(finding.severity) - (root.cause == "slow")
+            and _coincide(root, finding)
+            and (set(root.streams) & {*finding.streams, *finding.against})
+            for root in findings
+        ):
+            continue
+        for place, twin in enumerate(merged):
+            same = (twin.check, twin.cause) == (finding.check, finding.cause)
+            if (
+                same
+                and _devices(twin.streams) == _devices(finding.streams)
+                and _coincide(twin, finding)
+            ):
+                merged[place] = replace(
+                    twin, streams=(*dict.fromkeys(twin.streams + finding.streams),)
+                )
+                break
+        else:
+            merged.append(finding)
+    return merged
+
+
+def apply_rules(evidence: Evidence, rules: list[tuple[str, Rule]]) -> Judgement:
+    """An error in one rule costs only that rule's answer."""
+    result = Judgement()
+    for check, rule in rules:
+        try:
+            with np.errstate(all="ignore"):  # publishers may send NaN
+                said = list(rule(evidence))
+        except DamagedError as error:
+            said = [whole_take.damaged((), str(error), evidence.to_s)]
+        except Exception as error:
+            result.errors[check] = error
+            said = [Unknown(check, (), f"the check broke: {error!r}")]
+        for item in said:
+            if isinstance(item, Measure):
+                result.measures[item.name][item.stream] = round(float(item.value), 2)
+            elif isinstance(item, Unknown):
+                result.unknown.append(item)
+            else:
+                spare = item.streams and all(
+                    evidence.traces[it].spec.optional
+                    for it in item.streams
+                    if it in evidence.traces
+                )
+                result.findings.append(replace(item, severity="note") if spare else item)
+    return result
+
+
+def judge(episode: Episode, profile: Profile | None = None, verify: bool = True) -> dict[str, Any]:
+    """The content of `qa.json`; by default under the profile that the take was recorded with.
+
+    `verify` reads every byte. Without it only what the rules read is held against its checksum.
+    """
+    profile = profile or Profile(**episode.attrs.get("profile", {}))
+    baselines, duration_s = episode.attrs.get("baselines", {}), episode.duration_s
+    damage, traces = episode.store.damage() if verify else [], {}
+    for name, stream in episode.streams.items():
+        try:
+            traces[name] = stored_trace(stream, episode.attrs["start_ns"])
+        except DamagedError as error:
+            damage = damage or [str(error)]
+    evidence = Evidence(traces, 0, duration_s, profile, baselines, episode.attrs, episode)
+    result = apply_rules(evidence, LIVE_RULES + WHOLE_TAKE_RULES)
+    try:
+        episode.labels  # noqa: B018  (reading checks them)
+    except DamagedError as error:
+        damage.append(str(error))
+    if damage:
+        streams = tuple(it for it in episode.streams if any(f"/{it}/" in d for d in damage))
+        what = f"{'is' if streams else 'the episode is'} damaged: {damage[0]}"
+        result.findings.append(whole_take.damaged(streams, what, duration_s, len(damage)))
+    ranking = None
+    try:
+        ranking = None if damage else score(episode, evidence)
+    except Exception as error:
+        result.errors["score"] = error
+    for check, failure in result.errors.items():
+        log.error("the check %s broke on %s", check, episode.id, exc_info=failure)
+    result.findings = root_causes(result.findings)
+    return {
+        "verdict": result.verdict,
+        "findings": [finding.to_json() for finding in result.findings],
+        "unknown": [unknown._asdict() for unknown in result.unknown],
+        "measures": dict(result.measures),
+        "score": ranking,
+        "profile": profile.model_dump(),
+        "baselines": baselines,
+    }
+
+
+def check(path: Path, profile: Profile | None = None, save: bool = False) -> dict[str, Any]:
+    """One episode of `rig check`. One that does not even open fails."""
+    try:
+        episode = Episode(path)
+    except DamagedError as error:
+        finding = whole_take.damaged((), str(error), 0).to_json()
+        return {
+            "id": path.name,
+            "path": str(path),
+            "verdict": "fail",
+            "findings": [finding],
+            "unknown": [],
+        }
+    qa = judge(episode, profile)
+    if save:
+        save_qa(episode, qa)
+    return {"id": episode.id, "path": str(path), "start_ns": episode.attrs["start_ns"], **qa}
+
+
+def save_qa(episode: Episode, qa: dict[str, Any]) -> None:
+    durable.replace_file(episode.path / QA, json.dumps(qa).encode())

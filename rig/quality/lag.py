@@ -1,0 +1,142 @@
+"""Measures delays from the signals themselves, where timestamps cannot show them.
+
+A picture changes faster while the arm moves faster. The lag is the shift at which a non-negative
+mix of the joints' speeds best explains a camera's change from frame to frame.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Series = tuple[Floats, Floats]
+"""Increasing times in seconds, and a value or a row of values for each."""
+
+_GRID_S = 0.01
+_REACH = 30  # in grid steps: lags up to 300 ms either way
+_SPEED_STEPS = 3  # speed over 60 ms, which cancels a codec's or a slow camera's two-frame beat
+_TREND_STEPS = 33
+_BLOCKS = 6
+_LONGEST_S, _SHORTEST_S = 60.0, 3.0
+_MOST_ERROR_MS, _RIVAL_SHARE = 20.0, 0.9
+# Unrelated motions correlate by chance, the more so the shorter the take.
+_CHANCE_IN_ONE_S, _LEAST_CONFIDENCE = 1.1, 0.2
+
+
+class Lag(NamedTuple):
+    lag_ms: float
+    """Positive when the second signal is late."""
+    error_ms: float
+    """A standard error, from leaving out each sixth of the take."""
+    confidence: float
+    """The correlation on parts that were left out of the fit."""
+
+
+def resample(series: Series, grid_s: Floats) -> Floats:
+    times_s, values = series
+    return np.stack([np.interp(grid_s, times_s, column) for column in values.T], axis=1)
+
+
+def _moving_mean(signal: Floats, steps: int) -> Floats:
+    padded = np.pad(signal, ((steps // 2 + 1, steps // 2), (0, 0)), "edge").cumsum(axis=0)
+    return (padded[steps:] - padded[:-steps]) / steps
+
+
+def _bursts(travelled: Floats) -> Floats:
+    """Changes of speed, from cumulative travel. The root keeps one fast move from deciding all."""
+    speed = np.sqrt((travelled[2 * _SPEED_STEPS :] - travelled[: -2 * _SPEED_STEPS]).clip(min=0))
+    return speed - _moving_mean(_moving_mean(speed, _TREND_STEPS), _TREND_STEPS)
+
+
+def _grid_s(*all_series: Series) -> Floats | None:
+    """Over the time that all cover; of a long take, its middle."""
+    if any(len(times_s) < 2 for times_s, _ in all_series):
+        return None
+    first_s = max(times_s[0] for times_s, _ in all_series)
+    last_s = min(times_s[-1] for times_s, _ in all_series)
+    spare_s = max(0, last_s - first_s - _LONGEST_S) / 2
+    if last_s - first_s < _SHORTEST_S:
+        return None
+    return np.arange(first_s + spare_s, last_s - spare_s, _GRID_S)
+
+
+def _non_negative_fit(gram: Floats, cross: Floats) -> Floats:
+    """Least squares for many right-hand sides, dropping joints whose weight turns negative."""
+    active, identity = cross > 0, np.eye(cross.shape[-1])
+    while True:
+        both = active[..., :, None] & active[..., None, :]
+        system = np.where(both, gram[..., None, :, :], identity) + 1e-6 * identity
+        weights: Floats = np.linalg.solve(system, (cross * active)[..., None])[..., 0]
+        if (weights >= 0).all():
+            return weights
+        active &= weights > 0
+
+
+def _peak_ms(scores: Floats) -> float:
+    """Between the grid's points, by a parabola."""
+    best = int(np.clip(scores.argmax(), 1, len(scores) - 2))
+    before, at, after = scores[best - 1 : best + 2]
+    bend = min(before - 2 * at + after, -1e-12)
+    return float((best - _REACH + np.clip((before - after) / (2 * bend), -1, 1)) * _GRID_S * 1e3)
+
+
+def _stands_alone(scores: Floats) -> bool:
+    """Rhythmic motion matches itself a beat later, so a rival peak means that we cannot tell."""
+    padded = np.pad(scores, 1, constant_values=-1)
+    peaks = np.sort(scores[(scores > padded[:-2]) & (scores >= padded[2:])])
+    inside = 0 < scores.argmax() < len(scores) - 1
+    return bool(inside and (len(peaks) < 2 or peaks[-2] < _RIVAL_SHARE * peaks[-1]))
+
+
+def camera_lag(motion: Series, joints: Sequence[Series]) -> Lag | None:
+    """`motion` is each frame's change from the one before. None where it cannot be told."""
+    grid_s = _grid_s(motion, *joints)
+    if grid_s is None:
+        return None
+    angles = np.concatenate([resample(series, grid_s) for series in joints], axis=1)
+    speeds = _bursts(np.abs(np.diff(angles, axis=0, prepend=angles[:1])).cumsum(axis=0))
+    seen = _bursts(resample((motion[0], motion[1].cumsum()[:, None]), grid_s))[:, 0]
+    length = (len(seen) - 2 * _REACH) // _BLOCKS * _BLOCKS
+    speeds = speeds[_REACH : _REACH + length]
+    sizes = np.linalg.norm(speeds, axis=0)
+    speeds = speeds[:, sizes > 1e-9] / sizes[sizes > 1e-9]
+    if not speeds.size or not seen.std() > 1e-9:
+        return None
+
+    # Sums per block, so that each fit without one block is a subtraction.
+    x = speeds.reshape(_BLOCKS, -1, speeds.shape[1])
+    shifted = sliding_window_view(seen, length)[: 2 * _REACH + 1]
+    y = shifted.reshape(len(shifted), _BLOCKS, -1).transpose(1, 0, 2)
+    gram, cross, power = x.transpose(0, 2, 1) @ x, y @ x, np.einsum("bli,bli->bl", y, y)
+    fit_gram, fit_cross, fit_power = (
+        np.concatenate([part.sum(axis=0) - part, part.sum(axis=0)[None]])
+        for part in (gram, cross, power)
+    )
+    weights = _non_negative_fit(fit_gram, fit_cross)
+    scores = np.sqrt((weights * fit_cross).sum(axis=-1).clip(min=0) / (fit_power + 1e-18))
+
+    block, best = np.arange(_BLOCKS), scores[:-1].argmax(axis=1)
+    predicted, actual = np.einsum("bij,bj->bi", x, weights[block, best]), y[block, best]
+    size = np.linalg.norm(predicted) * np.linalg.norm(actual) + 1e-18
+    error_ms = np.std([_peak_ms(row) for row in scores[:-1]]) * np.sqrt(_BLOCKS - 1)
+    lag = Lag(_peak_ms(scores[-1]), float(error_ms), float((predicted * actual).sum() / size))
+    least = max(_LEAST_CONFIDENCE, _CHANCE_IN_ONE_S / np.sqrt(grid_s[-1] - grid_s[0]))
+    sure = lag.confidence >= least and lag.error_ms <= _MOST_ERROR_MS
+    return lag if sure and _stands_alone(scores[-1]) else None
+
+
+def servo_lag_ms(command: Series, state: Series) -> float | None:
+    """How far the joints trail their commands."""
+    grid_s = _grid_s(command, state)
+    if grid_s is None:
+        return None
+    asked, done = (resample(series, grid_s) for series in (command, state))
+    asked, done = (it[2 * _SPEED_STEPS :] - it[: -2 * _SPEED_STEPS] for it in (asked, done))
+    asked = asked[_REACH:-_REACH]
+    cross = sum(np.correlate(late, early) for late, early in zip(done.T, asked.T, strict=True))
+    power = np.correlate((done**2).sum(axis=1), np.ones(len(asked)))
+    scores = cross / (np.sqrt(power.clip(min=0)) * np.linalg.norm(asked) + 1e-18)
+    return _peak_ms(scores) if scores.max() > 0.8 and _stands_alone(scores) else None

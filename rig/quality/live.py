@@ -1,0 +1,105 @@
+"""Applies the rules to a running rig: to its last seconds, remembering the take so far."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rig.episode.layout import ROW
+from rig.quality.evidence import Evidence, Trace, first_of_take
+from rig.quality.findings import Finding
+from rig.quality.judge import LIVE_RULES, Judgement, apply_rules, root_causes
+from rig.quality.limits import Profile
+from rig.quality.losses import tally
+from rig.streams import StreamSpec
+
+WINDOW_NS = 3 * 10**9
+_MOST_SAMPLES = 8192  # a flooding publisher must not slow the daemon
+
+
+class _Window:
+    def __init__(self, name: str, spec: StreamSpec) -> None:
+        self.name, self.spec = name, spec
+        self.info: Mapping[str, Any] = {}
+        self.earlier: NDArray[np.int64] | None = None
+        # As bytes, because joining structured arrays is slow.
+        self._rows = self._values = b""
+
+    def add(self, news: Mapping[str, Any]) -> None:
+        self._rows, self._values = self._rows + news["rows"], self._values + news["values"]
+        self.info = news["info"]
+
+    def drop(self, samples: int) -> None:
+        self._rows = self._rows[samples * ROW.itemsize :]
+        self._values = self._values[samples * 8 * len(self.spec.names) :]
+
+    def trace(self, start_ns: int) -> Trace:
+        rows = np.frombuffer(self._rows, ROW)
+        if self.earlier is None and (first := first_of_take(rows, start_ns, self.spec)):
+            self.drop(first)
+            rows = rows[first:]
+        values = np.frombuffer(self._values).reshape(len(rows), len(self.spec.names))
+        return Trace(self.name, self.spec, rows, values, start_ns, self.info, earlier=self.earlier)
+
+    def slide(self, trace: Trace, from_s: float) -> None:
+        """Keeps one sample from before `from_s`, so that no interval goes unseen."""
+        old = max(int(np.searchsorted(trace.sent_s, from_s)) - 1, len(trace) - _MOST_SAMPLES)
+        if old > 0:
+            self.earlier = tally(trace, old + 1)
+            self.drop(old)
+
+
+class Live:
+    def __init__(self, specs: Mapping[str, StreamSpec], profile: Profile, now_ns: int) -> None:
+        self._windows = {name: _Window(name, spec) for name, spec in specs.items()}
+        self._profile = profile
+        self.begin(now_ns, in_take=False)
+
+    def begin(self, start_ns: int, in_take: bool) -> None:
+        """A take, or the time between two. What came before it is forgotten."""
+        self._start_ns, self._in_take, self._from_s = start_ns, in_take, 0.0
+        self._past: dict[tuple[str, str, tuple[str, ...]], Finding] = {}
+        self.findings: list[Finding] = []
+        for window in self._windows.values():
+            window.earlier = None
+
+    def update(
+        self,
+        streams: Mapping[str, Mapping[str, Any]],
+        now_ns: int,
+        baselines: Mapping[str, Any],
+        attrs: Mapping[str, Any],
+    ) -> Judgement:
+        """Takes the recorder's news of each stream, and sets `findings`."""
+        for name, window in self._windows.items():
+            window.add(streams[name])
+        traces = {name: window.trace(self._start_ns) for name, window in self._windows.items()}
+        to_s = max(0.0, (now_ns - self._start_ns) / 1e9)
+        evidence = Evidence(traces, self._from_s, to_s, self._profile, baselines, attrs)
+        result = apply_rules(evidence, LIVE_RULES)
+
+        ongoing = [
+            finding
+            for finding in result.findings
+            if finding.cause == "gap" and finding.span_s[1] >= to_s
+        ]
+        # A silence may yet turn out to be a backlog, and a share of lost frames may shrink.
+        self._past = {
+            key: it
+            for key, it in self._past.items()
+            if self._in_take and not it.cause.startswith("lost_")
+        }
+        for finding in result.findings:
+            key = finding.check, finding.cause, finding.streams
+            worst = self._past.get(key)
+            if finding not in ongoing and (not worst or abs(finding.value) >= abs(worst.value)):
+                self._past[key] = finding
+        self.findings = root_causes([*(ongoing if self._in_take else ()), *self._past.values()])
+
+        self._from_s = max(0.0, to_s - WINDOW_NS / 1e9)
+        for name, window in self._windows.items():
+            window.slide(traces[name], self._from_s)
+            if not self._in_take and window.earlier is not None:  # nothing adds up between takes
+                window.earlier = np.zeros_like(window.earlier)
+        return result
