@@ -111,11 +111,23 @@ def _sharpen(view: View, grey: Image, axes: Floats) -> View:
 
 @lru_cache(maxsize=8)
 def _detector(board: Board) -> cv2.aruco.CharucoDetector:
-    return cv2.aruco.CharucoDetector(board.charuco)
+    corners, markers = cv2.aruco.CharucoParameters(), cv2.aruco.DetectorParameters()
+    corners.tryRefineMarkers = True
+    # Blur leaves only the middle of a small marker's cells readable.
+    markers.perspectiveRemovePixelPerCell = 8
+    markers.perspectiveRemoveIgnoredMarginPerCell = 0.3
+    return cv2.aruco.CharucoDetector(board.charuco, corners, markers)
 
 
 def _charuco(board: Board, grey: Image) -> View | None:
     pixels, ids, _, _ = _detector(board).detectBoard(grey)
+    count = 0 if ids is None else len(ids)
+    if count < 0.8 * len(board.grid):
+        # Sharpening only helps to read the markers; corners are measured on the original.
+        fine, coarse = (cv2.GaussianBlur(grey, (0, 0), sigma) for sigma in (0.7, 2))
+        again = _detector(board).detectBoard(cv2.addWeighted(fine, 3, coarse, -2, 0))
+        if again[1] is not None and len(again[1]) > count:
+            pixels, ids = again[:2]
     if ids is None:
         return None
     size = grey.shape[1], grey.shape[0]

@@ -88,13 +88,12 @@ class _Capture:
             )
             return chain, camera.nudged(step[12:])
 
-        solved = least_squares(
-            lambda step: self.misses_px(*apply(step)).ravel(),
-            np.zeros(20 if lens_too else 12),  # k3 stays as the images alone gave it
-            x_scale="jac",
-            ftol=1e-6,
-        )
-        return apply(solved.x)
+        def residuals(step: Floats) -> Floats:
+            return self.misses_px(*apply(step)).ravel()
+
+        unknowns = 20 if lens_too else 12  # k3 stays as the images alone gave it
+        solved = least_squares(residuals, np.zeros(unknowns), x_scale="jac", ftol=1e-6)
+        return apply(floats(solved.x))
 
 
 def fit_hand_eye(

@@ -46,6 +46,13 @@ def test_corners_are_found_and_numbered_whichever_way_up(spec):
         assert rms_length(CAMERA.misses_px(detect(board, image), placed)) < 0.1
 
 
+def test_a_dim_and_blurred_board_is_still_found():
+    random = np.random.default_rng(5)
+    lights = (render(BOARD, CAMERA, place(random), blur_px=1.2) for _ in range(8))
+    views = [detect(BOARD, expose(light, random, gain=0.7)) for light in lights]
+    assert np.mean([len(view.ids) if view else 0 for view in views]) > 18
+
+
 def test_a_spec_may_be_typed_loosely():
     assert parse_board(" ChArUco:5X7: 30mm:22,0:dict_4x4_50") == BOARD
 
