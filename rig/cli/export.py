@@ -1,0 +1,152 @@
+"""`rig export`. It needs no running rig."""
+
+import re
+import signal
+import sys
+from collections import Counter
+from collections.abc import Callable
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import click
+
+from rig.cli.shared import json_option, print_json, print_table, say
+from rig.exchange.export.options import FORMATS, NEXT_STATE, Options, Selection
+
+SOME_FAILED = 3
+_DAY = click.DateTime(["%Y-%m-%d", "%Y%m%d", "%Y/%m/%d"])
+
+
+def _size(text: str) -> tuple[int, int]:
+    from rig.streams import MAX_SIDE_PX
+
+    found = re.fullmatch(r"\s*(\d+)\s*[x\u00d7,]\s*(\d+)\s*", text, re.IGNORECASE)
+    if not found or any(int(it) % 2 or not 2 <= int(it) <= MAX_SIDE_PX for it in found.groups()):
+        raise ValueError(f"give an even width and height up to {MAX_SIDE_PX}, such as 320x240")
+    return int(found[1]), int(found[2])
+
+
+def _share(text: str) -> float:
+    number = text.strip().replace(",", ".")
+    if re.fullmatch(r"\d*\.?\d+\s*%?", number):
+        share = float(number.rstrip("%")) / (100 if number.endswith("%") else 1)
+        if 0 < share <= 1:
+            return share
+    raise ValueError("give a share such as 50% or 0.5")
+
+
+def _rate(text: str) -> float:
+    if not re.fullmatch(r"\d+([.,]\d+)?", text) or not float(text.replace(",", ".")):
+        raise ValueError("give the steps a second, such as 10")
+    return float(text.replace(",", "."))
+
+
+def _many(name: str, metavar: str | None, text: str, *choices: str) -> Callable[[Any], Any]:
+    kind = click.Choice(choices, case_sensitive=False) if choices else None
+    return click.option(name, multiple=True, metavar=metavar, type=kind, help=text)
+
+
+def _split(words: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(name for word in words for name in word.replace(",", " ").split())
+
+
+@click.command()
+@click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
+@click.option("--format", "form", required=True, type=click.Choice(list(FORMATS), False))
+@click.option("--out", required=True, metavar="DIR", type=Path, help="A new folder.")
+@_many("--task", "TEXT", "Only episodes with this task or instruction.")
+@_many("--operator", "NAME", "Only this operator's.")
+@_many("--rig", "ID", "Only this rig's.")
+@_many("--source", "NAME", "Only teleoperation, policy or simulation.")
+@_many("--outcome", None, "Only this outcome.", "success", "failure")
+@_many("--verdict", None, "Only this verdict.", "pass", "review", "fail")
+@click.option("--since", type=_DAY, metavar="YYYY-MM-DD", help="From this day on (UTC).")
+@click.option("--until", type=_DAY, metavar="YYYY-MM-DD", help="Up to and with this day (UTC).")
+@click.option(
+    "--best", "best_share", type=_share, metavar="SHARE", help="The top 50%, say, by score."
+)
+@click.option("--all", "unusable_too", is_flag=True, help="Unusable episodes too.")
+@click.option("--rate", type=_rate, metavar="HZ", help="Default: as recorded.")
+@click.option("--size", type=_size, metavar="WxH", help="Of all images. Default: as recorded.")
+@_many("--stream", "NAME", "Only these streams or devices.")
+@_many("--state", "STREAM", "Default: the streams that the action drives.")
+@_many("--action", "STREAM", f"Or `{NEXT_STATE}`. Default: the recorded commands.")
+@click.option("--real-names", is_flag=True, help="Keep people's names, paths and the config.")
+@click.option("--overwrite", is_flag=True, help="Replace an earlier export in --out.")
+@click.option("--jobs", type=click.IntRange(1), metavar="N", help="Default: all cores.")
+@json_option
+def export(
+    folder: Path,
+    form: str,
+    out: Path,
+    since: datetime | None,
+    until: datetime | None,
+    rate: float | None,
+    size: tuple[int, int] | None,
+    stream: tuple[str, ...],
+    state: tuple[str, ...],
+    action: tuple[str, ...],
+    real_names: bool,
+    overwrite: bool,
+    jobs: int | None,
+    as_json: bool,
+    **filters: Any,
+) -> None:
+    """Write the usable episodes in a format that trainers read.
+
+    Options that name something can be repeated. The exit status is 3 if the export was written
+    without some episode that could not be read.
+    """
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    from rig.exchange.export.job import make_plan, run_plan
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as for Ctrl-C
+    filters |= {"since": since and since.date(), "until": until and until.date()}
+    options = Options(form, rate, size, _split(stream), _split(state), _split(action), real_names)
+    console = Console(stderr=True)
+    columns = *Progress.get_default_columns(), MofNCompleteColumn()
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal
+    ) as bar:
+        task = bar.add_task("exporting", total=None)
+        plan = make_plan(folder, Selection(**filters), options)
+        bar.update(task, total=len(plan.chosen))
+        summary = run_plan(plan, out, overwrite, jobs, lambda: bar.advance(task))
+    (print_json if as_json else _print_summary)(summary)
+    for failure in summary["failed"]:
+        say(f"rig: {failure['id']} is not in the export: {failure['reason']}", err=True)
+    sys.exit(SOME_FAILED if summary["failed"] else 0)
+
+
+def _print_summary(summary: dict[str, Any]) -> None:
+    from rig.exchange.export.selection import in_words
+
+    count, left_out = summary["exported"], Counter(summary["left_out"])
+    say(
+        f"exported {count} episode{'s' * (count != 1)}, {summary['hours'] * 60:.1f} minutes, as "
+        f"{summary['format']} to {summary['path']}"
+    )
+    lines = [
+        ("left out", f"{left_out.total()}: {in_words(left_out)}" if left_out else "0"),
+        ("awaiting review", f"{summary['awaiting_review']} of those exported"),
+    ]
+    if summary["unchecked"]:
+        lines.append(("never checked", f"{summary['unchecked']}; `rig check` does that"))
+    if layout := summary["layout"]:
+        rows = (
+            "{rows} at {0:g} Hz; {repeated_rows} marked as repeated, {cut_steps} cut from the ends"
+        )
+        lines.append(("rows", rows.format(layout["rate_hz"], **summary)))
+        for key in ("state", "action"):
+            vector = layout["vectors"][key]
+            lines.append((key, f"{' + '.join(vector['streams'])} ({len(vector['names'])} values)"))
+    else:
+        lines.append(("messages", str(summary["messages"])))
+    if summary["copied_frames"] or summary["encoded_frames"]:
+        lines.append(
+            ("frames", "{copied_frames} copied, {encoded_frames} encoded".format(**summary))
+        )
+    print_table([*lines, *(("note", note) for note in summary["notes"])], indent="  ")

@@ -1,0 +1,1 @@
+"""Episodes into the formats that trainers read. `job.py` is the way in."""

@@ -1,0 +1,47 @@
+"""What passes between the planner, the workers and the merge. All of it can be pickled."""
+
+import hashlib
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from rig import durable
+from rig.exchange.export.layout import Layout
+from rig.exchange.export.options import Options
+from rig.exchange.export.provenance import Pseudonyms
+
+PROVENANCE = "provenance.json"
+
+
+class Order(NamedTuple):
+    """The work on one episode. It does not know its number, since others may yet fail."""
+
+    episode: Path
+    folder: Path
+    """Its own, to write in."""
+    options: Options
+    layout: Layout
+    pseudonyms: Pseudonyms | None
+
+
+class Failure(NamedTuple):
+    episode: Path
+    reason: str
+
+
+@dataclass
+class Part:
+    """An exported episode, still in its order's folder."""
+
+    folder: Path
+    facts: dict[str, Any]
+    """Its entry in the manifest."""
+    files: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+
+def finish_file(path: Path) -> dict[str, Any]:
+    """Makes it durable, and returns its entry in the manifest."""
+    with path.open("rb") as file:
+        entry = {"sha256": hashlib.file_digest(file, "sha256").hexdigest(), "bytes": file.tell()}
+    durable.sync(path)
+    return entry

@@ -1,0 +1,86 @@
+"""Samples as ROS 2 messages."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from rosbags.typesys import Stores, get_types_from_msg, get_typestore
+
+from rig.streams import StreamSpec
+
+TYPES = get_typestore(Stores.ROS2_HUMBLE)
+_VIDEO = "foxglove_msgs/msg/CompressedVideo"
+_VIDEO_FIELDS = "builtin_interfaces/Time timestamp\nstring frame_id\nuint8[] data\nstring format"
+TYPES.register(get_types_from_msg(_VIDEO_FIELDS, _VIDEO))
+# RealSense's inverse and modified models are not OpenCV's, so they keep their own names.
+_LENS_MODELS = {"none": "plumb_bob", "brown_conrady": "plumb_bob", "kannala_brandt4": "equidistant"}
+_USUAL = {kind: StreamSpec.model_validate({"kind": kind}) for kind in ("pose", "wrench", "imu")}
+
+
+def _new(kind: str, *fields: Any) -> Any:
+    return TYPES.types[kind.replace("/", "/msg/")](*fields)
+
+
+def _time(t_ns: int) -> Any:
+    return _new("builtin_interfaces/Time", *divmod(t_ns, 10**9))
+
+
+def _header(t_ns: int, frame_id: str) -> Any:
+    return _new("std_msgs/Header", _time(t_ns), frame_id)
+
+
+def is_joint_state(spec: StreamSpec) -> bool:
+    """The only stock message with a time and free names; it takes whatever fits no other."""
+    usual = _USUAL.get(spec.kind)
+    fits = usual and (usual.names, usual.units) == (spec.names, spec.units)
+    return not fits and not spec.is_image
+
+
+def numbers(t_ns: int, frame_id: str, spec: StreamSpec, values: NDArray[Any]) -> Any:
+    header = _header(t_ns, frame_id)
+    if is_joint_state(spec):
+        return _new("sensor_msgs/JointState", header, spec.names, values, values[:0], values[:0])
+    if spec.kind == "pose":
+        position = _new("geometry_msgs/Point", *values[:3])
+        pose = _new("geometry_msgs/Pose", position, _new("geometry_msgs/Quaternion", *values[3:]))
+        return _new("geometry_msgs/PoseStamped", header, pose)
+    linear, angular = (_new("geometry_msgs/Vector3", *half) for half in values.reshape(2, 3))
+    if spec.kind == "wrench":
+        wrench = _new("geometry_msgs/Wrench", linear, angular)
+        return _new("geometry_msgs/WrenchStamped", header, wrench)
+    # A covariance that begins with -1 means no such estimate; one of zeros is unknown.
+    absent = _new("geometry_msgs/Quaternion", 0, 0, 0, 1), np.array([-1.0, *[0] * 8])
+    return _new("sensor_msgs/Imu", header, *absent, angular, np.zeros(9), linear, np.zeros(9))
+
+
+def video(t_ns: int, frame_id: str, packet: bytes) -> Any:
+    content = np.frombuffer(packet, np.uint8)
+    return _new("foxglove_msgs/CompressedVideo", _time(t_ns), frame_id, content, "h264")
+
+
+def image(t_ns: int, frame_id: str, spec: StreamSpec, pixels: NDArray[Any]) -> Any:
+    encoding = "rgb8" if spec.kind == "color" else "16UC1"
+    if spec.scale_m and spec.scale_m != 0.001:  # in ROS, 16 bits mean millimetres
+        encoding, pixels = "32FC1", np.where(pixels, pixels * spec.scale_m, np.nan).astype("<f4")
+    shape = spec.height, spec.width, encoding, 0, pixels[0].nbytes
+    return _new("sensor_msgs/Image", _header(t_ns, frame_id), *shape, pixels.ravel().view(np.uint8))
+
+
+def camera_info(t_ns: int, frame_id: str, lens: dict[str, Any]) -> Any:
+    matrix = np.array([[lens["fx"], 0, lens["cx"]], [0, lens["fy"], lens["cy"]], [0, 0, 1.0]])
+    coefficients = np.array(lens.get("coeffs", [0] * 5), np.float64)
+    model = str(lens.get("model", "none")) if coefficients.any() else "none"
+    return _new(
+        "sensor_msgs/CameraInfo",
+        _header(t_ns, frame_id),
+        lens["height"],
+        lens["width"],
+        _LENS_MODELS.get(model, model),
+        coefficients,
+        matrix.ravel(),
+        np.eye(3).ravel(),
+        np.column_stack([matrix, np.zeros(3)]).ravel(),
+        0,
+        0,
+        _new("sensor_msgs/RegionOfInterest", 0, 0, 0, 0, False),
+    )

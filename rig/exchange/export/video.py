@@ -1,0 +1,90 @@
+"""Chosen frames of a stream as H.264, copied wherever the stored groups allow it."""
+
+from collections import Counter
+from collections.abc import Iterator
+from fractions import Fraction
+from pathlib import Path
+
+import av
+import cv2
+import numpy as np
+
+from rig.episode.h264 import GROUP_FRAMES, Encoder, Image, to_i420
+from rig.episode.layout import Times
+from rig.episode.stream import Stream
+from rig.streams import StreamSpec
+
+_READ_FRAMES = 60 * GROUP_FRAMES  # bounds the memory of a copy
+
+
+def picture(stream: Stream, index: int, spec: StreamSpec) -> Image:
+    """At the size of `spec`."""
+    image = stream[index]
+    if image.shape == spec.shape:
+        return image
+    # Averaging depth would invent surfaces between near and far.
+    method = cv2.INTER_NEAREST_EXACT if spec.kind == "depth" else cv2.INTER_AREA
+    return cv2.resize(image, (spec.width, spec.height), interpolation=method)
+
+
+def _copyable(frames: Times) -> list[bool]:
+    """A frame can be copied if all before it in its group come just before it, in order."""
+    place, rows = frames % GROUP_FRAMES, np.arange(len(frames))
+    follows = np.diff(frames, prepend=-2) == 1
+    run_start = np.maximum.accumulate(~follows * rows)
+    # Lone key frames, as at a lower rate, would only break up the new groups.
+    lone = ~follows & ~np.append(follows[1:], False)
+    copyable: list[bool] = ((rows - run_start >= place) & ~lone).tolist()
+    return copyable
+
+
+def packets(
+    stream: Stream, frames: Times, spec: StreamSpec, rate_hz: float, tally: Counter[str]
+) -> Iterator[tuple[bytes, bool]]:
+    """An Annex B packet for each of `frames`, and whether it is a key frame."""
+    as_stored = stream.attrs["encoding"] == "h264" and spec.shape == stream.spec.shape
+    copyable = _copyable(frames) if as_stored else [False] * len(frames)
+    if any(copyable):  # the stored rate gives new groups the same headers as the copied ones
+        rate_hz = stream.spec.rate_hz or 30
+    encoder, encoded, first = None, 0, 0
+    stored: list[bytes] = []
+    for index, copy in zip(frames.tolist(), copyable, strict=True):
+        tally["copied_frames" if copy else "encoded_frames"] += 1
+        if copy:
+            if not first <= index < first + len(stored):
+                end = min(index + _READ_FRAMES, int(frames.max()) + 1)
+                first, stored = index, stream.encoded(index, end)
+            encoder = None
+            yield stored[index - first], index % GROUP_FRAMES == 0
+        else:
+            if encoder is None:
+                encoder, encoded = Encoder(spec.width, spec.height, rate_hz), 0
+            yield encoder.encode(to_i420(picture(stream, index, spec))), encoded % GROUP_FRAMES == 0
+            encoded += 1
+
+
+def coded_size(spec: StreamSpec) -> tuple[int, int]:
+    """The width and height of a video, whose sides are even."""
+    return spec.width + spec.width % 2, spec.height + spec.height % 2
+
+
+def write_mp4(
+    path: Path, stream: Stream, frames: Times, spec: StreamSpec, rate_hz: float, tally: Counter[str]
+) -> None:
+    """Frame k is shown at exactly k / rate_hz."""
+    rate = Fraction(rate_hz).limit_denominator(100_000)
+    with av.open(str(path), "w", format="mp4") as container:
+        track = container.add_stream("libx264", rate=rate)
+        track.width, track.height = coded_size(spec)
+        track.time_base = 1 / rate
+        # PyAV opens this encoder though it gets no frame. Without global headers of its own,
+        # the file takes those of the first packet.
+        track.codec_context.flags &= ~av.codec.context.Flags.global_header.value
+        track.codec_context.thread_count = 1
+        track.codec_context.options = {"preset": "ultrafast", "tune": "zerolatency"}
+        for row, (content, is_key) in enumerate(packets(stream, frames, spec, rate_hz, tally)):
+            packet = av.Packet(content)
+            packet.stream, packet.time_base = track, 1 / rate
+            packet.pts = packet.dts = row
+            packet.duration, packet.is_keyframe = 1, is_key
+            container.mux_one(packet)
