@@ -1,0 +1,1 @@
+"""The operator's day: pedals, sound, blocks of work and tasks."""
