@@ -10,6 +10,7 @@ from pydantic import Field, ValidationError
 from rig.clock.ptp import ClockSettings
 from rig.driver import Device, Origin, find_driver
 from rig.errors import RigError
+from rig.operator.settings import OperatorSettings, PedalSettings, SoundSettings, TaskSettings
 from rig.quality.limits import Profile
 from rig.remote.settings import RemoteSettings
 from rig.settings import AnyCase, ConfigPath, Settings, nearest, problems
@@ -38,6 +39,10 @@ class Sections(Settings):
     clock: ClockSettings = Field(default_factory=ClockSettings)
     quality: Profile = Field(default_factory=Profile)
     remote: RemoteSettings | None = None
+    operator: OperatorSettings = Field(default_factory=OperatorSettings)
+    pedals: dict[Name, PedalSettings] = Field(default_factory=dict)
+    sound: SoundSettings = Field(default_factory=SoundSettings)
+    tasks: dict[Name, TaskSettings] = Field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -86,10 +91,10 @@ def _driver_of(table: dict[str, Any]) -> type[Device]:
 
 def _urdf_limits_rad(path: Path, names: set[str]) -> dict[str, tuple[float, float]]:
     from calibration.errors import CalibrationError
-    from calibration.urdf import Robot
+    from calibration.joint_limits import read_limits_rad
 
     try:
-        limits = Robot.load(path).limits
+        limits = read_limits_rad(path)
     except CalibrationError as error:
         raise RigError(f"urdf: {error}") from None
     # LeRobot's names end in ".pos".
