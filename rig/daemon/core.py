@@ -22,6 +22,7 @@ from rig.daemon.operators import Operators
 from rig.daemon.part import Alert, Part
 from rig.daemon.supervisor import Child
 from rig.daemon.takes import Takes
+from rig.daemon.tasks import Tasks
 from rig.link import Message
 from rig.tap import socket_folder
 
@@ -50,7 +51,7 @@ class Daemon:
             "recorder", "rig.recorder", setup, self._on_message, self._on_exit, locks
         )
         self.parts: list[Part] = []
-        self.devices, self.operators = Devices(config), Operators()
+        self.devices, self.operators = Devices(config), Operators(config)
         self.takes = Takes(
             config, self._recorder, self.parts, self.alerts, lambda: self.operators.name
         )
@@ -58,6 +59,7 @@ class Daemon:
             self.devices,
             self.takes,
             self.operators,
+            tasks := Tasks(config, self.takes),
             Disk(config, self.takes.interrupt),
             Clock(config.sections.clock),
         ]
