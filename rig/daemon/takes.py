@@ -43,14 +43,20 @@ class Takes(Part):
         self._orphans: set[str] = set()
         self._judging: dict[str, asyncio.Task[None]] = {}
         self._mishap: Alert | None = None
+        self._limit: asyncio.TimerHandle | None = None
         self._recent: dict[str, dict[str, Any]] = {}
         for episode in newest(self._data, RECENT_TAKES):
             self._remember(episode)
         self._last_id = next(reversed(self._recent), None)
 
     def commands(self) -> dict[str, Command]:
-        names = ("start", "stop", "mark", "discard", "restore")
+        names = ("start", "stop", "mark", "discard", "restore", "outcome")
         return {name: getattr(self, name) for name in names}
+
+    @property
+    def busy(self) -> bool:
+        """A take is running, or waits for its verdict."""
+        return bool(self._unsaved)
 
     def alerts(self) -> list[Alert]:
         return [self._mishap] if self._mishap else []
@@ -82,7 +88,9 @@ class Takes(Part):
         for part in self._parts:
             part.prepare(take)
         self.running, self._last_id, self._mishap = take, take.id, None
-        self._unsaved[take.id] = asyncio.get_running_loop().create_future()
+        loop = asyncio.get_running_loop()
+        self._unsaved[take.id] = loop.create_future()
+        self._limit = loop.call_later(take.attrs["max_take_s"], self._end, [], {"forgotten": True})
         for part in self._parts:
             part.started(take)
         await self._recorder.ask(
@@ -107,6 +115,8 @@ class Takes(Part):
             "instruction": task,
             "source": source,
             "origin": config.origin,
+            "max_take_s": config.sections.operator.max_take_minutes * 60,
+            "forgotten": False,
             "calibration_id": None,
             "config": config.text,
             "software": self._software,
@@ -138,6 +148,8 @@ class Takes(Part):
         return take
 
     def _no_longer_running(self) -> None:
+        if self._limit:
+            self._limit.cancel()
         if take := self.running:
             self.running = None
             for part in self._parts:
@@ -176,10 +188,16 @@ class Takes(Part):
             part.relabelled(episode)
         return episode.summary()
 
-    async def discard(self, id: str | None = None) -> dict[str, Any]:
+    async def outcome(self, value: Outcome) -> dict[str, Any]:
+        """Relabels the last take."""
+        if self.running:
+            raise RigError("a take is recording; give its outcome when you stop it")
+        return await self.label(None, "outcome", value)
+
+    async def discard(self, id: str | None = None, mono_ns: int | None = None) -> dict[str, Any]:
         """By default the running take, which it stops, or else the last."""
         if self.running and id in (None, self.running.id):
-            take = self._end([new_label("discarded", True, self._operator())], {})
+            take = self._end([new_label("discarded", True, self._operator())], {}, mono_ns)
             return (await self._saved(take.id)).summary()
         return await self.label(id, "discarded", True)
 
