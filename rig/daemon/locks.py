@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import pwd
 import stat
 import time
 from pathlib import Path
@@ -40,15 +41,23 @@ def lock_data(data: Path) -> int:
     )
 
 
+def _user_name(uid: int) -> str:
+    try:
+        return pwd.getpwuid(uid).pw_name
+    except KeyError:
+        return f"user {uid}"
+
+
 def lock_sockets(folder: Path) -> int:
     folder.mkdir(mode=0o700, exist_ok=True)
     found = folder.lstat()
     if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.geteuid():
         raise RigError(
-            f"the socket folder {folder} belongs to {folder.owner()}; run the daemon as that user, "
-            "or remove the folder while no daemon is running"
+            f"the socket folder {folder} belongs to {_user_name(found.st_uid)}; if this rig is a "
+            "service, start it with systemctl; or remove the folder while no daemon is running"
         )
     # The lock also keeps systemd-tmpfiles from clearing the folder out.
     descriptor = _lock(folder, "a rig daemon is already running for this config; stop it first")
-    folder.chmod(0o750)
+    os.fchown(descriptor, -1, os.getegid())  # a killed daemon may have had another group
+    os.fchmod(descriptor, 0o750)
     return descriptor

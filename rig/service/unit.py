@@ -1,0 +1,107 @@
+"""Fills in `systemd/rig.service` for one config and this installation of Python."""
+
+import grp
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from rig.config import Config
+from rig.errors import RigError
+from rig.tap import socket_folder
+
+_PACKAGE = Path(__file__).resolve().parent
+FILES = _PACKAGE / "systemd"
+if not FILES.is_dir():  # a checkout rather than a wheel
+    FILES = _PACKAGE.parents[1] / "systemd"
+
+_SYSTEM_ONLY = "\n# The rest is left out of a user's service."
+_DEVICE_GROUPS = ("audio", "dialout", "uucp", "plugdev", "ptp", "video")
+_HOMES = ("/home", "/root", "/run/user")  # what ProtectHome hides
+
+
+def quoted(words: Iterable[object]) -> str:
+    texts = list(map(str, words))
+    for text in texts:
+        # Each setting of a unit has its own escapes for these, or none.
+        if not text.isprintable() or set(text) & set("\"'\\$:"):
+            raise RigError(
+                f"systemd cannot be given the path {text}; "
+                "use one without quotes, backslashes, colons, $ or control characters"
+            )
+    return " ".join(f'"{it}"' if " " in it else it for it in texts).replace("%", "%%")
+
+
+def _paths_in(value: object) -> Iterator[Path]:
+    if isinstance(value, Path):
+        yield value
+    elif isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _paths_in(item)
+
+
+def _python_paths() -> Iterator[Path]:
+    link = Path(sys.executable)
+    while link.is_symlink():  # a virtual environment reaches its Python in several hops
+        link = link.parent / link.readlink()
+        yield link.parent
+    searched = sys.path if sys.flags.safe_path else sys.path[1:]
+    yield from map(Path, (sys.prefix, sys.base_prefix, _PACKAGE.parents[1], *searched))
+
+
+def _outermost(paths: set[Path]) -> list[Path]:
+    return sorted(path for path in paths if paths.isdisjoint(path.parents))
+
+
+@dataclass(frozen=True)
+class Unit:
+    config: Config
+    host: str | None
+    """For `rig remote` on a second PC; None for the daemon."""
+    system: bool
+
+    @property
+    def name(self) -> str:
+        return f"rig-{'remote-' if self.host else ''}{self.config.rig.id}.service"
+
+    @property
+    def data(self) -> Path | None:
+        return None if self.host else self.config.rig.data
+
+    def text(self) -> str:
+        """Raises RigError for a path that a unit cannot hold."""
+        text, data = (FILES / "rig.service").read_text(), [self.data] if self.data else []
+        command = ["remote", self.host] if self.host else ["daemon"]
+        values = {
+            "Description": " on ".join(
+                filter(None, [f"Teleoperation rig {self.config.rig.id}", self.host])
+            ),
+            "RequiresMountsFor": quoted([self.config.path, *data]),
+            "ExecStart": quoted(
+                [sys.executable, "-P", "-m", "rig", *command, "--config", self.config.path]
+            ),
+        }
+        if self.system:
+            values |= self._access(data)
+        else:
+            text, values["WantedBy"] = text.partition(_SYSTEM_ONLY)[0], "default.target"
+        return re.sub(r"(?m)^(\w+)=(.*)", lambda it: f"{it[1]}={values.get(it[1], it[2])}", text)
+
+    def _access(self, data: list[Path]) -> dict[str, str]:
+        tables = (self.config.sections, *self.config.devices.values())
+        named = set(_paths_in([table.model_dump() for table in tables]))
+        groups = set(_DEVICE_GROUPS)
+        if any(path.is_relative_to("/dev/input") for path in named):
+            groups.add("input")  # only for a pedal: this group can read keyboards too
+        hidden = {
+            path
+            for path in (self.config.path, *named, *_python_paths())
+            if any(map(path.is_relative_to, _HOMES)) and not any(map(path.is_relative_to, data))
+        }
+        return {
+            "SupplementaryGroups": " ".join(sorted(groups & {it.gr_name for it in grp.getgrall()})),
+            # "-": a path that is missing is the daemon's to report, or to make.
+            "BindReadOnlyPaths": quoted(f"-{path}" for path in _outermost(hidden)),
+            "BindPaths": quoted([*data, f"-{socket_folder(self.config.path)}"]),
+        }
