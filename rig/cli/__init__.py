@@ -6,6 +6,7 @@ import click
 
 from rig.cli import check, control, demo, episodes, remote, running, setup
 from rig.cli.calibrate import calibrate
+from rig.cli.service import service
 from rig.errors import RigError, printable
 
 
@@ -23,6 +24,7 @@ for module in (check, control, demo, episodes, remote, running, setup):
         if isinstance(command, click.Command):
             rig.add_command(command)
 rig.add_command(calibrate)
+rig.add_command(service)
 
 
 def main() -> None:

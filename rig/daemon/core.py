@@ -18,6 +18,7 @@ from rig.daemon.disk import Disk
 from rig.daemon.hosts import Hosts
 from rig.daemon.locks import lock_data, lock_sockets
 from rig.daemon.monitor import Monitor
+from rig.daemon.notify import Notifier
 from rig.daemon.operators import Operators
 from rig.daemon.part import Alert, Part
 from rig.daemon.supervisor import Child
@@ -69,6 +70,7 @@ class Daemon:
             self._services.append(hosts.gateway)
         self.monitor = Monitor(config, offset_ns, lambda: hosts.status()["hosts"] if remote else {})
         self.parts.append(self.monitor)
+        self.parts.append(Notifier(lambda: self.state, self.alerts))
 
     def _on_message(self, message: Message) -> None:
         if message["event"] == "sealed":

@@ -8,6 +8,7 @@ import signal
 from rig.config import Config
 from rig.daemon.devices import Devices
 from rig.daemon.locks import lock_sockets
+from rig.daemon.notify import Notifier
 from rig.daemon.supervisor import Child
 from rig.link import Message
 from rig.remote.keys import load_host_keys
@@ -37,6 +38,7 @@ class Station:
             "relay", "rig.remote.relay", setup, self._on_report, lambda _: None, [lock]
         )
         self._connected = False
+        self._notifier = Notifier(lambda: "connected" if self._connected else "calling", list)
         self._logged: dict[str, str | None] = {}
 
     def _on_report(self, report: Message) -> None:
@@ -57,7 +59,8 @@ class Station:
             asyncio.get_running_loop().add_signal_handler(number, stopping.set)
         log.info("calling the rig at %s; it answers only an admitted key", self._remote.endpoint)
         async with asyncio.TaskGroup() as group:
-            tasks = [group.create_task(it.run()) for it in (self._relay, self._devices)]
+            jobs = (self._relay, self._devices, self._notifier)
+            tasks = [group.create_task(it.run()) for it in jobs]
             await stopping.wait()
             await asyncio.gather(
                 *(it.stop(_EXIT_GRACE_S) for it in self._devices.children.values())
