@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from rig.episode.labels import add_label, new_label
-from rig.episode.layout import sealed_folder
+from rig.episode.layout import IMPORTING, sealed_folder
 from rig.episode.reader import Episode, is_episode
 from rig.errors import RigError
 
@@ -26,7 +26,7 @@ def find_episodes(path: str | os.PathLike[str]) -> list[Path]:
         if is_episode(folder):
             if not folder.with_name(f"{folder.name}.journal").exists():
                 found.append(folder)
-        elif os.access(folder, os.R_OK | os.X_OK):  # lost+found is root's
+        elif folder.name != IMPORTING and os.access(folder, os.R_OK | os.X_OK):  # not lost+found
             pending += [Path(entry) for entry in os.scandir(folder) if entry.is_dir()]
     return sorted(found)
 

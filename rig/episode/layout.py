@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 
 FORMAT_VERSION = 1
 STORE, MANIFEST, LABELS, QA = "data.zarr", "manifest.json", "labels", "qa.json"
+IMPORTING = ".importing"
+"""In a data folder: where imports are built. Nothing in it is an episode yet."""
 PRE_ROLL_NS = 500_000_000
 WILD_STAMP_NS = 2 * 10**9
 """A stamp this far from its sending is no time of capture."""
