@@ -114,7 +114,8 @@ def _connect(context: zmq.Context[Any], kind: int, path: Path, linger_ms: int) -
     socket.linger = linger_ms
     socket.sndhwm = SMALL_QUEUE_MESSAGES
     socket.connect(f"ipc://{path}")
-    if path.exists():  # connecting is asynchronous; without this the first sample is lost
+    # Connecting is asynchronous; without this wait the first sample is lost.
+    if os.access(path, os.W_OK):
         socket.poll(_CONNECT_MS, zmq.POLLOUT)
     return socket
 
