@@ -134,7 +134,7 @@ def _print_summary(summary: dict[str, Any]) -> None:
         ("awaiting review", f"{summary['awaiting_review']} of those exported"),
     ]
     if summary["unchecked"]:
-        lines.append(("never checked", f"{summary['unchecked']}; `rig check` does that"))
+        lines.append(("never checked", f"{summary['unchecked']}; `rig check --save` does that"))
     if layout := summary["layout"]:
         rows = (
             "{rows} at {0:g} Hz; {repeated_rows} marked as repeated, {cut_steps} cut from the ends"

@@ -107,7 +107,7 @@ def choose(
         if unscored := [it for it in chosen if it.score is None]:
             raise RigError(
                 f"--best ranks by score, and {len(unscored)} of the episodes have none, such as "
-                f"{unscored[0].id}; run `rig check` on the folder first"
+                f"{unscored[0].id}; run `rig check --save` on the folder first"
             )
         chosen.sort(key=lambda it: (-(it.score or 0), it.start_ns))
         count = math.ceil(round(len(chosen) * best_share, 6))

@@ -75,13 +75,12 @@ def write_mp4(
     rate = Fraction(rate_hz).limit_denominator(100_000)
     with av.open(str(path), "w", format="mp4") as container:
         track = container.add_stream("libx264", rate=rate)
-        track.width, track.height = coded_size(spec)
-        track.time_base = 1 / rate
+        track.time_base, codec = 1 / rate, track.codec_context
+        codec.width, codec.height = coded_size(spec)
         # PyAV opens this encoder though it gets no frame. Without global headers of its own,
         # the file takes those of the first packet.
-        track.codec_context.flags &= ~av.codec.context.Flags.global_header.value
-        track.codec_context.thread_count = 1
-        track.codec_context.options = {"preset": "ultrafast", "tune": "zerolatency"}
+        codec.flags &= ~av.codec.context.Flags.global_header.value
+        codec.thread_count, codec.options = 1, {"preset": "ultrafast", "tune": "zerolatency"}
         for row, (content, is_key) in enumerate(packets(stream, frames, spec, rate_hz, tally)):
             packet = av.Packet(content)
             packet.stream, packet.time_base = track, 1 / rate
