@@ -1,14 +1,13 @@
 """Where a camera sits on the flange (`wrist`) or in the robot's base frame (`fixed`)."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.optimize import least_squares
 
-from calibration.bundle import Corners
 from calibration.camera import Intrinsics
+from calibration.capture import Capture
 from calibration.chain import (
     Chain,
     Mount,
@@ -25,8 +24,8 @@ from calibration.poses import (
     angles_deg,
     describe,
     difference,
+    displacements_mm,
     floats,
-    from_vector,
     inverse,
     mean_pose,
     rms,
@@ -48,6 +47,8 @@ class HandEye:
     intrinsics: Intrinsics
     spread_mm: float
     error_px: float
+    left_out_mm: float
+    closed_form_left_out_mm: float
     left_out_px: float
     closed_form_left_out_px: float
     uncertainty_mm: float
@@ -68,32 +69,6 @@ class HandEye:
             "intrinsics": self.intrinsics.to_dict(),
             "board_pose": {"frame": carrier, **describe(board)},
         }
-
-
-class _Capture:
-    """Views, and where the arm was in each."""
-
-    def __init__(self, views: Sequence[View], links: Floats) -> None:
-        self.corners, self.holder_from_carrier = Corners(views), inverse(links)
-
-    def misses_px(self, chain: Chain, camera: Intrinsics) -> Floats:
-        camera_from_carrier = inverse(chain.holder_from_camera) @ self.holder_from_carrier
-        return self.corners.misses_px(camera, camera_from_carrier @ chain.carrier_from_board)
-
-    def refine(self, start: Chain, camera: Intrinsics, lens_too: bool) -> tuple[Chain, Intrinsics]:
-        def apply(step: Floats) -> tuple[Chain, Intrinsics]:
-            chain = Chain(
-                start.holder_from_camera @ from_vector(step[:6]),
-                start.carrier_from_board @ from_vector(step[6:12]),
-            )
-            return chain, camera.nudged(step[12:])
-
-        def residuals(step: Floats) -> Floats:
-            return self.misses_px(*apply(step)).ravel()
-
-        unknowns = 20 if lens_too else 12  # k3 stays as the images alone gave it
-        solved = least_squares(residuals, np.zeros(unknowns), x_scale="jac", ftol=1e-6)
-        return apply(floats(solved.x))
 
 
 def fit_hand_eye(
@@ -122,20 +97,32 @@ def fit_hand_eye(
     keep = typical(consensus(links, located, board)[1], floor=2.0)
     require_views(len(keep))
     require_motion(flanges[keep])
-    seen, links, located = [seen[i] for i in keep], links[keep], located[keep]
-
-    capture, start = _Capture(seen, links), closed_form(links, located)
-    alone_px = rms_length(capture.corners.misses_px(camera, located))
-    # An arm as exact as the images pins down the lens too; a sloppy one would bend it.
-    lens_too = lens is not None and (
-        rms_length(capture.misses_px(*capture.refine(start, camera, True))) < 1.5 * alone_px
+    seen, flanges, links, located = (
+        [seen[i] for i in keep],
+        flanges[keep],
+        links[keep],
+        located[keep],
     )
-    chain, refined = capture.refine(start, camera, lens_too)
+
+    capture, chain, refined = Capture(seen, flanges, mount), closed_form(links, located), camera
+    noise_px = max(rms(capture.corners.misses_px(camera, located)), 0.01)
+    # The arm helps to pin down the lens, unless that would undo the allowance for a bent board.
+    lens_too = lens is not None and lens.board_flaw_mm is None
+    for _ in range(3):
+        slop = capture.slop(chain, refined, noise_px)
+        chain, refined = capture.refine(chain, refined, slop, lens_too)
+    # A real arm's errors are not quite random, so the plain fit is tried too. The one whose
+    # answer depends less on which views it is given wins.
+    trials = _leave_out(seen, capture, located, camera, slop, lens_too)
+    plain = _leave_out(seen, capture, located, camera, 0 * slop, False)
+    if np.all(floats(plain[2]) < floats(trials[2])):
+        trials = plain
+        chain, refined = capture.refine(chain, camera, 0 * slop, False)
+    unseen, closed_unseen, (doubt_mm, doubt_deg) = trials
     placed = links @ chain.holder_from_camera @ floats([refined.locate(view) for view in seen])
     spread_mm = 1000 * rms_length(placed[:, :3, 3] - placed[:, :3, 3].mean(axis=0))
-    left_out_px, closed_px, doubt_mm, doubt_deg = _leave_out(seen, links, located, camera, lens_too)
 
-    problems = list(lens.problems) if lens and not lens_too else []
+    problems = list(lens.problems) if lens else []
     if spread_mm > POOR_SPREAD_MM:
         problems.append(
             f"the views disagree by {spread_mm:.1f} mm (limit {POOR_SPREAD_MM:g}): the poses are "
@@ -160,8 +147,10 @@ def fit_hand_eye(
         intrinsics=refined,
         spread_mm=spread_mm,
         error_px=rms_length(capture.misses_px(chain, refined)),
-        left_out_px=left_out_px,
-        closed_form_left_out_px=closed_px,
+        left_out_mm=unseen[0],
+        closed_form_left_out_mm=closed_unseen[0],
+        left_out_px=unseen[1],
+        closed_form_left_out_px=closed_unseen[1],
         uncertainty_mm=doubt_mm,
         uncertainty_deg=doubt_deg,
         used=used,
@@ -190,22 +179,33 @@ def _number_alike(views: list[View], flanges: Floats, camera: Intrinsics) -> lis
 
 
 def _leave_out(
-    views: list[View], links: Floats, located: Floats, camera: Intrinsics, lens_too: bool
-) -> tuple[float, float, float, float]:
-    """The pixel error on unseen views, refined and closed form; the jackknife's mm and degrees."""
-    folds = min(FOLDS, len(views))
-    refined_px, closed_px, answers = [], [], []
+    views: list[View],
+    capture: Capture,
+    located: Floats,
+    camera: Intrinsics,
+    slop: Floats,
+    lens_too: bool,
+) -> list[tuple[float, float]]:
+    """The error on unseen views in mm and pixels, refined and then for the closed form; and the
+    jackknife's uncertainty in mm and degrees."""
+    folds, links = min(FOLDS, len(views)), links_of(capture.flanges, capture.mount)
+    refined, closed, answers = [], [], []
+
+    def miss(index: int, chain: Chain, lens: Intrinsics) -> tuple[float, float]:
+        view, link = views[index], links[index]
+        expected = inverse(link @ chain.holder_from_camera) @ chain.carrier_from_board
+        apart_mm = displacements_mm(expected, lens.locate(view), view.board.points_m)
+        return float(apart_mm), rms_length(lens.misses_px(view, expected))
+
     for fold in range(folds):
-        out = np.arange(len(views)) % folds == fold
-        trial, fit = (
-            _Capture([views[i] for i in np.flatnonzero(part)], links[part]) for part in (out, ~out)
-        )
-        start = closed_form(links[~out], located[~out])
-        chain, lens = fit.refine(start, camera, lens_too)
-        refined_px.append(trial.misses_px(chain, lens))
-        closed_px.append(trial.misses_px(start, camera))
+        kept = [i for i in range(len(views)) if i % folds != fold]
+        fit = Capture([views[i] for i in kept], capture.flanges[kept], capture.mount)
+        start = closed_form(links[kept], located[kept])
+        chain, lens = fit.refine(start, camera, slop, lens_too)
+        refined += [miss(i, chain, lens) for i in range(fold, len(views), folds)]
+        closed += [miss(i, start, camera) for i in range(fold, len(views), folds)]
         answers.append(chain.holder_from_camera)
     centre = mean_pose(floats(answers))
     apart = floats([difference(answer, centre) for answer in answers]) * np.sqrt(folds - 1)
-    errors_px = rms_length(np.concatenate(refined_px)), rms_length(np.concatenate(closed_px))
-    return *errors_px, rms(apart[:, 0]), rms(apart[:, 1])
+    tables = floats(refined), floats(closed), apart
+    return [(rms(table[:, 0]), rms(table[:, 1])) for table in tables]

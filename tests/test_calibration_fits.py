@@ -104,6 +104,15 @@ def test_wrong_poses_are_left_out():
     assert_near(result.holder_from_camera, TRUTH["wrist"][0])
 
 
+def test_an_arms_own_errors_are_not_amplified():
+    views, flanges = capture()
+    errors = np.random.default_rng(0).normal(0, [0.002] * 3 + [0.0005] * 3, (len(flanges), 6))
+    sloppy = {name: flanges[name] @ from_vector(errors[int(name)]) for name in flanges}
+    found = fit_hand_eye(views, sloppy, "wrist", CAMERA).holder_from_camera
+    mm, degrees = difference(found, TRUTH["wrist"][0])
+    assert mm < 2 and degrees < 0.2
+
+
 def scaled(factor):
     return lambda at: pose(at[:3, :3], factor * at[:3, 3])
 
