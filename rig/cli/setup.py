@@ -21,9 +21,10 @@ from rig.errors import RigError
     help="Where episodes go. Default: `data` beside a config that you name, else ~/rig-data.",
 )
 def init(config: Path | None, data: Path | None) -> None:
-    """List the attached devices, and write a config for them. Never overwrites one."""
+    """List the attached devices, learn a pedal, and write a config. Never overwrites one."""
     from rig.setup.attached import ask_drivers
-    from rig.setup.draft import draft, named_apart
+    from rig.setup.draft import draft, named_apart, pedal_tables
+    from rig.setup.pedal import learn_pedals
     from rig.tap import find_config
 
     path = find_config(config)
@@ -35,6 +36,8 @@ def init(config: Path | None, data: Path | None) -> None:
         say("no camera or serial adapter is attached")
     usual = "data" if config or os.environ.get("RIG_CONFIG") else "~/rig-data"
     text = draft(found, path.parent, str(data.expanduser().absolute()) if data else usual)
+    if sys.stdin.isatty() and not path.exists():
+        text += pedal_tables(learn_pedals(sys.stdin.fileno(), say))
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
         with path.open("x", encoding="utf-8") as file:
@@ -51,7 +54,7 @@ def init(config: Path | None, data: Path | None) -> None:
 @json_option
 @click.option("--host", metavar="NAME", help="On a second PC: its name in the config.")
 def doctor(config: Path | None, as_json: bool, host: str | None) -> None:
-    """Check the devices, USB, clock and disk, and say how to fix what is wrong.
+    """Check the devices, USB, clock, disk, pedals and sound, and say how to fix what is wrong.
 
     Exits with 1 if there is a problem. Opens no serial port, and is safe beside a running rig.
     """

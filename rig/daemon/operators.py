@@ -9,8 +9,9 @@ from typing import Any
 from rig import durable
 from rig.config import Config
 from rig.daemon.part import Alert, Command, OpenTake, Part, ShortText
-from rig.errors import RigError, printable
-from rig.operator.blocks import Blocks, Moment, Standing, span_text, uptime_s
+from rig.errors import RigError
+from rig.operator.blocks import Blocks, Moment, Standing, uptime_s
+from rig.operator.text import span_text
 
 log = logging.getLogger(__name__)
 _LOOK_EVERY_S = 5
@@ -67,7 +68,7 @@ class Operators(Part):
         if self._working:
             raise RigError("a take is recording; stop it before logging in")
         self._blocks.login(name, self._now_s())
-        log.info("%s logged in", printable(name))
+        log.info("%s logged in", name)
         await self._save()
         return self.status()
 
@@ -77,7 +78,7 @@ class Operators(Part):
 
     async def override(self, reason: ShortText) -> dict[str, Any]:
         self._blocks.override(reason, self._now_s())
-        log.warning("the break of %s", printable(f"{self.name or 'the operator'} waits: {reason}"))
+        log.warning("the break of %s is put off: %s", self.name or "the operator", reason)
         await self._save()
         return self.status()
 

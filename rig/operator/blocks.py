@@ -146,9 +146,3 @@ class Blocks:
                 (m for m in _WARNINGS_MINUTES if left_s <= m * 60 < length_s), None
             ),
         )
-
-
-def span_text(seconds: float) -> str:
-    """Reads well, and speaks well."""
-    count, unit = (round(seconds / 60), "minute") if seconds >= 90 else (round(seconds), "second")
-    return f"{max(1, count)} {unit}{'s' * (count > 1)}"

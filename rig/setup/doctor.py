@@ -16,6 +16,7 @@ from rig.driver import Diagnosis, UsbLoad
 from rig.errors import RigError
 from rig.remote.keys import load_host_keys, load_rig_keys
 from rig.setup.attached import ask_drivers
+from rig.setup.operator_checks import check_pedals, check_sound
 from rig.setup.storage import check_disk
 from rig.setup.subject import Subject
 from rig.streams import device_of
@@ -149,6 +150,8 @@ CHECKS: dict[str, Callable[[Subject], Iterable[Diagnosis]]] = {
     "clock": check_clock,
     "hosts": check_hosts,
     "disk": check_disk,
+    "pedal": check_pedals,
+    "sound": check_sound,
 }
 
 

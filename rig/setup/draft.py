@@ -41,6 +41,12 @@ _TAIL = """
 """
 
 
+def pedal_tables(pedals: dict[str, dict[str, Any]]) -> str:
+    """To follow a draft."""
+    tables = (["", *_table(f"pedals.{name}", table)] for name, table in pedals.items())
+    return "".join(f"{line}\n" for lines in tables for line in lines)
+
+
 def _key(name: str) -> str:
     return name if re.fullmatch(r"[\w-]+", name, re.ASCII) else _value(name)
 
