@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import pytest
@@ -5,6 +6,7 @@ import pytest
 from tests.harness import Rig, need
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+os.environ["RIG_MUTE"] = "1"  # no daemon or doctor of a test uses the loudspeaker
 
 
 @pytest.fixture(scope="session")
