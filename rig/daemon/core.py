@@ -11,6 +11,7 @@ from typing import Any
 from rig.client import CONTROL_SOCKET
 from rig.clock.host import wall_offset_ns
 from rig.config import Config
+from rig.daemon.announcer import Announcer
 from rig.daemon.clock import Clock
 from rig.daemon.control import serve
 from rig.daemon.devices import Devices
@@ -21,6 +22,7 @@ from rig.daemon.monitor import Monitor
 from rig.daemon.notify import Notifier
 from rig.daemon.operators import Operators
 from rig.daemon.part import Alert, Part
+from rig.daemon.pedals import Pedals
 from rig.daemon.supervisor import Child
 from rig.daemon.takes import Takes
 from rig.daemon.tasks import Tasks
@@ -69,7 +71,8 @@ class Daemon:
             self.parts.append(hosts := Hosts(config, remote, self.devices))
             self._services.append(hosts.gateway)
         self.monitor = Monitor(config, offset_ns, lambda: hosts.status()["hosts"] if remote else {})
-        self.parts.append(self.monitor)
+        announcer = Announcer(config, self.takes, self.operators, tasks, self.alerts)
+        self.parts += [self.monitor, announcer, Pedals(config, self.takes, tasks, announcer)]
         self.parts.append(Notifier(lambda: self.state, self.alerts))
 
     def _on_message(self, message: Message) -> None:
