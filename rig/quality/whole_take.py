@@ -34,6 +34,13 @@ def structure(evidence: Evidence) -> Said:
 
 
 def episode_length(evidence: Evidence) -> Said:
+    if evidence.attrs.get("forgotten"):
+        yield Finding(
+            "episode_length", "forgotten", "review", (), (0, evidence.to_s), evidence.to_s,
+            evidence.attrs["max_take_s"], "s", "the take was stopped at its maximum length",
+            "trim or discard it; for longer takes, raise max_take_minutes",
+        )  # fmt: skip
+        return
     usual = evidence.baselines.get("length")
     if not usual or usual["takes"] < LEAST_TAKES:
         yield Unknown("episode_length", (), f"the task has fewer than {LEAST_TAKES} takes")
