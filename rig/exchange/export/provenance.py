@@ -36,12 +36,14 @@ class Pseudonyms:
             return self._names.sub(lambda it: self.of(it[0]) or "", _PATH.sub("<path>", value))
         if isinstance(value, list | tuple):
             return [self.hide(item, keys_too) for item in value]
-        if isinstance(value, dict):
-            return {
-                self.of(key) if keys_too and key in self._exact else key: self.hide(item, keys_too)
-                for key, item in value.items()
-            }
-        return value
+        if not isinstance(value, dict):
+            return value
+        hidden = {}
+        for key, item in value.items():
+            is_person = key in ("by", "operator") and isinstance(item, str)
+            new_key = self.of(key) if keys_too and key in self._exact else key
+            hidden[new_key] = self.of(item) if is_person else self.hide(item, keys_too)
+        return hidden
 
 
 def exported_intrinsics(info: dict[str, Any], spec: StreamSpec) -> dict[str, Any] | None:
@@ -68,14 +70,9 @@ def provenance(episode: Episode, layout: Layout, pseudonyms: Pseudonyms | None) 
     if pseudonyms:
         attrs.pop("config", None)  # free text: it may name anyone, and any machine
         attrs = pseudonyms.hide(attrs) | {key: attrs[key] for key in _VERBATIM if key in attrs}
-        attrs["operator"] = pseudonyms.of(episode.attrs.get("operator"))
         if hosts := attrs.get("hosts"):
             attrs["hosts"] = {pseudonyms.hide(name): clock for name, clock in hosts.items()}
-        labels = [
-            pseudonyms.hide(label)
-            | {"id": label["id"], "kind": label["kind"], "by": pseudonyms.of(label["by"])}
-            for label in labels
-        ]
+        labels = [pseudonyms.hide(it) | {"id": it["id"], "kind": it["kind"]} for it in labels]
         qa = pseudonyms.hide(qa, keys_too=True)
     return {
         "id": episode.id,
