@@ -123,6 +123,9 @@ class ServoBus(PolledDriver):
         setups = self._setups(answer.replies)
         calibration = {name: motor.model_dump() for name, motor in self._calibrated.items()}
         yield Facts("state", {"models": [s.model for s in setups], "calibration": calibration})
+        reach = {name: (m.range_max - m.range_min) / 2 for name, m in self._calibrated.items()}
+        limits = {name: [-n * RAD_PER_COUNT, n * RAD_PER_COUNT] for name, n in reach.items()}
+        yield Facts("state", {"limits": limits})
         yield Facts("load", {"meaning": [setup.load_meaning for setup in setups]})
 
         axes = [self._axis(name) for name in self._ids]

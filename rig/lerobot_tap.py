@@ -64,6 +64,8 @@ class _Column(NamedTuple):
     unit: str
     scale: float = 1.0
     offset: float = 0.0
+    limits: list[float] | None = None
+    """The calibrated range, in `unit`."""
 
 
 def _column(robot: Any, key: str, wanted: str) -> _Column:
@@ -79,20 +81,22 @@ def _motor_column(bus: Any, name: str, key: str, wanted: str) -> _Column:
     motor = bus.motors[name]
     own = "deg" if motor.norm_mode.name == "DEGREES" else "%"
     unit = _UNITS.get(wanted.strip().lower()[:3], own)
-    if unit == own:
+    if name not in bus.calibration and unit == own:
         return _Column(key, own)
+
+    # LeRobot's degrees count from the middle of the calibrated range.
+    ticks = bus.calibration[name]
+    span = (ticks.range_max - ticks.range_min) * 360 / (bus.resolution(motor.model) - 1)
 
     def to_degrees(unit: str) -> tuple[float, float]:
         if unit != "%":
             return (1 if unit == "deg" else 180 / math.pi), 0
-        # LeRobot's degrees count from the middle of the calibrated range.
-        limits = bus.calibration[name]
-        span = (limits.range_max - limits.range_min) * 360 / (bus.resolution(motor.model) - 1)
         from_zero = motor.norm_mode.name == "RANGE_0_100"
         return (span / 100, -span / 2) if from_zero else (span / 200, 0)
 
     (scale, offset), (unit_scale, unit_offset) = to_degrees(own), to_degrees(unit)
-    return _Column(key, unit, scale / unit_scale, (offset - unit_offset) / unit_scale)
+    limits = [(end - unit_offset) / unit_scale for end in (-span / 2, span / 2)]
+    return _Column(key, unit, scale / unit_scale, (offset - unit_offset) / unit_scale, limits)
 
 
 def _columns(robot: Any, channel: str, declared: Mapping[str, Any]) -> list[_Column]:
@@ -131,7 +135,9 @@ class _Joints:
         if not self._known:  # not before the first sample: connecting may calibrate the arm
             self._known = _columns(self._robot, self._channel, self._declared)
             keys, units = [c.key for c in self._known], [c.unit for c in self._known]
-            self._tap.describe(self._channel, lerobot_keys=keys, lerobot_units=units)
+            names = self._declared.get("names", keys)
+            limits = {n: c.limits for n, c in zip(names, self._known, strict=True) if c.limits}
+            self._tap.describe(self._channel, lerobot_keys=keys, lerobot_units=units, limits=limits)
         return self._known
 
     def publish(self, values: Mapping[str, Any], mono_ns: int) -> None:

@@ -48,6 +48,8 @@ def test_joints_take_the_declared_order_and_units(mode, names, unit, expected):
     columns = lerobot_tap._columns(robot, "state", {"names": names, "unit": unit})
     row = lerobot_tap._Row(lambda: columns, robot.get_observation())
     assert row.tolist() == pytest.approx(expected)
+    if "gripper" in names:  # it is fully open
+        assert columns[1].limits[1] == pytest.approx(expected[1])
 
 
 def test_two_arms_keep_their_own_units():

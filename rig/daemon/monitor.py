@@ -55,7 +55,7 @@ class Monitor(Part):
             await asyncio.to_thread(self._baselines.save)
 
     def on_report(self, report: Message) -> None:
-        attrs = {"origin": self._config.origin, "reference": self._config.reference}
+        attrs: dict[str, Any] = {"origin": self._config.origin, "reference": self._config.reference}
         attrs = (self._take.attrs if self._take else attrs) | {"hosts": self._hosts()}
         now_ns = report["mono_ns"] + self._offset_ns
         try:

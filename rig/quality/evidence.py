@@ -40,13 +40,17 @@ class Trace:
     def __len__(self) -> int:
         return len(self.rows)
 
+    def _seconds(self, key: str) -> Floats:
+        seconds: Floats = (self.rows[key] - self.start_ns) / 1e9
+        return seconds
+
     @cached_property
     def t_s(self) -> Floats:
-        return (self.rows["t_ns"] - self.start_ns) / 1e9
+        return self._seconds("t_ns")
 
     @cached_property
     def sent_s(self) -> Floats:
-        return (self.rows["sent_ns"] - self.start_ns) / 1e9
+        return self._seconds("sent_ns")
 
     @cached_property
     def ordered_s(self) -> Floats:

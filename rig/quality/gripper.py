@@ -4,7 +4,7 @@ import numpy as np
 
 from rig.quality.evidence import Evidence, Trace
 from rig.quality.findings import Finding, Said, runs
-from rig.quality.joints import limits_of
+from rig.quality.joints import is_gripper, limits_of
 from rig.quality.lag import Floats
 
 # In shares of the gripper's whole travel.
@@ -15,9 +15,8 @@ _USUAL_TRAVEL = {"m": 0.08, "mm": 80.0, "%": 100.0, "rad": 1.0, "deg": 60.0}
 
 def gripper(evidence: Evidence) -> Said:
     for command, state in evidence.loops:
-        for column, name in enumerate(state.spec.names):
-            if state.spec.kind == "gripper" or "grip" in name.lower():
-                yield from _disagreement(command, state, column, evidence)
+        for column in np.flatnonzero(is_gripper(state)).tolist():
+            yield from _disagreement(command, state, column, evidence)
 
 
 def _travel(command: Trace, state: Trace, column: int, evidence: Evidence) -> float:
@@ -35,7 +34,8 @@ def _disagreement(command: Trace, state: Trace, column: int, evidence: Evidence)
 
     def asked_at(at_s: Floats) -> Floats:
         in_force = np.searchsorted(command.ordered_s, at_s, side="right") - 1
-        return command.values[in_force.clip(min=0), column] / travel
+        asked: Floats = command.values[in_force.clip(min=0), column] / travel
+        return asked
 
     too_wide = opening - asked_at(t_s)
     if not (np.abs(too_wide) > _APART).any():

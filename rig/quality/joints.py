@@ -1,29 +1,35 @@
 """Rules on the arm: frozen joints, `joint_limits` and `action`."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rig.episode.steps import nearest
 from rig.quality.evidence import Evidence, Trace
 from rig.quality.findings import Finding, Said, Unknown, runs
 from rig.quality.lag import Floats
-from rig.streams import PER_RADIAN
+from rig.streams import PER_RADIAN, device_of
 
 _SERVO_DELAY_S = 0.25
 _DEAD_JOINT_AFTER_S = 2.0
 _MOST_RADIANS = 4 * math.pi
 _COPIED_PERCENT = 95
 _VISIBLE_MOTION = 0.01
-_FULL_SCALE = {"m": 1.0, "mm": 1000.0, "%": 100.0}
+_UNIT_SCALES = PER_RADIAN | {"m": 1.0, "mm": 1000.0, "%": 100.0}
 
 
 def noticeable(trace: Trace) -> Floats:
     """Per column, a move well beyond a servo's dead band: about three degrees."""
     unstated = 50 if np.abs(trace.values).max() > _MOST_RADIANS else 1
-    return 0.05 * np.array(
-        [(_FULL_SCALE | PER_RADIAN).get(it, unstated) for it in trace.spec.units]
-    )
+    return np.array([0.05 * _UNIT_SCALES.get(unit, unstated) for unit in trace.spec.units])
+
+
+def is_gripper(trace: Trace) -> NDArray[np.bool_]:
+    """Per column."""
+    names = trace.spec.names
+    return np.array([trace.spec.kind == "gripper" or "grip" in it.lower() for it in names])
 
 
 def _commanded_move(command: Trace, from_s: float, to_s: float) -> Floats:
@@ -34,35 +40,31 @@ def _commanded_move(command: Trace, from_s: float, to_s: float) -> Floats:
     return move
 
 
+def _standstills(
+    command: Trace, state: Trace, evidence: Evidence
+) -> Iterator[tuple[float, float, str]]:
+    """When and what did not move, though told to. A gripper may be holding something."""
+    arm, same = ~is_gripper(state), state.values[1:] == state.values[:-1]
+    firsts, lasts = runs(same.all(axis=1))
+    spans_s = np.column_stack([state.t_s[firsts], state.t_s[lasts + 1]])
+    for from_s, to_s in spans_s[np.diff(spans_s)[:, 0] * 1e3 >= evidence.profile.frozen_ms]:
+        if (_commanded_move(command, from_s, to_s)[arm] > 1).any():
+            yield from_s, to_s, "its joints"
+    from_s, to_s = state.t_s[[0, -1]]
+    if evidence.episode and to_s - from_s > _DEAD_JOINT_AFTER_S:
+        dead = arm & same.all(axis=0) & (_commanded_move(command, from_s, to_s) > 3)
+        yield from ((from_s, to_s, state.spec.names[joint]) for joint in np.flatnonzero(dead))
+
+
 def frozen_joints(evidence: Evidence) -> Said:
-    limit_ms = evidence.profile.frozen_ms
     for command, state in evidence.loops:
-        if state.spec.kind != "joints" or (
-            len(state.spec.names) == 1 and "grip" in state.spec.names[0]
-        ):
-            continue
-        same = state.values[1:] == state.values[:-1]
-        firsts, lasts = runs(same.all(axis=1))
-        from_s, to_s = state.t_s[firsts], state.t_s[lasts + 1]
-        # A gripper that holds something stands still while it is told to close.
-        arm = np.array(["grip" not in name.lower() for name in state.spec.names])
-        spans = [
-            (first_s, last_s, "its joints")
-            for first_s, last_s in zip(
-                *(it[(to_s - from_s) * 1e3 >= limit_ms] for it in (from_s, to_s)), strict=True
-            )
-            if (_commanded_move(command, first_s, last_s)[arm] > 1).any()
-        ]
-        first_s, last_s = state.t_s[[0, -1]]
-        if not spans and last_s - first_s > _DEAD_JOINT_AFTER_S and evidence.episode:
-            dead = arm & same.all(axis=0) & (_commanded_move(command, first_s, last_s) > 3)
-            spans = [(first_s, last_s, state.spec.names[it]) for it in np.flatnonzero(dead)]
-        if spans:
-            first_s, last_s, which = max(spans, key=lambda span: span[1] - span[0])
-            frozen_ms = (last_s - first_s) * 1e3
+        if state.spec.kind == "joints" and (found := list(_standstills(command, state, evidence))):
+            from_s, to_s, which = max(found, key=lambda it: it[1] - it[0])
+            frozen_ms = (to_s - from_s) * 1e3
             yield Finding(
-                "frozen", "joints", "fail", (state.name,), (first_s, last_s), frozen_ms, limit_ms,
-                "ms", f"showed no change in {which} for {frozen_ms:.0f} ms while commands moved",
+                "frozen", "joints", "fail", (state.name,), (from_s, to_s), frozen_ms,
+                evidence.profile.frozen_ms, "ms",
+                f"showed no change in {which} for {frozen_ms:.0f} ms while commands moved",
                 "check the arm's power, torque and data cable", against=(command.name,),
             )  # fmt: skip
     if evidence.episode and evidence.is_recording_of_video:
@@ -86,10 +88,9 @@ def _never_recorded(evidence: Evidence) -> Said:
 
 def limits_of(trace: Trace, evidence: Evidence) -> Floats:
     """A low and a high for each column, or infinities. Later sources outrank earlier ones."""
-    device = trace.name.partition("/")[0] + "/"
     known = dict(trace.spec.urdf_limits)
     for other in evidence.of_kind(trace.spec.kind):  # a motor calibration, told with the state
-        if other.name.startswith(device) and other.spec.units == trace.spec.units:
+        if device_of(other.name) == device_of(trace.name) and other.spec.units == trace.spec.units:
             known |= other.info.get("limits", {})
     known |= trace.spec.limits
     return np.array([known.get(name, (-np.inf, np.inf)) for name in trace.spec.names], float).T
@@ -123,10 +124,10 @@ def _misread(trace: Trace) -> Said:
             "given as radians", 'convert the values, or declare unit = "deg"',
         )  # fmt: skip
     elif trace.spec.rate_hz and jumps.size and jumps.max() > 0.75:
-        at, joint = np.unravel_index(jumps.argmax(), jumps.shape)
+        at, joint = divmod(int(jumps.argmax()), len(names))
         yield Finding(
             "joint_limits", "wrap", "review", (trace.name,), (trace.t_s[at], trace.t_s[at + 1]),
-            360 * jumps.max(), 270, "deg", f"jumped a whole turn in {names[joint]}: an encoder wrap",
+            360 * jumps.max(), 270, "deg", f"jumped a whole turn in {names[joint]} (encoder wrap)",
             "calibrate the arm, so that the encoder's zero lies outside the joint's range",
         )  # fmt: skip
 
@@ -167,20 +168,12 @@ def action(evidence: Evidence) -> Said:
         at = nearest(state.ordered_s, command.t_s[moving])
         # Datasets also pass off the next state as the action.
         shifts = (0, -1, 1) if evidence.is_recording_of_video else (0, -1)
-        percent = 100 * np.mean(
-            np.any(
-                [
-                    (state.values.take(at + it, 0, mode="clip") == command.values[moving]).all(
-                        axis=1
-                    )
-                    for it in shifts
-                ],
-                axis=0,
-            )
-        )
+        nearby = state.values.take(np.add.outer(shifts, at), axis=0, mode="clip")
+        percent = 100 * (nearby == command.values[moving]).all(axis=2).any(axis=0).mean()
         if percent >= _COPIED_PERCENT:
             yield Finding(
                 "action", "copy", "review", (command.name,), (0, evidence.to_s), percent,
                 _COPIED_PERCENT, "%", f"is a copy of {state.name}",
-                "publish what is sent to the robot, not what is read from it", against=(state.name,),
+                "publish what is sent to the robot, not what is read from it",
+                against=(state.name,),
             )  # fmt: skip

@@ -43,7 +43,7 @@ WHOLE_TAKE_RULES: list[tuple[str, Rule]] = [
     ("measured_lag", whole_take.measured_lag),
 ]
 
-# A root cause, and what it also sets off in the same device at the same time.
+# A root cause, and what it also sets off in the same stream at the same time.
 _ECHOES = {
     "missing": {"gap"},
     "black": {"picture", "repeats", "exposure", "camera"},
@@ -52,7 +52,7 @@ _ECHOES = {
     "gap": {"skew", "camera", "servo", "stuck"},
     "slow": {"skew"},
     "delay": {"lost_publisher", "skew", "camera", "servo"},
-    "clock": {"delay", "camera", "servo"},
+    "clock": {"camera", "servo"},
     "wild": {"gap", "skew"},
     "degrees": {"range"},
 }
@@ -80,39 +80,37 @@ def _devices(streams: Iterable[str]) -> set[str]:
     return set(map(device_of, streams))
 
 
+def _is_echo(finding: Finding, root: Finding) -> bool:
+    shared = set(root.streams) & {*finding.streams, *finding.against}
+    return bool(
+        shared and finding.cause in _ECHOES.get(root.cause, ()) and _coincide(root, finding)
+    )
+
+
+def _are_twins(a: Finding, b: Finding) -> bool:
+    alike = (a.check, a.cause, _devices(a.streams)) == (b.check, b.cause, _devices(b.streams))
+    return alike and _coincide(a, b)
+
+
 def root_causes(findings: list[Finding]) -> list[Finding]:
     """Worst first, without echoes, and one finding where a device's streams share a fault."""
-    merged: list[Finding] = []
+    kept: list[Finding] = []
+    roots = [finding for finding in findings if finding.severity != "note"]
     for finding in sorted(findings, key=lambda it: -SEVERITIES.index(it.severity)):
-        # A milder cause cannot excuse a failure, nor can one stream's fault another's.
-        if any(
-            finding.cause in _ECHOES.get(root.cause, ())
-            and SEVERITIES.index(root.severity)
-            >= SEVERITIES.index(finding.severity) - (root.cause == "slow")
-            and _coincide(root, finding)
-            and (set(root.streams) & {*finding.streams, *finding.against})
-            for root in findings
-        ):
+        if any(_is_echo(finding, root) for root in roots):
             continue
-        for place, twin in enumerate(merged):
-            same = (twin.check, twin.cause) == (finding.check, finding.cause)
-            if (
-                same
-                and _devices(twin.streams) == _devices(finding.streams)
-                and _coincide(twin, finding)
-            ):
-                merged[place] = replace(
-                    twin, streams=(*dict.fromkeys(twin.streams + finding.streams),)
-                )
-                break
+        if twin := next((it for it in kept if _are_twins(it, finding)), None):
+            streams = tuple(dict.fromkeys(twin.streams + finding.streams))
+            kept[kept.index(twin)] = replace(twin, streams=streams)
         else:
-            merged.append(finding)
-    return merged
+            kept.append(finding)
+    return kept
 
 
 def apply_rules(evidence: Evidence, rules: list[tuple[str, Rule]]) -> Judgement:
     """An error in one rule costs only that rule's answer."""
     result = Judgement()
+    optional = {name for name, trace in evidence.traces.items() if trace.spec.optional}
     for check, rule in rules:
         try:
             with np.errstate(all="ignore"):  # publishers may send NaN
@@ -127,13 +125,10 @@ def apply_rules(evidence: Evidence, rules: list[tuple[str, Rule]]) -> Judgement:
                 result.measures[item.name][item.stream] = round(float(item.value), 2)
             elif isinstance(item, Unknown):
                 result.unknown.append(item)
+            elif item.streams and optional.issuperset(item.streams):
+                result.findings.append(replace(item, severity="note"))
             else:
-                spare = item.streams and all(
-                    evidence.traces[it].spec.optional
-                    for it in item.streams
-                    if it in evidence.traces
-                )
-                result.findings.append(replace(item, severity="note") if spare else item)
+                result.findings.append(item)
     return result
 
 

@@ -20,6 +20,7 @@ _REACH = 30  # in grid steps: lags up to 300 ms either way
 _SPEED_STEPS = 3  # speed over 60 ms, which cancels a codec's or a slow camera's two-frame beat
 _TREND_STEPS = 33
 _BLOCKS = 6
+_LONGEST_PERIOD_S = 0.12  # at 5 fps the error is as large as the limit
 _LONGEST_S, _SHORTEST_S = 60.0, 3.0
 _MOST_ERROR_MS, _RIVAL_SHARE = 20.0, 0.9
 # Unrelated motions correlate by chance, the more so the shorter the take.
@@ -94,7 +95,7 @@ def _stands_alone(scores: Floats) -> bool:
 def camera_lag(motion: Series, joints: Sequence[Series]) -> Lag | None:
     """`motion` is each frame's change from the one before. None where it cannot be told."""
     grid_s = _grid_s(motion, *joints)
-    if grid_s is None:
+    if grid_s is None or np.median(np.diff(motion[0])) > _LONGEST_PERIOD_S:
         return None
     angles = np.concatenate([resample(series, grid_s) for series in joints], axis=1)
     speeds = _bursts(np.abs(np.diff(angles, axis=0, prepend=angles[:1])).cumsum(axis=0))

@@ -121,7 +121,7 @@ def _losses(trace: Trace, evidence: Evidence) -> Said:
         return
     *counts, unseen, samples = tally(trace, len(trace))
     counted = np.add(counts, trace.lost_at_end)
-    if not (lost := max(counted.sum(), unseen)):
+    if not (lost := int(max(counted.sum(), unseen))):
         return
     percent, limit = 100 * lost / (lost + samples), evidence.profile.dropped_percent
     severity: Severity = "note"
