@@ -1,8 +1,10 @@
 """Fills in `systemd/rig.service` for one config and this installation of Python."""
 
 import grp
+import os
 import re
 import sys
+import tomllib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -33,12 +35,17 @@ def quoted(words: Iterable[object]) -> str:
     return " ".join(f'"{it}"' if " " in it else it for it in texts).replace("%", "%%")
 
 
-def _paths_in(value: object) -> Iterator[Path]:
-    if isinstance(value, Path):
-        yield value
-    elif isinstance(value, dict | list | tuple):
+def _leaves(value: object) -> Iterator[object]:
+    if isinstance(value, dict | list | tuple):
         for item in value.values() if isinstance(value, dict) else value:
-            yield from _paths_in(item)
+            yield from _leaves(item)
+    else:
+        yield value
+
+
+def _plain(path: Path) -> Path:
+    """systemd refuses `..`. Links stay, because the daemon goes by this name."""
+    return Path(os.path.normpath(path))
 
 
 def _python_paths() -> Iterator[Path]:
@@ -67,7 +74,7 @@ class Unit:
 
     @property
     def data(self) -> Path | None:
-        return None if self.host else self.config.rig.data
+        return None if self.host else _plain(self.config.rig.data)
 
     def text(self) -> str:
         """Raises RigError for a path that a unit cannot hold."""
@@ -89,14 +96,20 @@ class Unit:
         return re.sub(r"(?m)^(\w+)=(.*)", lambda it: f"{it[1]}={values.get(it[1], it[2])}", text)
 
     def _access(self, data: list[Path]) -> dict[str, str]:
+        for value in _leaves(tomllib.loads(self.config.text)):
+            if isinstance(value, str) and value.startswith("~/"):
+                raise RigError(
+                    f"{value} is another folder for each user, and the service is a user of its "
+                    f"own; write the path in full in {self.config.path}"
+                )
         tables = (self.config.sections, *self.config.devices.values())
-        named = set(_paths_in([table.model_dump() for table in tables]))
+        named = {it for it in _leaves([t.model_dump() for t in tables]) if isinstance(it, Path)}
         groups = set(_DEVICE_GROUPS)
         if any(path.is_relative_to("/dev/input") for path in named):
             groups.add("input")  # only for a pedal: this group can read keyboards too
         hidden = {
             path
-            for path in (self.config.path, *named, *_python_paths())
+            for path in map(_plain, (self.config.path, *named, *_python_paths()))
             if any(map(path.is_relative_to, _HOMES)) and not any(map(path.is_relative_to, data))
         }
         return {
