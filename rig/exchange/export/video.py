@@ -72,10 +72,10 @@ def write_mp4(
     path: Path, stream: Stream, frames: Times, spec: StreamSpec, rate_hz: float, tally: Counter[str]
 ) -> None:
     """Frame k is shown at exactly k / rate_hz."""
-    rate = Fraction(rate_hz).limit_denominator(100_000)
+    period_s = 1 / Fraction(rate_hz).limit_denominator(100_000)
     with av.open(str(path), "w", format="mp4") as container:
-        track = container.add_stream("libx264", rate=rate)
-        track.time_base, codec = 1 / rate, track.codec_context
+        track = container.add_stream("libx264", rate=1 / period_s)
+        track.time_base, codec = period_s, track.codec_context
         codec.width, codec.height = coded_size(spec)
         # PyAV opens this encoder though it gets no frame. Without global headers of its own,
         # the file takes those of the first packet.
@@ -83,7 +83,7 @@ def write_mp4(
         codec.thread_count, codec.options = 1, {"preset": "ultrafast", "tune": "zerolatency"}
         for row, (content, is_key) in enumerate(packets(stream, frames, spec, rate_hz, tally)):
             packet = av.Packet(content)
-            packet.stream, packet.time_base = track, 1 / rate
+            packet.stream, packet.time_base = track, period_s
             packet.pts = packet.dts = row
             packet.duration, packet.is_keyframe = 1, is_key
             container.mux_one(packet)
