@@ -111,11 +111,11 @@ def fit_hand_eye(
     for _ in range(3):
         slop = capture.slop(chain, refined, noise_px)
         chain, refined = capture.refine(chain, refined, slop, lens_too)
-    # A real arm's errors are not quite random, so the plain fit is tried too. The one whose
-    # answer depends less on which views it is given wins.
+    # A real arm's errors are not quite random, so the plain fit is tried too. It wins if it
+    # predicts unseen views clearly better and depends less on which views it is given.
     trials = _leave_out(seen, capture, located, camera, slop, lens_too)
     plain = _leave_out(seen, capture, located, camera, 0 * slop, False)
-    if np.all(floats(plain[2]) < floats(trials[2])):
+    if plain[0][1] < 0.8 * trials[0][1] and np.all(floats(plain[2]) < floats(trials[2])):
         trials = plain
         chain, refined = capture.refine(chain, camera, 0 * slop, False)
     unseen, closed_unseen, (doubt_mm, doubt_deg) = trials
