@@ -248,6 +248,10 @@ def test_nothing_is_overwritten_unasked(tmp_path):
     for precious in (data, tmp_path, episode.path / "out", out / "manifest.json"):
         with pytest.raises(RigError, match="--out"):
             run_plan(plan, precious, overwrite=True)
+    (notes := out / "provenance/notes.txt").write_text("mine")
+    with pytest.raises(RigError, match=r"holds provenance/notes\.txt"):
+        run_plan(plan, out, overwrite=True)
+    notes.unlink()
     assert manifest(out)["format"] == "mcap"
     run_plan(plan, out, overwrite=True)
     assert manifest(out)["format"] == "lerobot-v3"

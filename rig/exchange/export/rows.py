@@ -64,7 +64,8 @@ def build_rows(episode: Episode, layout: Layout) -> Rows:
     if len(whole) < 2 + layout.next_state:
         absent = [name for name, index in indices.items() if len(t_ns) and index.max() < 0]
         cause = f"{', '.join(absent)} has no sample" if absent else "it has too few whole steps"
-        raise RigError(f"{cause} in the part that is kept; discard it, or change --stream")
+        option = "--stream" if absent else "--rate"
+        raise RigError(f"{cause} in the part that is kept; discard it, or change {option}")
     # A gap at either end is cut off. One in the middle stays, or time would jump.
     span = slice(whole[0], whole[-1] + 1)
     count = span.stop - span.start - layout.next_state

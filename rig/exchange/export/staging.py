@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 from rig import durable
-from rig.episode.folder import find_episodes
 from rig.episode.layout import STORE
 from rig.errors import RigError
 from rig.exchange.export.parts import Part, finish_file
@@ -49,11 +48,14 @@ class Staging:
         durable.sync_all([self.root / MANIFEST, self.root, *self.root.rglob("*/")])
 
 
-def _is_export(folder: Path) -> bool:
+def _exported_files(folder: Path) -> set[Path]:
+    """Those that an earlier export wrote there."""
     try:
-        return VERSION_KEY in json.loads((folder / MANIFEST).read_bytes())
-    except (OSError, ValueError, TypeError):
-        return False
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+        names = [MANIFEST, *manifest["files"]] if VERSION_KEY in manifest else []
+    except (OSError, ValueError, TypeError, KeyError):
+        return set()
+    return {folder / name for name in names}
 
 
 def check_destination(out: Path, overwrite: bool) -> None:
@@ -63,14 +65,15 @@ def check_destination(out: Path, overwrite: bool) -> None:
         return
     if not out.is_dir():
         raise RigError(f"{out} is a file; --out names a new folder")
-    if any(out.iterdir()):
-        if not _is_export(out) or find_episodes(out):
-            raise RigError(
-                f"{out} exists and holds something other than an export, which even --overwrite "
-                "leaves alone; choose another --out"
-            )
-        if not overwrite:
-            raise RigError(f"{out} already holds an export; give --overwrite, or another --out")
+    ours = _exported_files(out)
+    present = out.rglob("*") if ours else out.iterdir()
+    if other := next((it for it in present if it not in ours and not (ours and it.is_dir())), None):
+        raise RigError(
+            f"{out} holds {other.relative_to(out)}, which no export wrote and even --overwrite "
+            "leaves alone; choose another --out"
+        )
+    if ours and not overwrite:
+        raise RigError(f"{out} already holds an export; give --overwrite, or another --out")
     if os.path.ismount(out) or out == Path.cwd():
         raise RigError(f"{out} is in use and cannot be replaced; give --out a new folder inside it")
 
