@@ -4,7 +4,7 @@ import sys
 
 import click
 
-from rig.cli import check, control, demo, episodes, export, remote, running, setup
+from rig.cli import check, control, demo, episodes, export, operator, remote, running, setup
 from rig.cli.calibrate import calibrate
 from rig.cli.service import service
 from rig.errors import RigError, printable
@@ -19,7 +19,7 @@ def rig() -> None:
     """
 
 
-for module in (check, control, demo, episodes, export, remote, running, setup):
+for module in (check, control, demo, episodes, export, operator, remote, running, setup):
     for command in vars(module).values():
         if isinstance(command, click.Command):
             rig.add_command(command)
