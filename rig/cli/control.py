@@ -16,6 +16,7 @@ from rig.cli.shared import (
 )
 from rig.clock.text import clock_text, offset_text
 from rig.errors import NotRunningError
+from rig.operator.text import block_text, task_lines
 
 SAVE_TIMEOUT_S = 120
 
@@ -29,15 +30,18 @@ def status(config: Path | None, as_json: bool) -> None:
     if as_json:
         return print_json(now)
     headline = f"{now['rig']}: {now['state']}"
+    refuses = any(it["blocks"] for it in now["alerts"]) or (now["block"] or {}).get("on_break")
     if take := now["take"]:
         headline += f" {take['id']} for {take['elapsed_s']:.0f} s"
-    elif now["state"] == "ready" and any(alert["blocks"] for alert in now["alerts"]):
+    elif now["state"] == "ready" and refuses:
         headline = f"{now['rig']}: running, but a take would be refused"
     say(headline)
     say(
-        f"operator {now['operator'] or 'none'}, clock {clock_text(now['clock'])}, "
-        f"{now['disk_hours_left']:.1f} h of disk left"
+        f"operator {now['operator'] or 'none'} ({block_text(now['block'])}), "
+        f"clock {clock_text(now['clock'])}, {now['disk_hours_left']:.1f} h of disk left"
     )
+    for line in task_lines(now["task"]):
+        say(line)
     for name, host in now.get("hosts", {}).items():
         say(f"the clock of {name} is {offset_text(host)} from this PC's")
     rows = [
@@ -52,7 +56,7 @@ def status(config: Path | None, as_json: bool) -> None:
 @click.command()
 @config_option
 @json_option
-@click.option("--task", metavar="TEXT", help="What the operator is asked to do.")
+@click.option("--task", metavar="TEXT", help="A task's id in the config, or any instruction.")
 @click.option(
     "--source",
     type=click.Choice(["teleoperation", "policy", "simulation"], case_sensitive=False),
@@ -120,23 +124,6 @@ def restore(config: Path | None, as_json: bool, episode_id: str) -> None:
     """Undo a discard."""
     episode = _relabel(config, "restore", episode_id)
     print_json(episode) if as_json else say(f"restored {episode['id']}")
-
-
-@click.command()
-@config_option
-@click.argument("name")
-def login(config: Path | None, name: str) -> None:
-    """Begin an operator's session."""
-    ask(config, "login", name=name)
-    say(f"{name} is logged in")
-
-
-@click.command()
-@config_option
-def logout(config: Path | None) -> None:
-    """End the operator's session."""
-    ask(config, "logout")
-    say("logged out")
 
 
 @click.command()

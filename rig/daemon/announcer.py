@@ -31,8 +31,14 @@ _SETTLE_S = 5
 
 # Speech gives way to a cue of its own rank or higher. Tones are never cut.
 _RANKS: dict[Cue, int] = {
-    **{"break": 0, "saved": 1, "labelled": 1, "mark": 1},
-    **{"fault": 2, "bad": 3, "refused": 3, "started": 3},
+    "break": 0,
+    "saved": 1,
+    "labelled": 1,
+    "mark": 1,
+    "fault": 2,
+    "bad": 3,
+    "refused": 3,
+    "started": 3,
 }
 
 

@@ -99,6 +99,7 @@ class Operators(Part):
         }
 
     def started(self, take: OpenTake) -> None:
+        self._blocks.roster.seen_s = uptime_s()
         if take.source != "policy":
             self._blocks.begin_take(uptime_s())
             self._working = True

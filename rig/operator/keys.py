@@ -6,8 +6,19 @@ _ROWS = {2: "1234567890", 16: "qwertyuiop", 30: "asdfghjkl", 44: "zxcvbnm"}
 CODES = {
     **{key: first + at for first, row in _ROWS.items() for at, key in enumerate(row)},
     **{f"f{number}": 58 + number for number in range(1, 11)},
-    **{"esc": 1, "tab": 15, "enter": 28, "space": 57, "f11": 87, "f12": 88, "kpenter": 96},
-    **{"up": 103, "pageup": 104, "left": 105, "right": 106, "down": 108, "pagedown": 109},
+    "esc": 1,
+    "tab": 15,
+    "enter": 28,
+    "space": 57,
+    "f11": 87,
+    "f12": 88,
+    "kpenter": 96,
+    "up": 103,
+    "pageup": 104,
+    "left": 105,
+    "right": 106,
+    "down": 108,
+    "pagedown": 109,
 }
 
 

@@ -28,7 +28,7 @@ def _links() -> list[Path]:
 
 
 def learn_pedals(terminal: int, say: Callable[[str], None]) -> dict[str, dict[str, Any]]:
-    """The `[pedals.NAME]` tables. `terminal` is the descriptor on which Enter ends the questions."""
+    """The `[pedals.NAME]` tables. Enter on the descriptor `terminal` ends the questions."""
     with contextlib.ExitStack() as stack:
         devices = {}
         for link in (links := _links()):
