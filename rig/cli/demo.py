@@ -8,11 +8,13 @@ import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import click
 
 from rig.cli.control import SAVE_TIMEOUT_S
 from rig.cli.shared import ask, print_saved, say
+from rig.cli.tui import has_terminal, show
 from rig.errors import NotRunningError, RigError
 
 _CONFIG = """\
@@ -33,12 +35,24 @@ part = "wrist"
 [devices.arm]
 driver = "sim"
 part = "arm"
+
+[tasks.pick]
+instruction = "Pick up the block and put it down"
+target = 12
+phases = ["reach", "carry", "release"]
+coverage = { start = ["left", "right"], lighting = ["bright", "dim"] }
 """
-_TASK = "Pick up the block and put it down"
+FAULTS: tuple[tuple[str, str, dict[str, Any]], ...] = (
+    ("drop frames", "wrist", {"kind": "drop", "share": 0.5, "for_s": 4}),
+    ("freeze", "overhead", {"kind": "freeze", "for_s": 4}),
+    ("cover lens", "wrist", {"kind": "black", "for_s": 4}),
+    ("unplug", "overhead", {"kind": "disconnect", "for_s": 4}),
+    ("desync", "wrist", {"kind": "shift", "ms": -120, "for_s": 4}),
+)
 
 
 @contextlib.contextmanager
-def _running_rig(data: Path) -> Iterator[Path]:
+def running_rig(data: Path) -> Iterator[Path]:
     from rig.link import end_with_parent
 
     data.mkdir(parents=True, exist_ok=True)
@@ -70,8 +84,16 @@ def _is_ready(config: Path, daemon_pid: int) -> bool:
     return (status["state"], status["processes"]["daemon"]["pid"]) == ("ready", daemon_pid)
 
 
+def _record(config: Path, takes: int, seconds: float) -> None:
+    for number in range(1, takes + 1):
+        say(f"take {number} of {takes}: recording for {seconds:g} s")
+        ask(config, "start")
+        time.sleep(seconds)
+        print_saved(ask(config, "stop", timeout_s=SAVE_TIMEOUT_S))
+
+
 @click.command()
-@click.option("--headless", is_flag=True, help="Record the takes without asking anything.")
+@click.option("--headless", is_flag=True, help="Record N takes of S seconds, and show no screen.")
 @click.option(
     "--data", type=click.Path(path_type=Path), default="rig-demo", show_default=True, metavar="DIR"
 )
@@ -80,11 +102,13 @@ def _is_ready(config: Path, daemon_pid: int) -> bool:
     "--seconds", type=click.FloatRange(0.1, 3600), default=4, show_default=True, metavar="S"
 )
 def demo(headless: bool, data: Path, takes: int, seconds: float) -> None:
-    """Record on a simulated rig: an arm and two RGB-D cameras."""
-    with _running_rig(data) as config:
-        for number in range(1, takes + 1):
-            say(f"take {number} of {takes}: recording for {seconds:g} s")
-            ask(config, "start", task=_TASK)
-            time.sleep(seconds)
-            print_saved(ask(config, "stop", timeout_s=SAVE_TIMEOUT_S))
-    say(f"To list them: rig ls {shlex.quote(str(data))}")
+    """Record on a simulated rig: an arm and two RGB-D cameras.
+
+    In a terminal it opens the operator's screen, with keys that inject faults.
+    """
+    with running_rig(data) as config:
+        if headless or not has_terminal():
+            _record(config, takes, seconds)
+        else:
+            show(config, *FAULTS)
+    say(f"To list the takes: rig ls {shlex.quote(str(data))}")

@@ -1,0 +1,35 @@
+"""`rig tui`: the operator's screen."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from rig.cli.shared import config_option
+from rig.errors import RigError
+
+
+def has_terminal() -> bool:
+    return sys.stdin.isatty() and sys.stdout.isatty()
+
+
+def show(config: Path | None, *faults: tuple[str, str, dict[str, Any]]) -> None:
+    """Until the operator quits. Each fault is a name, a device and what to inject."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin
+    from rig.ui.app import FaultKey, RigApp
+
+    app = RigApp(config, [FaultKey(*it) for it in faults])
+    app.run(mouse=False)  # leaves selecting and copying to the terminal
+    if app.return_code:
+        sys.exit(app.return_code)
+
+
+@click.command()
+@config_option
+def tui(config: Path | None) -> None:
+    """Show the operator's screen. Closing it leaves the rig as it is."""
+    if not has_terminal():
+        raise RigError("rig tui needs a terminal; over SSH use `ssh -t`, in a script `rig status`")
+    show(config)

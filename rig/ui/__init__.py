@@ -1,0 +1,1 @@
+"""The operator's screen: a client of the daemon, in a terminal."""
