@@ -7,6 +7,7 @@ import click
 from rig.cli import check, control, demo, episodes, export, operator, remote, running, setup
 from rig.cli.calibrate import calibrate
 from rig.cli.service import service
+from rig.cli.tui import tui
 from rig.errors import RigError, printable
 
 
@@ -25,6 +26,7 @@ for module in (check, control, demo, episodes, export, operator, remote, running
             rig.add_command(command)
 rig.add_command(calibrate)
 rig.add_command(service)
+rig.add_command(tui)
 
 
 def main() -> None:
