@@ -1,4 +1,4 @@
-"""`rig check`: the monitor's rules on stored episodes."""
+"""`rig check`: the monitor's rules on stored episodes, ours or another recorder's."""
 
 from collections import Counter
 from pathlib import Path
@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from rig.cli.batch import jobs_option, progress, source_rate_option
 from rig.cli.shared import json_option, print_findings, print_json, print_table, say
 from rig.errors import RigError
 
@@ -19,22 +20,35 @@ from rig.errors import RigError
     help="Judge by this config's [quality] limits, not those that each take was recorded with.",
 )
 @click.option("--save", is_flag=True, help="Store the results as the episodes' verdicts.")
+@source_rate_option
+@jobs_option
 @click.argument("path", type=click.Path(path_type=Path))
-def check(as_json: bool, config: Path | None, save: bool, path: Path) -> None:
-    """Verify and judge an episode, or every episode in a folder."""
+def check(
+    as_json: bool, config: Path | None, save: bool, rate: float | None, jobs: int | None, path: Path
+) -> None:
+    """Verify and judge an episode, every episode in a folder, or whatever `rig import` reads."""
     from rig.episode.folder import find_episodes
-    from rig.quality import judge
+    from rig.exchange.imports.job import check_episodes, check_source
 
     profile = None
     if config:
         from rig.config import load_config
 
         profile = load_config(config).sections.quality
-    if not (paths := find_episodes(path)):
-        raise RigError(f"there are no episodes in {path}")
-    results = [judge.check(episode, profile, save) for episode in paths]
-    results.sort(key=lambda result: result.get("start_ns", 0))
+    missing: list[str] = []
+    with progress("checking") as report:
+        if paths := [] if path.expanduser().is_file() else find_episodes(path):
+            results = check_episodes(paths, profile, save, jobs, report)
+        elif save:
+            raise RigError(
+                f"there are no episodes in {path} to save verdicts in; "
+                "`rig import` adds other recorders' data, and judges it"
+            )
+        else:
+            results, missing = check_source(path, profile, rate, jobs, report)
     print_json(results) if as_json else _print_results(results)
+    for lack in missing:
+        say(f"rig: {lack}", err=True)
 
 
 def _print_results(results: list[dict[str, Any]]) -> None:
@@ -48,6 +62,8 @@ def _print_results(results: list[dict[str, Any]]) -> None:
             _print_details(result)
         elif unknown := sorted({it["check"] for it in result["unknown"]}):
             say(f"  unknown: {', '.join(unknown)}")
+    notes = dict.fromkeys(note for result in results for note in result.get("notes", ()))
+    print_table(("note", note) for note in notes)
     if len(results) > 1:
         counts = Counter(result["verdict"] for result in results)
         say(", ".join(f"{counts[verdict]} {verdict}" for verdict in ("pass", "review", "fail")))

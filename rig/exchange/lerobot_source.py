@@ -1,5 +1,6 @@
 """Reads LeRobot datasets of versions 2.0, 2.1 and 3.0, without LeRobot."""
 
+import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +13,8 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, Field, ValidationError
 
 from rig.errors import RigError
+from rig.exchange.extras import import_extra
+from rig.exchange.inside import inside
 from rig.exchange.video import Video
 from rig.settings import problems
 from rig.streams import Rate, StreamSpec
@@ -24,6 +27,8 @@ class Feature(BaseModel):
     dtype: str
     shape: list[int] = []
     names: Any = None
+    units: Any = None
+    info: dict[str, Any] | None = None
 
     def columns(self) -> list[str]:
         """Names come as a list, a list in a list, or under "motors"; some are absent or wrong."""
@@ -46,13 +51,14 @@ class Info(BaseModel):
     video_path: str | None = None
     chunks_size: int = Field(default=1000, gt=0)
     robot_type: str | None = None
+    total_episodes: int = Field(default=0, le=10**7)
 
 
 class Dataset:
     def __init__(self, root: Path) -> None:
         self.root = root.resolve()
         with self.explained(INFO):
-            self.info = Info.model_validate_json((root / INFO).read_text(encoding="utf-8-sig"))
+            self.info = Info.model_validate_json(inside(root, INFO).read_text(encoding="utf-8-sig"))
         if not re.fullmatch(r"v(2\.\d+|3\.0)", self.info.codebase_version):
             raise RigError(
                 f"{root} is a LeRobot dataset of version {self.info.codebase_version!r}; "
@@ -74,8 +80,13 @@ class Dataset:
                     "rename one in the dataset"
                 )
 
-    def episode(self, number: int) -> "Episode":
-        entry = self._entry(number) if self.is_v3 else {}
+    def episode(self, number: int, entry: dict[str, Any] | None = None) -> "Episode":
+        """`entry` is the episode's row of `entries`, if that is at hand."""
+        entry = entry or self.entries().get(number) if self.is_v3 else {}
+        if entry is None:
+            raise RigError(
+                f"{self.root} lists no episode {number} in meta/episodes; choose another"
+            )
         with self.explained("meta"):
             path = self.locate(self.info.data_path, number, entry, "data")
         if not path.is_file():
@@ -85,8 +96,7 @@ class Dataset:
             )
         vectors = [key for key in _VECTOR_CHANNELS if key in self.info.features]
         with self.explained(path):
-            rows = _rows(path, number, ["frame_index", "timestamp", *vectors])
-            rows = rows.sort_by("frame_index")
+            rows = _rows(path, number).sort_by("frame_index")
             times_s = np.array(rows["timestamp"].to_pylist(), np.float64).reshape(-1)
             if not len(rows) or not np.isfinite(times_s).all():
                 raise ValueError(f"episode {number} has no rows, or a row without a time")
@@ -96,7 +106,8 @@ class Dataset:
                 )
                 for key in vectors
             }
-        return Episode(self, number, entry, np.rint(times_s * 1e9).astype(np.int64), values)
+        times_ns = np.rint(times_s * 1e9).astype(np.int64)
+        return Episode(self, number, entry, times_ns, values, rows)
 
     def locate(self, template: str, number: int, entry: dict[str, Any], prefix: str) -> Path:
         """The file that a path template names for an episode. It is never outside the dataset."""
@@ -105,26 +116,26 @@ class Dataset:
             fields |= {name: entry[f"{prefix}/{name}"] for name in ("chunk_index", "file_index")}
         else:
             fields |= {"episode_index": number, "episode_chunk": number // self.info.chunks_size}
-        relative = Path(template.format(**fields))
-        homes = [self.root]
-        if self.root.parent.name == "snapshots":  # Hugging Face's cache links each file to a blob
-            homes.append(self.root.parents[1] / "blobs")
-        path = self.root / relative
-        if relative.is_absolute() or not any(map(path.resolve().is_relative_to, homes)):
-            raise RigError(
-                f"{str(relative)!r} leads outside the dataset {self.root}; "
-                f"move the file inside it and correct {INFO}"
-            )
-        return path
+        return inside(self.root, template.format(**fields))
 
-    def _entry(self, number: int) -> dict[str, Any]:
-        """In v3.0, episodes share files, and a table says where each lies."""
-        for path in sorted(self.root.glob("meta/episodes/*/*.parquet")):
+    def entries(self) -> dict[int, dict[str, Any]]:
+        """Each listed episode's tasks and length; in v3.0, also where it lies in shared files."""
+        found = {}
+        pattern = "meta/episodes/*/*.parquet" if self.is_v3 else "meta/episodes.jsonl"
+        for path in sorted(self.root.glob(pattern)):
             with self.explained(path):
-                found: list[dict[str, Any]] = _rows(path, number, None).to_pylist()
-            if found:
-                return found[0]
-        raise RigError(f"{self.root} lists no episode {number} in meta/episodes; choose another")
+                found |= {int(row["episode_index"]): row for row in self.records(path)}
+        return found
+
+    def records(self, path: Path) -> list[dict[str, Any]]:
+        """The rows of a table under meta/, without their statistics."""
+        inside(self.root, path.relative_to(self.root))
+        if path.suffix == ".jsonl":
+            lines = path.read_text(encoding="utf-8-sig").split("\n")
+            return [json.loads(line) for line in lines if line.strip()]
+        with _parquet().ParquetFile(path) as file:
+            wanted = [name for name in file.schema_arrow.names if not name.startswith("stats/")]
+            return list(file.read(wanted, use_threads=False).to_pylist())
 
     @contextmanager
     def explained(self, part: Path | str) -> Iterator[None]:
@@ -147,6 +158,8 @@ class Episode:
     times_ns: NDArray[np.int64]
     """The dataset's own timestamps. Row `i` goes with frame `i` of each video."""
     vectors: dict[str, NDArray[np.float64]]
+    rows: Any
+    """The whole table, in Arrow."""
 
     def open(self, channel: str) -> tuple[StreamSpec, Video | NDArray[np.float64]]:
         """A channel's declaration and its samples. Close a `Video` after reading from it."""
@@ -160,32 +173,37 @@ class Episode:
         size: dict[str, Any] = {"width": video.width, "height": video.height}
         return StreamSpec(kind="color", role="state", rate_hz=info.fps, **size), video
 
-    def _video(self, key: str) -> Video:
-        dataset, info, prefix = self.dataset, self.dataset.info, f"videos/{key}"
+    def video_path(self, key: str) -> Path:
+        dataset, info = self.dataset, self.dataset.info
         if info.features[key].dtype != "video" or info.video_path is None:
             raise RigError(f"{key} is stored as separate images; only videos are read")
         with dataset.explained("meta"):
-            path = dataset.locate(info.video_path, self.number, self.entry, prefix)
+            return dataset.locate(info.video_path, self.number, self.entry, f"videos/{key}")
+
+    def video(self, key: str) -> Video:
+        """This episode's frames, however many there are."""
+        dataset, path = self.dataset, self.video_path(key)
+        with dataset.explained("meta"):
             # Half a frame early, so that rounding cannot move a frame across a boundary.
-            ends = ("from", "to") if dataset.is_v3 else ()
-            span_s = [self.entry[f"{prefix}/{end}_timestamp"] - 0.5 / info.fps for end in ends]
+            ends, early_s = ("from", "to") if dataset.is_v3 else (), 0.5 / dataset.info.fps
+            span_s = [self.entry[f"videos/{key}/{end}_timestamp"] - early_s for end in ends]
         if not path.is_file():
             raise RigError(f"the video of {key} in episode {self.number} is missing: {path}")
-        video = Video(path, *span_s)
-        if len(video) < len(self.times_ns):
+        return Video(path, *span_s)
+
+    def _video(self, key: str) -> Video:
+        if len(video := self.video(key)) < len(self.times_ns):
             raise RigError(
-                f"{path} has {len(video)} frames for the {len(self.times_ns)} rows of "
+                f"{video.path} has {len(video)} frames for the {len(self.times_ns)} rows of "
                 f"episode {self.number}"
             )
         return video
 
 
-def _rows(path: Path, episode: int, columns: list[str] | None) -> Any:
-    try:
-        import pyarrow.parquet as parquet
-    except ImportError:
-        raise RigError(
-            "reading a LeRobot dataset needs pyarrow; install 'teleop-rig[lerobot]'"
-        ) from None
+def _parquet() -> Any:
+    return import_extra("pyarrow.parquet", "reading a LeRobot dataset", "lerobot")
+
+
+def _rows(path: Path, episode: int) -> Any:
     only = [("episode_index", "=", episode)]
-    return parquet.read_table(path, columns=columns, filters=only, use_threads=False)
+    return _parquet().read_table(path, filters=only, use_threads=False)

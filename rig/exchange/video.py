@@ -1,7 +1,8 @@
 """The frames of a video file, by number, as RGB."""
 
+import zlib
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from rig.errors import RigError
 _BT601 = (0.299, 0.114)
 _LUMA_WEIGHTS = {1: (0.2126, 0.0722), 4: (0.30, 0.11), 7: (0.212, 0.087), 9: (0.2627, 0.0593)}
 _FULL_RANGE = 2
+_CONTAINERS = "mov,matroska,avi,mpegts,mpeg,flv,ogg,nut,ivf,asf,gif,h264,hevc,yuv4mpegpipe"
 _PLANAR_8_BIT = {f"yuv{j}{chroma}p" for j in ("", "j") for chroma in (420, 422, 444)}
 
 
@@ -67,18 +69,20 @@ class Video:
             tick_s = float(stream.time_base or 0)
             if from_s:
                 container.seek(int(from_s / tick_s), stream=stream)
-            stamps, self._keys = [], []
+            stamps, self._keys = {}, []
             for packet in container.demux(stream):
                 if to_s is not None and (packet.dts or 0) * tick_s >= to_s:
                     break
                 if packet.pts is not None and packet.is_keyframe:
                     self._keys.append(packet.pts)
                 if packet.pts is not None and not packet.is_discard:
-                    stamps.append(packet.pts)
+                    stamps[packet.pts] = zlib.crc32(packet)
         first_s, last_s = -np.inf if from_s is None else from_s, np.inf if to_s is None else to_s
         self._pts = sorted(pts for pts in stamps if first_s <= pts * tick_s < last_s)
         if not self._pts:
             raise RigError(f"{path} has no frames with timestamps; use an MP4 or MKV file")
+        self.checksums = [stamps[pts] for pts in self._pts]
+        """Of each frame as it is encoded, so the same in whichever file it lies."""
         self.times_ns = [round((pts - self._pts[0]) * tick_s * 1e9) for pts in self._pts]
 
     def __len__(self) -> int:
@@ -94,6 +98,13 @@ class Video:
         if frame is None or (frame.width, frame.height) != (self.width, self.height):
             raise RigError(f"frame {number} of {self.path} is damaged; copy the file again")
         return to_rgb(frame)
+
+    def frames(self, numbers: Iterable[int]) -> Iterator[NDArray[Any]]:
+        """Closes the file at the end."""
+        try:
+            yield from map(self.__getitem__, numbers)
+        finally:
+            self.close()
 
     def close(self) -> None:
         if self._container:
@@ -119,8 +130,9 @@ class Video:
         return None
 
     def _open(self) -> InputContainer:
-        # A playlist posing as a video must not reach the network.
-        return av.open(str(self.path.absolute()), options={"protocol_whitelist": "file"})
+        # A playlist posing as a video must reach neither the network nor other files.
+        allowed = {"protocol_whitelist": "file", "format_whitelist": _CONTAINERS}
+        return av.open(str(self.path.absolute()), options=allowed)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

@@ -1,0 +1,36 @@
+"""What the commands that work through many episodes have in common."""
+
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import click
+
+SOME_FAILED = 3
+
+jobs_option = click.option(
+    "--jobs", type=click.IntRange(1), metavar="N", help="Default: all cores."
+)
+source_rate_option = click.option(
+    "--rate",
+    type=click.FloatRange(0.1, 2000),
+    metavar="HZ",
+    help="Of a source that states none. Default: 50 for ALOHA, 10 for Diffusion Policy.",
+)
+
+
+@contextmanager
+def progress(doing: str) -> Iterator[Callable[[int, int], None]]:
+    """Gives a function that takes the count done and the total. A terminal shows them as a bar."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as for Ctrl-C
+    if not sys.stderr.isatty():
+        yield lambda done, total: None
+        return
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    columns = *Progress.get_default_columns(), MofNCompleteColumn()
+    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task(doing, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)

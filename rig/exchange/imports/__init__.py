@@ -1,0 +1,1 @@
+"""Other recorders' data, as episodes of ours."""

@@ -1,0 +1,86 @@
+"""One source episode, imported or only judged. Each call stands alone, so any worker can run it."""
+
+import errno
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from rig import durable
+from rig.episode.layout import sealed_folder
+from rig.episode.reader import Episode
+from rig.errors import RigError
+from rig.exchange.imports import verdicts
+from rig.exchange.imports.sources import SourceEpisode, explain, reader
+from rig.exchange.imports.write import root_attrs, write
+from rig.quality.judge import save_qa
+from rig.quality.limits import Profile
+
+Result = dict[str, Any]
+
+
+def _origin(source: SourceEpisode) -> dict[str, Any]:
+    return {"format": source.format, "path": str(source.path), "episode": source.name}
+
+
+def _reason(error: Exception, stage: Path) -> str:
+    if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):  # no fault of this episode
+        raise RigError(f"the disk of {stage.parent} is full; free some room, and run this again")
+    return explain(error)
+
+
+def not_imported(source: SourceEpisode, reason: str) -> Result:
+    return {"source": source.name, "status": "failed", "reason": reason}
+
+
+def import_episode(
+    source: SourceEpisode, data: Path, stage: Path, rate_hz: float | None = None
+) -> Result:
+    """`stage` is a folder on the disk of `data`. The episode appears whole and judged, or not."""
+    try:
+        with (
+            tempfile.TemporaryDirectory(dir=stage) as own,
+            reader(source.format).read(source.path, source.where, rate_hz) as take,
+        ):
+            attrs = root_attrs(take, _origin(source))
+            target, is_new = sealed_folder(data, attrs["id"]), False
+            if not target.exists():
+                episode = Episode(write(take, attrs, Path(own), keep_pixels=True))
+                save_qa(episode, verdicts.judged(episode))
+                is_new = _publish(episode.path, target)
+        told = {"source": source.name, "status": "imported" if is_new else "present"}
+        return told | Episode(target).summary() | {"missing": take.missing, "notes": take.notes}
+    except Exception as error:
+        return not_imported(source, _reason(error, stage))
+
+
+def _publish(sealed: Path, target: Path) -> bool:
+    durable.make_folder(target.parent)
+    try:
+        sealed.rename(target)
+    except OSError as error:
+        if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
+            raise
+        return False  # another import was first
+    durable.sync(target.parent)
+    return True
+
+
+def unreadable(source: SourceEpisode, reason: str) -> Result:
+    return {"id": source.name, "path": str(source.path), **verdicts.unreadable(reason)}
+
+
+def check_episode(
+    source: SourceEpisode, stage: Path, profile: Profile | None = None, rate_hz: float | None = None
+) -> Result:
+    """What `rig check` would say of the episode once imported. One that cannot be read fails."""
+    try:
+        with (
+            tempfile.TemporaryDirectory(dir=stage) as own,
+            reader(source.format).read(source.path, source.where, rate_hz) as take,
+        ):
+            attrs = root_attrs(take, _origin(source))
+            # The rules go by each frame's measurements, so nothing need be encoded.
+            qa = verdicts.judged(Episode(write(take, attrs, Path(own), keep_pixels=False)), profile)
+    except Exception as error:
+        return unreadable(source, _reason(error, stage))
+    return {"id": source.name, "path": str(source.path), **qa, "notes": take.notes}
