@@ -6,6 +6,7 @@ import click
 
 from rig.cli import check, control, demo, episodes, export, operator, remote, running, setup
 from rig.cli.calibrate import calibrate
+from rig.cli.imports import import_
 from rig.cli.service import service
 from rig.cli.tui import tui
 from rig.errors import RigError, printable
@@ -25,6 +26,7 @@ for module in (check, control, demo, episodes, export, operator, remote, running
         if isinstance(command, click.Command):
             rig.add_command(command)
 rig.add_command(calibrate)
+rig.add_command(import_)
 rig.add_command(service)
 rig.add_command(tui)
 
