@@ -17,8 +17,6 @@ from rig.errors import RigError
 from rig.exchange.video import Video
 from rig.streams import MAX_VALUES, StreamSpec, TimeSource
 
-DATED_FROM_NS = 946_684_800 * 10**9
-"""The year 2000. An earlier stamp counts from a boot or from the episode's start."""
 _ON_BEAT_S = 1e-4
 _COMMAND = re.compile(r"(?<![a-z])(actions?|commands?|cmd|target|goal)(?![a-z])", re.IGNORECASE)
 
