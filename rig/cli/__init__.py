@@ -9,6 +9,7 @@ from rig.cli.calibrate import calibrate
 from rig.cli.imports import import_
 from rig.cli.service import service
 from rig.cli.tui import tui
+from rig.cli.view import view
 from rig.errors import RigError, printable
 
 
@@ -27,6 +28,7 @@ for module in (check, control, demo, episodes, export, operator, remote, running
             rig.add_command(command)
 rig.add_command(calibrate)
 rig.add_command(import_)
+rig.add_command(view)
 rig.add_command(service)
 rig.add_command(tui)
 
