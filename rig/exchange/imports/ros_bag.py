@@ -1,4 +1,4 @@
-"""ROS 1 and ROS 2 bags and MCAP files. A bag is one episode, and each stream keeps its own times."""
+"""ROS 1 and ROS 2 bags and MCAP files. A bag is one episode; each stream keeps its times."""
 
 import re
 from collections import defaultdict
