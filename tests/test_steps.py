@@ -64,6 +64,13 @@ def test_another_camera_gives_its_nearest_frame_or_none():
     assert steps.indices["cam/b"][29:32].tolist() == [44, -1, 45]
 
 
+def test_a_camera_half_a_period_off_neither_repeats_nor_skips_frames():
+    frames_s = camera_s(phase_s=0.01 - 1 / 60)
+    frames_s += np.random.default_rng(0).uniform(-0.0015, 0.0015, len(frames_s))
+    steps = steps_of({"cam/a": camera_s(), "cam/b": frames_s})
+    assert steps.valid.all() and set(np.diff(steps.indices["cam/b"][:-1])) == {1}
+
+
 def test_a_command_answers_its_state_or_stays_in_force():
     state_s = np.arange(10) / 10
     command_s = [-3, 0.18, 0.2, 0.21, 0.55]

@@ -11,6 +11,7 @@ from rig.streams import StreamSpec, state_of
 
 NO_SAMPLE = -1
 _MIN_REACH_NS = 25_000_000  # a fast stream's jitter should not void a step
+_TIE_NS = 4_000_000
 _CATCH_UP_NS = 250_000_000
 
 
@@ -77,6 +78,18 @@ def nearest(samples_ns: NDArray[Any], at_ns: NDArray[Any]) -> Times:
     return np.where(at_ns - samples_ns[earlier] <= samples_ns[later] - at_ns, earlier, later)
 
 
+def _nearest_frames(frames_ns: Times, at_ns: Times) -> Times:
+    """A camera half a period off the steps would, by jitter alone, repeat and skip frames.
+
+    So where two frames are about as near, a step takes the same side as the step before.
+    """
+    later = np.searchsorted(frames_ns, at_ns).clip(max=len(frames_ns) - 1)
+    earlier = (later - 1).clip(min=0)
+    lead_ns = (frames_ns[later] - at_ns) - (at_ns - frames_ns[earlier])
+    decided = np.maximum.accumulate(np.arange(len(at_ns)) * (np.abs(lead_ns) > _TIE_NS))
+    return np.where(lead_ns[decided] >= 0, earlier, later)
+
+
 def _in_force(samples_ns: Times, at_ns: Times) -> Times:
     return np.searchsorted(samples_ns, at_ns, side="right") - 1
 
@@ -127,7 +140,7 @@ def build_steps(
         elif spec.rate_hz is None:
             picks[name] = _in_force(samples_ns, steps_ns)
         else:
-            pick = nearest(samples_ns, steps_ns)
+            pick = (_nearest_frames if spec.is_image else nearest)(samples_ns, steps_ns)
             near = np.abs(samples_ns[pick] - steps_ns) <= _reach_ns(spec.rate_hz)
             picks[name] = np.where(near, pick, NO_SAMPLE)
 
