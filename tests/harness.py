@@ -45,7 +45,9 @@ def run_rig(*arguments, check=True, **options):
 
 def is_gone(process):
     try:
-        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+        # Its first thread is a zombie while the others still hold its files.
+        dead = process.status() == psutil.STATUS_ZOMBIE and process.num_threads() == 1
+        return dead or not process.is_running()
     except psutil.NoSuchProcess:
         return True
 
