@@ -1,7 +1,7 @@
 """`rig export`. It needs no running rig."""
 
+import itertools
 import re
-import signal
 import sys
 from collections import Counter
 from collections.abc import Callable
@@ -11,10 +11,10 @@ from typing import Any
 
 import click
 
+from rig.cli.batch import SOME_FAILED, jobs_option, progress
 from rig.cli.shared import json_option, print_json, print_table, say
 from rig.exchange.export.options import FORMATS, NEXT_STATE, Options, Selection
 
-SOME_FAILED = 3
 _DAY = click.DateTime(["%Y-%m-%d", "%Y%m%d", "%Y/%m/%d"])
 
 
@@ -74,7 +74,7 @@ def _split(words: tuple[str, ...]) -> tuple[str, ...]:
 @_many("--action", "STREAM", f"Or `{NEXT_STATE}`. Default: the recorded commands.")
 @click.option("--real-names", is_flag=True, help="Keep people's names, paths and the config.")
 @click.option("--overwrite", is_flag=True, help="Replace an earlier export in --out.")
-@click.option("--jobs", type=click.IntRange(1), metavar="N", help="Default: all cores.")
+@jobs_option
 @json_option
 def export(
     folder: Path,
@@ -98,23 +98,14 @@ def export(
     Options that name something can be repeated. The exit status is 3 if the export was written
     without some episode that could not be read.
     """
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
-
     from rig.exchange.export.job import make_plan, run_plan
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as for Ctrl-C
     filters |= {"since": since and since.date(), "until": until and until.date()}
     options = Options(form, rate, size, _split(stream), _split(state), _split(action), real_names)
-    console = Console(stderr=True)
-    columns = *Progress.get_default_columns(), MofNCompleteColumn()
-    with Progress(
-        *columns, console=console, transient=True, disable=not console.is_terminal
-    ) as bar:
-        task = bar.add_task("exporting", total=None)
-        plan = make_plan(folder, Selection(**filters), options)
-        bar.update(task, total=len(plan.chosen))
-        summary = run_plan(plan, out, overwrite, jobs, lambda: bar.advance(task))
+    with progress("exporting") as report:
+        plan, done = make_plan(folder, Selection(**filters | days), options), itertools.count(1)
+        report(0, total := len(plan.chosen))
+        summary = run_plan(plan, out, overwrite, jobs, lambda: report(next(done), total))
     (print_json if as_json else _print_summary)(summary)
     for failure in summary["failed"]:
         say(f"rig: {failure['id']} is not in the export: {failure['reason']}", err=True)

@@ -4,7 +4,6 @@ The middle stage shares nothing but the file system, so any scheduler can run it
 """
 
 import errno
-import importlib
 import json
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -26,6 +25,7 @@ from rig.exchange.export.provenance import Pseudonyms, provenance
 from rig.exchange.export.remarks import common_remarks
 from rig.exchange.export.selection import Candidate, choose, in_words, survey
 from rig.exchange.export.staging import Staging, check_destination, leftovers, staged
+from rig.exchange.extras import import_extra
 
 _COUNTS = ("rows", "repeated_rows", "cut_steps", "messages", "copied_frames", "encoded_frames")
 _FULL_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -52,12 +52,7 @@ class Plan:
 
 def _writer(format_name: str) -> ModuleType:
     form = FORMATS[format_name]
-    try:
-        return importlib.import_module(f"{__package__}.{form.module}")
-    except ModuleNotFoundError as error:
-        raise RigError(
-            f"{format_name} needs {error.name}; `pip install 'teleop-rig[{form.extra}]'` adds it"
-        ) from None
+    return import_extra(f"{__package__}.{form.module}", format_name, form.extra)
 
 
 def _failure(episode: Path, error: Exception) -> Failure:
