@@ -54,7 +54,8 @@ def _python_paths() -> Iterator[Path]:
         link = link.parent / link.readlink()
         yield link.parent
     searched = sys.path if sys.flags.safe_path else sys.path[1:]
-    yield from map(Path, (sys.prefix, sys.base_prefix, _PACKAGE.parents[1], *searched))
+    yield from map(Path, (sys.prefix, sys.base_prefix, *searched))
+    yield _PACKAGE.parents[1]
 
 
 def _outermost(paths: set[Path]) -> list[Path]:

@@ -28,7 +28,7 @@ _HELD_S = 0.7  # terminals report no release, and a held key repeats after at mo
 _SAVED = "Saved {duration_s:.1f} s: outcome {outcome}, verdict {verdict}"
 _KEYS = {
     "space": "start a take, or stop it as a success",
-    "f": "stop as a failure; between takes, turn the last into a failure or back",
+    "f": "stop as a failure, or turn the last take into one and back",
     "d": "discard the running or the last take; nothing is deleted",
     "u": "undo the latest discard",
     "i": "mark an intervention",
@@ -49,7 +49,7 @@ class FaultKey(NamedTuple):
 class RigApp(App[None]):
     ENABLE_COMMAND_PALETTE = False
     CSS = f"""
-    Screen {{ background: {GROUND}; color: {INK}; overflow: hidden; }}
+    #_default {{ background: {GROUND}; color: {INK}; overflow: hidden; }}
     Panel {{ height: 1; padding: 0 1; }}
     #banner {{ padding: 0; }}
     #middle {{ height: 1fr; }}
@@ -162,10 +162,12 @@ class RigApp(App[None]):
     def _say(self, text: str, colour: str = AMBER) -> None:
         self._notice, self._notice_ends_s = line((text, colour)), time.monotonic() + _NOTICE_S
 
-    @work
-    async def _send(self, command: str, done: str = "", **arguments: Any) -> None:
-        """`done` may name keys of the reply."""
+    def _send(self, command: str, done: str = "", **arguments: object) -> None:
+        """Does not wait. `done` is shown afterwards, and may name keys of the reply."""
         self._notice_ends_s = 0
+        self.run_worker(self._ask(command, done, arguments))
+
+    async def _ask(self, command: str, done: str, arguments: dict[str, Any]) -> None:
         try:
             reply = await asyncio.to_thread(
                 ask, self._config, command, _COMMAND_TIMEOUT_S, **arguments
@@ -233,7 +235,8 @@ class RigApp(App[None]):
 
     def action_details(self) -> None:
         lines = [views.keys([(f"{key:5}", what)]) for key, what in _KEYS.items()]
-        lines += [Text(), *self._alerts()]
+        if alerts := self._alerts():
+            lines += [Text(), *alerts]
         if status := self.status:
             if task := status["task"]:
                 lines += [Text(), line((task["instruction"], "bold")), line(task["prompt"] or "")]

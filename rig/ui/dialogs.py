@@ -15,8 +15,8 @@ from rig.ui.views import line
 class Dialog(ModalScreen[str | None]):
     BINDINGS: ClassVar[list[BindingType]] = [("escape", "dismiss")]
     DEFAULT_CSS = """
-    Dialog { align: center middle; }
-    Dialog > * {
+    Dialog { align: center middle; background: $background 40%; }
+    Dialog > #box {
         width: 76; max-width: 100%; height: auto; max-height: 100%;
         padding: 0 1; border: round $primary; background: $background;
     }
@@ -29,7 +29,7 @@ class Question(Dialog):
         self._question = question
 
     def compose(self) -> ComposeResult:
-        yield Vertical(Static(line(self._question)), Input(max_length=200))
+        yield Vertical(Static(line(self._question)), Input(max_length=200, compact=True), id="box")
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         self.dismiss(event.value.strip())
@@ -41,7 +41,8 @@ class Choice(Dialog):
         self._question, self._options = question, options
 
     def compose(self) -> ComposeResult:
-        yield Vertical(Static(line(self._question)), OptionList(*map(line, self._options)))
+        options = OptionList(*map(line, self._options), compact=True)
+        yield Vertical(Static(line(self._question)), options, id="box")
 
     def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
         self.dismiss(self._options[event.option_index])
@@ -55,6 +56,6 @@ class Page(Dialog):
         self._text = Text("\n").join(lines)
 
     def compose(self) -> ComposeResult:
-        page = VerticalScroll(Static(self._text))
+        page = VerticalScroll(Static(self._text), id="box")
         page.border_subtitle = "arrows scroll, esc closes"
         yield page
