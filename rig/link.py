@@ -28,9 +28,9 @@ class DaemonLink:
         end_with_parent(signal.SIGKILL)  # even when hung
         if os.getppid() != daemon_pid:
             sys.exit(1)
-        # Ctrl-C and systemd signal the whole group; the daemon stops its children in order.
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        # Ctrl-C and a closing terminal signal the whole group; the daemon stops its children.
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            signal.signal(number, signal.SIG_IGN)
         self.socket = socket.socket(fileno=descriptor)
         self.closed = False
         self._unpacker = msgpack.Unpacker()
