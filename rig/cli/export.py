@@ -103,7 +103,7 @@ def export(
     filters |= {"since": since and since.date(), "until": until and until.date()}
     options = Options(form, rate, size, _split(stream), _split(state), _split(action), real_names)
     with progress("exporting") as report:
-        plan, done = make_plan(folder, Selection(**filters | days), options), itertools.count(1)
+        plan, done = make_plan(folder, Selection(**filters), options), itertools.count(1)
         report(0, total := len(plan.chosen))
         summary = run_plan(plan, out, overwrite, jobs, lambda: report(next(done), total))
     (print_json if as_json else _print_summary)(summary)
