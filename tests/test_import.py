@@ -9,6 +9,7 @@ from pathlib import Path
 
 import h5py
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 import zarr
 
@@ -26,7 +27,7 @@ from tests.foreign import (
     write_lerobot,
     write_video,
 )
-from tests.harness import run_rig
+from tests.harness import number_of, run_rig
 from tests.stored import write_episode
 
 VIDEO = "videos/observation.images.top/episode_000001.mp4"
@@ -91,6 +92,28 @@ def test_what_is_missing_is_named_and_needs_review(tmp_path):
     for result in json.loads(run_rig("check", tmp_path / "data", "--json").stdout)[1:]:
         assert result["verdict"] != "pass"
         assert any("observation.images.top" in it["text"] for it in result["findings"])
+
+
+def test_rows_cut_from_a_table_leave_the_others_with_their_frames(tmp_path):
+    table = write_lerobot(tmp_path / "set", episodes=1) / "data/0/episode_000000.parquet"
+    kept = [0, 1, 2, 3, *range(6, ROWS)]
+    pq.write_table(pq.read_table(table).take(kept), table)
+    summary, (episode,) = imported(tmp_path / "set", tmp_path / "data")
+    assert "its timestamps skip 2 of 12 rows" in summary["episodes"][0]["missing"]
+    assert list(map(number_of, episode.streams["top/color"])) == kept
+    assert episode.steps.valid.nonzero()[0].tolist() == kept
+    assert episode.streams["top/color"].spec.time_source == "synthetic"
+
+
+@pytest.mark.parametrize("form", ["lerobot-v3", "lerobot-v2.1", "aloha-hdf5", "diffusion-policy"])
+def test_our_own_exports_come_back_with_their_names_and_units(tmp_path, form):
+    write_episode(tmp_path / "own")
+    options = "--format", form, "--action", "next-state", "--out", tmp_path / "out"
+    run_rig("export", tmp_path / "own", *options)
+    _, (episode,) = imported(tmp_path / "out", tmp_path / "data")
+    state = episode.streams["robot/state"]
+    assert (state.spec.names, state.spec.units) == (["a", "b"], ["rad", "rad"])
+    assert shown(episode, episode.attrs["reference"]) == state[:][:, 0].tolist()
 
 
 def test_a_corrupt_episode_is_named_and_the_rest_go_on(tmp_path):

@@ -120,7 +120,7 @@ class Dataset:
 
     def entries(self) -> dict[int, dict[str, Any]]:
         """Each listed episode's tasks and length; in v3.0, also where it lies in shared files."""
-        found = {}
+        found: dict[int, dict[str, Any]] = {}
         pattern = "meta/episodes/*/*.parquet" if self.is_v3 else "meta/episodes.jsonl"
         for path in sorted(self.root.glob(pattern)):
             with self.explained(path):

@@ -11,7 +11,7 @@ import zarr
 from zarr.storage import LocalStore, ZipStore
 
 from rig.errors import RigError
-from rig.exchange.imports.take import Beat, Listing, Take, counted, stamped, stated_columns
+from rig.exchange.imports.take import Beat, Listing, Take, counted, stated_columns
 from rig.exchange.inside import inside
 from rig.exchange.video import Video
 
@@ -67,7 +67,7 @@ def read(path: Path, where: Any, rate_hz: float | None) -> Iterator[Take]:
                 raise RigError("some of its rows have no timestamp; fetch the buffer again")
             if len(times_s) > 1 and (usual_s := float(np.median(np.diff(times_s)))) > 0:
                 take.rate_hz = float(f"{1 / usual_s:.4g}")
-            beat = stamped(np.rint(times_s * 1e9).astype(np.int64), take.rate_hz)
+            beat = take.stamped(np.rint(times_s * 1e9).astype(np.int64))
         elif not (rate_hz or root.attrs.get("rate_hz")):
             take.notes.append(f"the buffer states no rate: {_USUAL_HZ} Hz is assumed; see --rate")
         for key, array in arrays.items():

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from rig.errors import RigError
-from rig.exchange.imports.take import Beat, Listing, Take, decoded, stamped, stated_columns
+from rig.exchange.imports.take import Beat, Listing, Take, decoded, stated_columns
 from rig.exchange.inside import inside
 from rig.exchange.lerobot_source import Dataset, Episode
 
@@ -66,13 +66,13 @@ def read(root: Path, where: Any, rate_hz: float | None) -> Iterator[Take]:
     number, entry, tasks = where
     dataset = Dataset(root)
     episode, info = dataset.episode(number, entry), dataset.info
-    rows, beat = episode.rows, stamped(episode.times_ns, info.fps)
+    rows = episode.rows
     said = entry.get("tasks")
     if not said and "task_index" in rows.column_names:
         said = [tasks.get(it) for it in rows["task_index"].unique().to_pylist()]
     task = said if isinstance(said, str) else "; ".join(map(str, filter(None, said or ()))) or None
     take = Take(info.fps, number, attrs={"task": task, "instruction": task})
-    take.attrs["robot"] = info.robot_type
+    take.attrs["robot"], beat = info.robot_type, take.stamped(episode.times_ns)
     if entry.get("length", len(rows)) != len(rows):
         take.missing.append(f"it has {len(rows)} rows, and is listed with {entry['length']}")
 

@@ -76,5 +76,5 @@ def picture(message: Any) -> NDArray[Any]:
     if message.encoding not in _ENCODINGS:
         raise UnsupportedError(f"its encoding is {message.encoding!r}")
     size, conversion = _ENCODINGS[message.encoding]
-    image = rows[:, : size * message.width].reshape(message.height, message.width, size)
+    image = np.asarray(rows[:, : size * message.width]).reshape(-1, message.width, size)
     return image if conversion is None else cv2.cvtColor(image, conversion)

@@ -46,18 +46,6 @@ def counted(count: int, rate_hz: float, start_ns: int = 0) -> Beat:
     return Beat(t_ns, rate_hz, "synthetic")
 
 
-def stamped(t_ns: Times, rate_hz: float) -> Beat:
-    """A column of times: synthetic if they keep a beat more exactly than any measured ones."""
-    since_s = (t_ns - t_ns[0]) / 1e9
-    reach_s = _ON_BEAT_S + np.abs(since_s).max() * np.finfo(np.float32).eps
-    ideal = counted(len(t_ns), rate_hz, int(t_ns[0]))
-    if np.abs(t_ns - ideal.t_ns).max() / 1e9 <= reach_s:
-        return ideal  # without the rounding of the source's floats
-    steady = len(t_ns) > 2 and since_s[-1] > 0 and np.ptp(np.diff(since_s)) <= reach_s
-    # Times with rows cut out, or out of order, are still not measured; but the rules must see them.
-    return Beat(t_ns, rate_hz, "synthetic" if steady else "publisher")
-
-
 @dataclass
 class Track:
     spec: StreamSpec
@@ -126,6 +114,19 @@ class Take:
         spec: dict[str, Any] = {"role": "state", "height": shape[0], "width": shape[1]}
         spec |= {"kind": "depth", "scale_m": scale_m} if scale_m else {"kind": "color"}
         return self.add(key, f"{camera}/{spec['kind']}", beat, frames, **spec)
+
+    def stamped(self, t_ns: Times) -> Beat:
+        """The rows' times: synthetic if they keep a beat more exactly than measured ones can."""
+        since_s, rate_hz = (t_ns - t_ns[0]) / 1e9, self.rate_hz
+        reach_s = _ON_BEAT_S + np.abs(since_s).max() * np.finfo(np.float32).eps
+        places = np.rint(since_s * rate_hz)
+        if np.abs(since_s - places / rate_hz).max() <= reach_s and (np.diff(places) > 0).all():
+            if skipped := int(places[-1]) + 1 - len(places):
+                self.missing.append(f"its timestamps skip {skipped} of {int(places[-1]) + 1} rows")
+            exact_ns = np.rint(places * 1e9 / rate_hz).astype(np.int64)  # undoes float32's rounding
+            return Beat(t_ns[0] + exact_ns, rate_hz, "synthetic")
+        steady = len(t_ns) > 2 and since_s[-1] > 0 and np.ptp(np.diff(since_s)) <= reach_s
+        return Beat(t_ns, rate_hz, "synthetic" if steady else "publisher")
 
     def fitted(self, key: str, beat: Beat, count: int) -> Beat:
         """The times of a stream that should have a sample in each row, and has `count`."""

@@ -12,6 +12,7 @@ from rig.episode.seal import seal
 from rig.episode.writer import EpisodeWriter, encoding_of
 from rig.errors import RigError
 from rig.exchange.imports.take import Take, Track
+from rig.quality.limits import Profile
 from rig.recorder.pixels import Meter, frame_encoder
 
 MAX_STEPS = 5_000_000
@@ -53,6 +54,8 @@ def root_attrs(take: Take, imported_from: dict[str, Any]) -> dict[str, Any]:
         "rate_hz": take.rate_hz,
         "reference": next(iter(cameras), None),
         "hosts": {},
+        "profile": Profile().model_dump(),
+        "baselines": {},
     }
 
 
@@ -76,7 +79,7 @@ def _append(writer: EpisodeWriter, name: str, track: Track, keep_pixels: bool) -
     arrivals_ns = beat.t_ns if beat.arrival_ns is None else beat.arrival_ns
     samples = zip(beat.t_ns.tolist(), arrivals_ns.tolist(), track.values, strict=True)
     for seq, (t_ns, arrival_ns, sample) in enumerate(samples):
-        if (sample.shape, sample.dtype) != (spec.shape, spec.dtype):
+        if sample.shape != spec.shape or sample.dtype != np.dtype(spec.dtype):
             raise RigError(
                 f"sample {seq} of {track.info['key']} is {sample.dtype} {sample.shape}, unlike the "
                 f"first, {spec.dtype} {spec.shape}; split the recording there"
