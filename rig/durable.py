@@ -4,6 +4,7 @@ import os
 import uuid
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from pathlib import Path
 
 READ_ONLY = 0o444
@@ -20,8 +21,13 @@ def sync(path: Path) -> None:
 
 def sync_all(paths: Iterable[Path]) -> None:
     # Together, so that the file system can serve many with one flush of the disk.
-    with ThreadPoolExecutor(8) as pool:
-        list(pool.map(sync, paths))
+    list(_pool(os.getpid()).map(sync, paths))
+
+
+@cache
+def _pool(pid: int) -> ThreadPoolExecutor:
+    """One per process: threads do not survive a fork."""
+    return ThreadPoolExecutor(8, "sync")
 
 
 def make_folder(path: Path) -> None:

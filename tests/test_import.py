@@ -155,8 +155,8 @@ def test_a_killed_import_is_not_listed_or_recovered_and_is_swept_up(tmp_path, ma
     )
     # The last moment: sealed, but not yet judged.
     script = (
-        "import os; from rig.exchange.imports import verdicts; from rig.cli import main\n"
-        "verdicts.judged = lambda *_: os.kill(os.getpid(), 9); main()"
+        "import os; from rig.exchange.imports import episode; from rig.cli import main\n"
+        "episode.judge = lambda *_: os.kill(os.getpid(), 9); main()"
     )
     killed = subprocess.run([sys.executable, "-c", script, "import", source, "--data", data])
     assert killed.returncode == -9

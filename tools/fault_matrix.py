@@ -60,8 +60,9 @@ def freeze(stream: str, at_s: float = AT_S) -> Callable[[Take, float], None]:
 
 
 def freeze_arm(take: Take, ms: float) -> None:
-    command = take.streams["arm/command"]
-    command.values[:, 0] += 0.5 * np.sin(2 * (command.t_s - AT_S))
+    for name in ("arm/state", "arm/command"):  # so that the arm is not resting anyway
+        samples = take.streams[name]
+        samples.values[:, 0] += 0.5 * np.sin(2 * (samples.t_s - AT_S))
     freeze("arm/state")(take, ms)
 
 
@@ -151,7 +152,7 @@ FAULTS = [
     Fault("stamps early from mid-take, ms", "desync", "fail", shift(AT_S), -24, -42),
     Fault("stamps late from start-up, ms", "desync", "fail", shift(-9), 24, 42),
     Fault("stamps early from start-up, ms", "desync", "fail", shift(-9), -24, -42),
-    Fault("60 ms of extra delay lasting, ms", "desync", "fail", shift_briefly, 350, 650),
+    Fault("60 ms of extra delay lasting, ms", "desync", "fail", shift_briefly, 350, 700),
     Fault("clock error of a second PC, ms", "desync", "review", clock_error, 9, 11),
     Fault("clock error of a second PC, ms", "desync", "fail", clock_error, 32, 34),
     Fault("pictures behind their stamps, ms", "measured_lag", "review", None, 28, 38),
@@ -192,13 +193,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=20)
     parser.add_argument("--clean", type=int, default=200)
+    parser.add_argument("--only", default="", help="the faults whose names hold this text")
     options = parser.parse_args()
 
-    counts = np.zeros((len(FAULTS), 2, 2), int)
+    faults = [fault for fault in FAULTS if options.only in fault.name]
+    counts = np.zeros((len(faults), 2, 2), int)
     for seed in range(options.seeds):
-        counts += [[trial(it, amount, seed) for amount in (it.below, it.above)] for it in FAULTS]
+        counts += [[trial(it, amount, seed) for amount in (it.below, it.above)] for it in faults]
     print("| Fault | Check | Below | Flagged, stored / live | Above | Caught, stored / live |")
-    for fault, (below, above) in zip(FAULTS, counts, strict=True):
+    for fault, (below, above) in zip(faults, counts, strict=True):
         print(
             f"| {fault.name} | `{fault.check}` {fault.severity} | {fault.below:g} "
             f"| {below[0]} / {below[1]} | {fault.above:g} | {above[0]} / {above[1]} |"

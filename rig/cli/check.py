@@ -83,4 +83,6 @@ def _print_details(result: dict[str, Any]) -> None:
         rows.append(("measured", "lag", text))
     for name, lag_ms in measures.get("servo_ms", {}).items():
         rows.append(("measured", "servo", f"{name}: followed after {lag_ms:.0f} ms"))
+    for name, percent in measures.get("repeated_percent", {}).items():
+        rows.append(("measured", "repeats", f"{name}: {percent:.0f}% of its frames"))
     print_table(rows, indent="  ")

@@ -99,8 +99,7 @@ def _complete(folder: Path, changes: Changes, unreadable: bytes) -> None:
     written = [folder / name for name in manifest.keys() | files.keys()]
     for path in written:
         path.chmod(path.stat().st_mode & durable.READ_ONLY)
-    folders = {up for path in written for up in path.parents if up.is_relative_to(folder)}
-    durable.sync_all([*written, *folders])
+    durable.sync_all([*written, folder, *folder.rglob("*/")])
 
 
 def _close_shard(path: Path, rows: Rows, encoding: Encoding) -> tuple[Rows, dict[str, int]]:

@@ -21,6 +21,11 @@ class StepTable(NamedTuple):
     indices: dict[str, Times]
 
 
+def median(values: NDArray[Any]) -> float:
+    """The upper one. NumPy's own costs ten times as much on short arrays, and imports numpy.ma."""
+    return float(np.partition(values, len(values) // 2)[len(values) // 2])
+
+
 def slots(t_ns: NDArray[Any], period_ns: float) -> Times:
     """Each sample's place on its device's beat, counting the places of missing samples.
 
@@ -40,7 +45,7 @@ def _ticks(
 ) -> tuple[Times, Times]:
     """The steps' times, and the reference frame of each."""
     period_ns = 1e9 / camera_hz
-    if len(frames_ns) > 8 and (usual_ns := float(np.median(np.diff(frames_ns)))) > 0:
+    if len(frames_ns) > 8 and (usual_ns := median(np.diff(frames_ns))) > 0:
         if abs(usual_ns / period_ns - 1) > 0.1:  # it does not run at its declared rate
             camera_hz = 1e9 / usual_ns
         period_ns = usual_ns

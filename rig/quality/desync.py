@@ -7,9 +7,9 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from rig.episode.layout import WILD_STAMP_NS
-from rig.episode.steps import nearest
+from rig.episode.steps import median, nearest
 from rig.quality.evidence import Evidence, Trace
-from rig.quality.findings import Finding, Measure, Said, Unknown, longest_run, median
+from rig.quality.findings import Finding, Measure, Said, Unknown, longest_run
 from rig.quality.lag import Floats
 from rig.streams import device_of
 

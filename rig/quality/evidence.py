@@ -87,8 +87,8 @@ class Evidence:
     """None for the last seconds of a running rig."""
 
     @property
-    def is_recording_of_video(self) -> bool:
-        """Its frames have been through a codec, which may repeat a still scene exactly."""
+    def is_second_hand(self) -> bool:
+        """It has been through another recorder, whose codec may repeat a still scene exactly."""
         return self.attrs["origin"] in ("replayed", "imported")
 
     def of_kind(self, *kinds: str) -> Iterator[Trace]:

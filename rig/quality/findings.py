@@ -88,8 +88,3 @@ def longest_run(mask: NDArray[np.bool_], at: NDArray[Any]) -> tuple[int, int] | 
     firsts, lasts = runs(mask)
     best = (at[lasts] - at[firsts]).argmax()
     return int(firsts[best]), int(lasts[best])
-
-
-def median(values: NDArray[Any]) -> float:
-    """The upper one. NumPy's own costs ten times as much on the monitor's short windows."""
-    return float(np.partition(values, len(values) // 2)[len(values) // 2])

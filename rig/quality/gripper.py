@@ -10,6 +10,7 @@ from rig.quality.lag import Floats
 # In shares of the gripper's whole travel.
 _APART, _MOVED = 0.15, 0.03
 _REACTION_S = 0.15
+_OPPOSED = -0.8  # a correlation
 _USUAL_TRAVEL = {"m": 0.08, "mm": 80.0, "%": 100.0, "rad": 1.0, "deg": 60.0}
 
 
@@ -51,12 +52,16 @@ def _disagreement(command: Trace, state: Trace, column: int, evidence: Evidence)
             continue
         if way[first] > 0 and _is_grasp(t_s[: last + 1], opening, too_wide[:first]):
             continue
+        if np.ptp(opening) > _APART and np.corrcoef(opening, opening - too_wide)[0, 1] < _OPPOSED:
+            cause, what = "inverted", "moves the opposite way to its command"
+            remedy = "give the command in the state's terms, with larger values more open"
+        else:
+            cause, verb = "stuck", "close" if way[first] > 0 else "open"
+            what = f"did not {verb} for {stuck_ms:.0f} ms when told to"
+            remedy = "check the gripper for a jam, an overheated servo or a loose cable"
         yield Finding(
-            "gripper", "stuck", "review", (state.name,), (t_s[first], t_s[last]), stuck_ms,
-            limit_ms, "ms",
-            f"did not {'close' if way[first] > 0 else 'open'} for {stuck_ms:.0f} ms when told to",
-            "check the gripper for a jam, an overheated servo or a loose cable",
-            against=(command.name,),
+            "gripper", cause, "review", (state.name,), (t_s[first], t_s[last]), stuck_ms,
+            limit_ms, "ms", what, remedy, against=(command.name,),
         )  # fmt: skip
         return
 

@@ -67,22 +67,22 @@ def frozen_joints(evidence: Evidence) -> Said:
                 f"showed no change in {which} for {frozen_ms:.0f} ms while commands moved",
                 "check the arm's power, torque and data cable", against=(command.name,),
             )  # fmt: skip
-    if evidence.episode and evidence.is_recording_of_video:
-        yield from _never_recorded(evidence)
+    if evidence.episode and evidence.is_second_hand and evidence.to_s > _DEAD_JOINT_AFTER_S:
+        yield from _never_moved(evidence)
 
 
-def _never_recorded(evidence: Evidence) -> Said:
+def _never_moved(evidence: Evidence) -> Said:
     """Some converters write one constant row, for the state and the action alike."""
     states = evidence.joint_states
-    constant = states and not any(np.ptp(it.values, axis=0).any() for it in states)
-    moving = any(
-        (it.rows["motion"] > _VISIBLE_MOTION).mean() > 0.1 for it in evidence.of_kind("color")
-    )
-    if constant and moving and evidence.to_s > _DEAD_JOINT_AFTER_S:
+    if states and not any(np.ptp(state.values, axis=0).any() for state in states):
+        motions = [camera.rows["motion"] for camera in evidence.of_kind("color")]
+        seen_moving = any((motion > _VISIBLE_MOTION).mean() > 0.1 for motion in motions)
         yield Finding(
-            "frozen", "joints", "fail", tuple(it.name for it in states), (0, evidence.to_s),
-            evidence.to_s * 1e3, evidence.profile.frozen_ms, "ms",
-            "never changed while the pictures did", "check how the joints were read or converted",
+            "frozen", "joints", "fail" if seen_moving else "review",
+            tuple(state.name for state in states), (0, evidence.to_s), evidence.to_s * 1e3,
+            evidence.profile.frozen_ms, "ms",
+            "never changed" + (", though the pictures did" if seen_moving else ""),
+            "check how the joints were read or converted",
         )  # fmt: skip
 
 
@@ -167,7 +167,7 @@ def action(evidence: Evidence) -> Said:
             continue
         at = nearest(state.ordered_s, command.t_s[moving])
         # Datasets also pass off the next state as the action.
-        shifts = (0, -1, 1) if evidence.is_recording_of_video else (0, -1)
+        shifts = (0, -1, 1) if evidence.is_second_hand else (0, -1)
         nearby = state.values.take(np.add.outer(shifts, at), axis=0, mode="clip")
         percent = 100 * (nearby == command.values[moving]).all(axis=2).any(axis=0).mean()
         if percent >= _COPIED_PERCENT:

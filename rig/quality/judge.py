@@ -89,7 +89,7 @@ def _is_echo(finding: Finding, root: Finding) -> bool:
 
 def _are_twins(a: Finding, b: Finding) -> bool:
     alike = (a.check, a.cause, _devices(a.streams)) == (b.check, b.cause, _devices(b.streams))
-    return alike and _coincide(a, b)
+    return alike and bool(a.streams) and _coincide(a, b)
 
 
 def root_causes(findings: list[Finding]) -> list[Finding]:
@@ -174,19 +174,18 @@ def judge(episode: Episode, profile: Profile | None = None, verify: bool = True)
     }
 
 
+def unreadable_qa(reason: str) -> dict[str, Any]:
+    """For an episode that does not even open."""
+    finding = whole_take.damaged((), reason, 0)
+    return {"verdict": "fail", "findings": [finding.to_json()], "unknown": []}
+
+
 def check(path: Path, profile: Profile | None = None, save: bool = False) -> dict[str, Any]:
-    """One episode of `rig check`. One that does not even open fails."""
+    """One episode of `rig check`."""
     try:
         episode = Episode(path)
     except DamagedError as error:
-        finding = whole_take.damaged((), str(error), 0).to_json()
-        return {
-            "id": path.name,
-            "path": str(path),
-            "verdict": "fail",
-            "findings": [finding],
-            "unknown": [],
-        }
+        return {"id": path.name, "path": str(path), **unreadable_qa(str(error))}
     qa = judge(episode, profile)
     if save:
         save_qa(episode, qa)

@@ -11,6 +11,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from rig.episode.steps import median
+
 Floats = NDArray[np.float64]
 Series = tuple[Floats, Floats]
 """Increasing times in seconds, and a value or a row of values for each."""
@@ -95,7 +97,7 @@ def _stands_alone(scores: Floats) -> bool:
 def camera_lag(motion: Series, joints: Sequence[Series]) -> Lag | None:
     """`motion` is each frame's change from the one before. None where it cannot be told."""
     grid_s = _grid_s(motion, *joints)
-    if grid_s is None or np.median(np.diff(motion[0])) > _LONGEST_PERIOD_S:
+    if grid_s is None or median(np.diff(motion[0])) > _LONGEST_PERIOD_S:
         return None
     angles = np.concatenate([resample(series, grid_s) for series in joints], axis=1)
     speeds = _bursts(np.abs(np.diff(angles, axis=0, prepend=angles[:1])).cumsum(axis=0))

@@ -79,23 +79,10 @@ class Live:
         evidence = Evidence(traces, self._from_s, to_s, self._profile, baselines, attrs)
         result = apply_rules(evidence, LIVE_RULES)
 
-        ongoing = [
-            finding
-            for finding in result.findings
-            if finding.cause == "gap" and finding.span_s[1] >= to_s
-        ]
-        # A silence may yet turn out to be a backlog, and a share of lost frames may shrink.
-        self._past = {
-            key: it
-            for key, it in self._past.items()
-            if self._in_take and not it.cause.startswith("lost_")
-        }
-        for finding in result.findings:
-            key = finding.check, finding.cause, finding.streams
-            worst = self._past.get(key)
-            if finding not in ongoing and (not worst or abs(finding.value) >= abs(worst.value)):
-                self._past[key] = finding
-        self.findings = root_causes([*(ongoing if self._in_take else ()), *self._past.values()])
+        if self._in_take:
+            self.findings = root_causes(self._with_past(result.findings, to_s))
+        else:  # a stream that is down has its own alert, and one that is back needs none
+            self.findings = [it for it in root_causes(result.findings) if it.cause != "gap"]
 
         self._from_s = max(0.0, to_s - WINDOW_NS / 1e9)
         for name, window in self._windows.items():
@@ -103,3 +90,18 @@ class Live:
             if not self._in_take and window.earlier is not None:  # nothing adds up between takes
                 window.earlier = np.zeros_like(window.earlier)
         return result
+
+    def _with_past(self, findings: list[Finding], to_s: float) -> list[Finding]:
+        """A fault stands for the rest of its take, at its worst."""
+        # But a share of lost frames may shrink, and a silence may turn out to be a backlog.
+        for_now = [
+            it
+            for it in findings
+            if it.cause.startswith("lost_") or (it.cause == "gap" and it.span_s[1] >= to_s)
+        ]
+        for finding in findings:
+            key = finding.check, finding.cause, finding.streams
+            worst = self._past.get(key, finding)
+            if finding not in for_now and abs(finding.value) >= abs(worst.value):
+                self._past[key] = finding
+        return [*for_now, *self._past.values()]

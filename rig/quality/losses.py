@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rig.episode.layout import Lost
-from rig.episode.steps import slots
+from rig.episode.steps import median, slots
 from rig.quality.evidence import Evidence, Trace
-from rig.quality.findings import Finding, Said, Severity, Unknown, median, runs
+from rig.quality.findings import Finding, Said, Severity, Unknown, runs
 
 _SLOW_BEYOND, _SLOW_FOR_SAMPLES = 1.1, 8
 _HARMLESS_HOLE_S = 0.05  # every step still finds a sample of a fast stream

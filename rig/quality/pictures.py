@@ -3,7 +3,7 @@
 import numpy as np
 
 from rig.quality.evidence import Evidence, Trace
-from rig.quality.findings import Finding, Said, Unknown, longest_run, runs
+from rig.quality.findings import Finding, Measure, Said, Unknown, longest_run, runs
 from rig.quality.joints import noticeable
 
 _BLACK_BELOW = 20 / 255  # the thumbnail's brightest pixel; a covered lens still has noise
@@ -36,6 +36,8 @@ def frozen_pictures(evidence: Evidence) -> Said:
     for trace in evidence.of_kind("color", "depth"):
         repeated = trace.rows["repeated"][1:]
         if repeated.any():
+            if trace.spec.kind == "color":
+                yield Measure("repeated_percent", trace.name, 100 * repeated.mean())
             yield from list(_freeze(trace, evidence)) or _stutter(trace, evidence)
 
 
@@ -49,7 +51,7 @@ def _freeze(trace: Trace, evidence: Evidence) -> Said:
         if evidence.attrs["origin"] == "imported" and not evidence.joint_states:
             yield Unknown("frozen", (trace.name,), "it repeats, but the scene may have been still")
             return
-        excused = evidence.is_recording_of_video and evidence.joint_states
+        excused = evidence.is_second_hand and evidence.joint_states
         if not excused or _arm_moved(evidence, from_s[run], to_s[run]):
             yield Finding(
                 "frozen", "picture", "fail", (trace.name,), (from_s[run], to_s[run]), frozen_ms,
@@ -61,7 +63,7 @@ def _freeze(trace: Trace, evidence: Evidence) -> Said:
 def _stutter(trace: Trace, evidence: Evidence) -> Said:
     repeats, limit = int(trace.rows["repeated"].sum()), evidence.profile.repeated_percent
     percent = 100 * repeats / len(trace)
-    if percent > limit and repeats >= _LEAST_REPEATS and not evidence.is_recording_of_video:
+    if percent > limit and repeats >= _LEAST_REPEATS and not evidence.is_second_hand:
         yield Finding(
             "frozen", "repeats", "review", (trace.name,), (trace.t_s[0], trace.t_s[-1]), percent,
             limit, "%", f"repeated {percent:.0f}% of its frames",

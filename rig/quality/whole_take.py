@@ -10,15 +10,22 @@ _MAD_TO_SIGMA, _LEAST_SIGMA_S = 1.4826, 0.1
 
 
 def damaged(streams: tuple[str, ...], what: str, duration_s: float, count: int = 1) -> Finding:
-    return Finding(
-        "structure", "damaged", "fail", streams, (0, duration_s), count, 0, "files", what,
-        "restore the episode from a copy, and check the disk",
-    )  # fmt: skip
+    """`what` may be the text of an error, which ends in "; " and its own remedy."""
+    remedy = "restore the episode from a copy, and check the disk"
+    if "; " in what:
+        what, remedy = what.rsplit("; ", 1)
+    span_s = 0, duration_s
+    return Finding("structure", "damaged", "fail", streams, span_s, count, 0, "files", what, remedy)
 
 
 def structure(evidence: Evidence) -> Said:
     if not (episode := evidence.episode):
         return
+    for lack in evidence.attrs.get("imported_from", {}).get("missing", ()):
+        yield Finding(
+            "structure", "incomplete", "review", (), (0, evidence.to_s), 1, 0, "parts", lack,
+            "get the whole dataset, or use the episode as it is",
+        )  # fmt: skip
     for name, trace in evidence.traces.items():
         stream = episode.streams[name]
         shape = tuple(episode.store.metadata(f"streams/{name}/data")["shape"])

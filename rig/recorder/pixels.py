@@ -62,15 +62,18 @@ def thumbnail(frame: Image, spec: StreamSpec) -> Image:
         sparse = cv2.resize(frame, THUMBNAIL, interpolation=cv2.INTER_NEAREST)
         return np.where(sparse, np.uint8(255), np.uint8(0))
     if spec.format == "mjpeg":
-        frame = _decode_jpeg(frame, spec, cv2.IMREAD_REDUCED_GRAYSCALE_4, 4)
-    # Averaging 16 pixels for each hides the sensor's noise, at a tenth of the cost of all 64.
-    small = cv2.resize(frame, (2 * THUMBNAIL[0], 2 * THUMBNAIL[1]))
+        gray = _decode_jpeg(frame, spec, cv2.IMREAD_REDUCED_GRAYSCALE_4, 4)
+    else:  # a quarter of the rows is enough to average out the sensor's noise
+        gray = frame[:: max(1, spec.height // (2 * THUMBNAIL[1]))]
     if spec.format in _TO_GRAY:
-        small = cv2.cvtColor(small, _TO_GRAY[spec.format])
-    elif spec.format == "yuyv":  # its luma runs from 16 to 235
-        luma = cv2.extractChannel(small, 0)
-        small = cv2.addWeighted(luma, 255 / 219, luma, 0, -16 * 255 / 219)
-    return cv2.resize(small, THUMBNAIL, interpolation=cv2.INTER_AREA)
+        gray = cv2.cvtColor(gray, _TO_GRAY[spec.format])
+    elif spec.format == "yuyv":
+        gray = cv2.extractChannel(gray, 0)
+    twice = cv2.resize(gray, (2 * THUMBNAIL[0], 2 * THUMBNAIL[1]))
+    small = cv2.resize(twice, THUMBNAIL, interpolation=cv2.INTER_AREA)
+    if spec.format == "yuyv":  # its luma runs from 16 to 235
+        return cv2.addWeighted(small, 255 / 219, small, 0, -16 * 255 / 219)
+    return small
 
 
 class Meter:
@@ -92,4 +95,4 @@ class Meter:
                 and np.array_equal(flat, last_flat)
             )
         self._last = small, flat
-        return Look(cv2.mean(small)[0] / 255, int(small.max()) / 255, motion, repeated)
+        return Look(cv2.mean(small)[0] / 255, cv2.norm(small, cv2.NORM_INF) / 255, motion, repeated)

@@ -21,6 +21,7 @@ from rig.recorder.pixels import frame_encoder
 COMMIT_PERIOD_S = 1 / 3
 MAX_BACKLOG_BYTES = 256 << 20
 _MAX_UNENCODED_BYTES = 96 << 20  # per stream: 3.5 s of 640x480 RGB at 30 fps
+_HEAD_START_S = 0.02
 _IN_FLIGHT_NS = 30_000_000
 _SILENCE_NS = 300_000_000  # longer than a heartbeat's period, which reveals trailing loss
 _WALL_STEP_NS = 1_000_000
@@ -43,6 +44,9 @@ class _Track:
         self._encoder = None
         if intake.spec.is_image:
             self._encoder = threading.Thread(target=self._encode, args=(color,), name=name)
+
+    def begin(self) -> None:
+        if self._encoder:
             self._encoder.start()
 
     def add(self, sample: Sample, lost: Lost) -> bool:
@@ -195,6 +199,10 @@ class Take:
 
     def _commit_until_sealed(self) -> None:
         due_s = time.monotonic()
+        # The pre-roll keeps every core busy for a moment. Let the operator hear of the start first.
+        self._closed.wait(_HEAD_START_S)
+        for track in self._tracks.values():
+            track.begin()
         while (writable := self._commit()) and not self._closed.is_set():
             due_s = max(due_s + COMMIT_PERIOD_S, time.monotonic())
             if self._closed.wait(due_s - time.monotonic()):

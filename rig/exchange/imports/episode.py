@@ -9,10 +9,9 @@ from rig import durable
 from rig.episode.layout import sealed_folder
 from rig.episode.reader import Episode
 from rig.errors import RigError
-from rig.exchange.imports import verdicts
 from rig.exchange.imports.sources import SourceEpisode, explain, reader
 from rig.exchange.imports.write import root_attrs, write
-from rig.quality.judge import save_qa
+from rig.quality.judge import judge, save_qa, unreadable_qa
 from rig.quality.limits import Profile
 
 Result = dict[str, Any]
@@ -45,7 +44,7 @@ def import_episode(
             target, is_new = sealed_folder(data, attrs["id"]), False
             if not target.exists():
                 episode = Episode(write(take, attrs, Path(own), keep_pixels=True))
-                save_qa(episode, verdicts.judged(episode))
+                save_qa(episode, judge(episode))
                 is_new = _publish(episode.path, target)
         told = {"source": source.name, "status": "imported" if is_new else "present"}
         return told | Episode(target).summary() | {"missing": take.missing, "notes": take.notes}
@@ -66,7 +65,7 @@ def _publish(sealed: Path, target: Path) -> bool:
 
 
 def unreadable(source: SourceEpisode, reason: str) -> Result:
-    return {"id": source.name, "path": str(source.path), **verdicts.unreadable(reason)}
+    return {"id": source.name, "path": str(source.path), **unreadable_qa(reason)}
 
 
 def check_episode(
@@ -80,7 +79,7 @@ def check_episode(
         ):
             attrs = root_attrs(take, _origin(source))
             # The rules go by each frame's measurements, so nothing need be encoded.
-            qa = verdicts.judged(Episode(write(take, attrs, Path(own), keep_pixels=False)), profile)
+            qa = judge(Episode(write(take, attrs, Path(own), keep_pixels=False)), profile)
     except Exception as error:
         return unreadable(source, _reason(error, stage))
     return {"id": source.name, "path": str(source.path), **qa, "notes": take.notes}

@@ -101,7 +101,7 @@ def check_episodes(
     paths: list[Path], profile: Profile | None, save: bool, jobs: int | None, report: Report
 ) -> list[Result]:
     """Our own, oldest first."""
-    from rig.exchange.imports.verdicts import check_stored
+    from rig.quality.judge import check
 
-    results = _each(partial(check_stored, profile=profile, save=save), paths, jobs, report)
+    results = _each(partial(check, profile=profile, save=save), paths, jobs, report)
     return sorted(results, key=lambda result: result.get("start_ns", 0))
