@@ -43,8 +43,8 @@ def run_export(data, out, *more, **options):
 def mixed(tmp_path_factory):
     data = tmp_path_factory.mktemp("mixed")
     takes = [
-        {"operator": "Ada", "qa": qa("pass", 0.7)},
-        {"operator": "Bo", "qa": qa("review", 0.9), "task": "Sort  blocks", "source": "policy"},
+        {"operator": "Op-1", "qa": qa("pass", 0.7)},
+        {"operator": "Op-2", "qa": qa("review", 0.9), "task": "Sort  blocks", "source": "policy"},
         {"qa": qa("fail", 0.1)},
         {"qa": qa("pass", 1), "labels": [("outcome", "failure")]},
         {"qa": qa("pass", 1), "labels": [("discarded", True)]},
@@ -60,7 +60,7 @@ def mixed(tmp_path_factory):
     [
         ({}, [0, 1, 7]),
         ({"task": ("sort blocks",)}, [1]),
-        ({"operator": ("ada", "bo")}, [0, 1]),
+        ({"operator": ("op-1", "op-2")}, [0, 1]),
         ({"source": ("policy",)}, [1]),
         ({"rig": ("cell-2",)}, [7]),
         ({"outcome": ("failure",)}, [3]),

@@ -11,7 +11,7 @@ from tests.harness import wait_for
 from tests.machine import RIG, SYSTEMD, booted
 
 MEMBER, STRANGER = 61001, 61002
-HOME = "/home/ada"
+HOME = "/home/operator"
 CONFIG, DATA, UNIT = f"{HOME}/my 100% rig/rig.toml", f"{HOME}/my 100% rig/data", "rig-cell.service"
 CAMERA = '[devices.top]\ndriver = "sim"\nwidth = 160\nheight = 120\ndepth = false\n'
 BUTTON = """[devices.desk]
@@ -160,12 +160,12 @@ def test_a_second_pc_starts_once_the_printed_remedy_is_run(machine):
 
 
 def test_a_users_own_service(machine):
-    home, runtime = Path("/home/bo"), f"/run/user/{MEMBER}"
-    machine.run("useradd", "-u", MEMBER, "-U", "-d", home, "bo")
+    home, runtime = Path("/home/member"), f"/run/user/{MEMBER}"
+    machine.run("useradd", "-u", MEMBER, "-U", "-d", home, "member")
     write_config(machine, home / ".config/rig/rig.toml", CAMERA)
     machine.run("mkdir", "-p", runtime)
     machine.run("chown", "-R", f"{MEMBER}:{MEMBER}", home, runtime)
-    machine.run("systemd-run", "--uid=bo", "-pType=notify", "-pDelegate=yes",
+    machine.run("systemd-run", "--uid=member", "-pType=notify", "-pDelegate=yes",
                 f"-EXDG_RUNTIME_DIR={runtime}", SYSTEMD, "--user")  # fmt: skip
     login = ("env", f"HOME={home}", f"XDG_RUNTIME_DIR={runtime}")
     machine.run(*login, *RIG, "service", "install", "--user", user=MEMBER)

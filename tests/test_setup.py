@@ -55,7 +55,7 @@ def test_init_needs_no_terminal_and_never_overwrites(tmp_path):
     env = {"PATH": os.environ["PATH"], "HOME": str(tmp_path)}
     config = tmp_path / ".config/rig/rig.toml"
     assert str(config) in run_rig("init", env=env, stdin=subprocess.DEVNULL).stdout
-    assert 'data = "~/rig-data"' in config.read_text()
+    assert f'data = "{tmp_path}/rig-data"' in config.read_text()
     assert load_config(config).streams
     config.write_text("mine")
     again = run_rig("init", env=env, check=False)

@@ -155,14 +155,14 @@ def measure(options: argparse.Namespace, folder: Path) -> dict[str, Any]:
 
     episode = rig.open_episode(saved["path"])
     cameras = [episode.streams[f"cam{camera}/image"] for camera in range(options.cameras)]
-    # The pre-roll is paid for, but not counted.
+    # The pre-roll's CPU is counted, though its frames are not.
     count = sum(int((it.t_ns >= episode.attrs["start_ns"]).sum()) for it in cameras)
     shares_s = {"daemon": used_s[0], "feeds": used_s[1:-1].sum(), "recorder": used_s[-1]}
     return {
         "cpu_ms_per_frame": round(1e3 * used_s.sum() / count, 2),
         "of_which": {name: round(1e3 * share_s / count, 2) for name, share_s in shares_s.items()},
         "idle_percent_of_core": round(20 * (before_s - idle_s)[[0, -1]].sum(), 1),
-        "bytes_per_frame": episode.store.size_bytes // count,
+        "bytes_per_frame": episode.store.size_bytes // sum(map(len, cameras)),
         "frames": count,
         "lost": sum(sum(stream.lost.values()) for stream in episode.streams.values()),
         "findings": [finding["text"] for finding in episode.findings],

@@ -34,7 +34,7 @@ def init(config: Path | None, data: Path | None) -> None:
         say(failure, err=True)
     if not found:
         say("no camera or serial adapter is attached")
-    usual = "data" if config or os.environ.get("RIG_CONFIG") else "~/rig-data"
+    usual = "data" if config or os.environ.get("RIG_CONFIG") else str(Path.home() / "rig-data")
     text = draft(found, path.parent, str(data.expanduser().absolute()) if data else usual)
     if sys.stdin.isatty() and not path.exists():
         text += pedal_tables(learn_pedals(sys.stdin.fileno(), say))

@@ -118,7 +118,7 @@ class Episode:
 
     @cached_property
     def qa(self) -> dict[str, Any]:
-        """The stored result of the checks; empty until they have run. `rig check --save` renews it."""
+        """The stored result of the checks; empty until they have run."""
         try:
             return dict(json.loads((self.path / QA).read_bytes()))
         except (FileNotFoundError, ValueError):
