@@ -35,22 +35,21 @@ PEERS = {
 }
 
 
-def config_text(options: argparse.Namespace, frames: Any) -> str:
+def camera_text(device: str, frames: Any, fps: float) -> str:
     kind = 'kind = "color"' if frames.ndim == 4 else 'kind = "depth", scale_m = 0.001'
-    image = (
-        f"{kind}, width = {frames.shape[2]}, height = {frames.shape[1]}, rate_hz = {options.fps}"
-    )
+    image = f"{kind}, width = {frames.shape[2]}, height = {frames.shape[1]}, rate_hz = {fps}"
+    return f'[devices.{device}]\ndriver = "tap"\nstreams.image = {{ {image} }}'
+
+
+def arm_text(rate_hz: float) -> str:
     names = [f"j{number}" for number in range(JOINTS)]
-    joints = f'{{ kind = "joints", names = {names}, unit = "rad", rate_hz = {options.joint_hz} }}'
-    lines = ['[rig]\nid = "bench"\ndata = "data"']
-    lines += [
-        f'[devices.cam{n}]\ndriver = "tap"\nstreams.image = {{ {image} }}'
-        for n in range(options.cameras)
-    ]
-    lines += [
-        f'[devices.arm]\ndriver = "tap"\nstreams.state = {joints}\nstreams.command = {joints}'
-    ]
-    return "\n".join(lines)
+    joints = f'{{ kind = "joints", names = {names}, unit = "rad", rate_hz = {rate_hz} }}'
+    return f'[devices.arm]\ndriver = "tap"\nstreams.state = {joints}\nstreams.command = {joints}'
+
+
+def config_text(options: argparse.Namespace, frames: Any) -> str:
+    cameras = [camera_text(f"cam{n}", frames, options.fps) for n in range(options.cameras)]
+    return "\n".join(['[rig]\nid = "bench"\ndata = "data"', *cameras, arm_text(options.joint_hz)])
 
 
 @contextlib.contextmanager
