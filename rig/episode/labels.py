@@ -1,4 +1,4 @@
-"""What people say about an episode. Labels are never changed: a later one outranks an earlier."""
+"""What people say about an episode. Labels are never changed; `standing` weighs them."""
 
 import json
 import time
@@ -9,9 +9,9 @@ from typing import Any
 
 from rig import durable
 from rig.episode.layout import LABELS
+from rig.episode.standing import OPINIONS
+from rig.episode.standing import Label as Label
 from rig.errors import DamagedError
-
-Label = dict[str, Any]
 
 
 def new_label(kind: str, value: Any, by: str | None, **fields: Any) -> Label:
@@ -43,12 +43,20 @@ def read_labels(episode: Path) -> list[Label]:
     return sorted(labels, key=lambda label: (label["written_ns"], label["id"]))
 
 
+def overruled_by(kind: str, seen: list[Label]) -> list[str]:
+    """The ids that a new label answers: those of its kind, and for a decision the flags too."""
+    kinds = (kind, "flag") if kind == "review" else (kind,)
+    return [label["id"] for label in seen if label["kind"] in kinds]
+
+
 def add_label(episode: Path, label: Label) -> None:
-    """Durable on return. It outranks those already there, even if the clock was set back."""
-    after_ns = max((earlier["written_ns"] + 1 for earlier in read_labels(episode)), default=0)
+    """Durable on return. It sorts after those already there, even if the clock was set back.
+
+    It overrules those of its kind, unless its own `over` says which its writer saw.
+    """
+    present = read_labels(episode)
+    if label["kind"] in OPINIONS:
+        label = {"over": overruled_by(label["kind"], present)} | label
+    after_ns = max((earlier["written_ns"] + 1 for earlier in present), default=0)
     name, content = label_file(label | {"written_ns": max(label["written_ns"], after_ns)})
     durable.replace_file(episode / name, content, durable.READ_ONLY)
-
-
-def latest(labels: list[Label], kind: str) -> Any:
-    return next((label["value"] for label in reversed(labels) if label["kind"] == kind), None)

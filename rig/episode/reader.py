@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rig.episode.labels import Label, latest, read_labels
+from rig.episode.labels import Label, read_labels
 from rig.episode.layout import FORMAT_VERSION, MANIFEST, QA, STORE, Times
+from rig.episode.standing import Standing, in_force, standing
 from rig.episode.store import Store
 from rig.episode.stream import Stream
 from rig.errors import RigError
@@ -87,34 +88,36 @@ class Episode:
         return read_labels(self.path)
 
     @property
+    def standing(self) -> Standing:
+        """What its labels and its verdict come to."""
+        return standing(self.labels, self.verdict, self.attrs)
+
+    @property
     def outcome(self) -> str | None:
-        outcome: str | None = latest(self.labels, "outcome")
-        return outcome
+        return self.standing.outcome
 
     @property
     def discarded(self) -> bool:
-        return bool(latest(self.labels, "discarded"))
+        return self.standing.discarded
 
     @property
     def marks(self) -> list[Label]:
-        return [label for label in self.labels if label["kind"] == "mark"]
+        return [label for label in in_force(self.labels) if label["kind"] == "mark"]
 
     @property
     def instruction(self) -> str | None:
-        instruction: str | None = latest(self.labels, "instruction") or self.attrs["instruction"]
-        return instruction
+        return self.standing.instruction
 
     @property
     def kept_ns(self) -> tuple[int, int]:
         """The span that is left by a `trim` label."""
-        span = latest(self.labels, "trim") or self.attrs
-        return span["start_ns"], span["stop_ns"]
+        start_ns, stop_ns = self.standing.kept_ns
+        return start_ns, stop_ns
 
     @property
     def review(self) -> str | None:
         """A reviewer's decision: "accept", "reject" or None."""
-        decision: str | None = latest(self.labels, "review")
-        return decision
+        return self.standing.review
 
     @cached_property
     def qa(self) -> dict[str, Any]:
@@ -134,9 +137,7 @@ class Episode:
 
     @property
     def usable(self) -> bool:
-        spoilt = self.interrupted or self.outcome == "failure" or self.verdict == "fail"
-        accepted = self.review == "accept" if self.review else not spoilt
-        return accepted and not self.discarded
+        return self.standing.usable
 
     def summary(self) -> dict[str, Any]:
         """What `rig ls` and `rig stop` report."""
