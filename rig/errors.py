@@ -9,6 +9,18 @@ class DamagedError(RigError):
     """A stored file is missing, or is not what was sealed."""
 
 
+class FatalError(RigError):
+    """No fault of one episode: the next would meet it too, so it ends a job."""
+
+
+class StorageError(RigError):
+    """Remote storage did not serve a request. That says nothing of the file's health."""
+
+
+class NoStorageError(StorageError, FatalError):
+    """Nor will it serve any other: it is out of reach, or the credentials or bucket are wrong."""
+
+
 class NotRunningError(RigError):
     """No daemon answers for this config."""
 
