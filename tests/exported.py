@@ -1,10 +1,10 @@
 """Episodes whose every sample tells its own number, and the check that an export kept them."""
 
-import json
 from typing import NamedTuple
 
 import numpy as np
 
+from rig import checked
 from rig.episode.labels import add_label, new_label
 from rig.episode.layout import ABSENT, NONE_LOST, Look, new_id, pack_row
 from rig.episode.reader import Episode
@@ -66,7 +66,7 @@ def record(
     for label in labels:
         add_label(path, new_label(*label, *[None] * (3 - len(label))))
     if qa:
-        (path / "qa.json").write_text(json.dumps(qa))
+        (path / "qa.json").write_bytes(checked.dumps(qa))
     return Episode(path)
 
 

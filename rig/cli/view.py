@@ -15,7 +15,7 @@ from rig.errors import RigError
 def view(path: Path, save: Path | None) -> None:
     """Look at an episode in Rerun: its pictures, curves, marks and findings."""
     from rig.episode.reader import open_episode
-    from rig.exchange.extras import import_extra
+    from rig.extras import import_extra
 
     episode = open_episode(path)
     if save and save.exists():

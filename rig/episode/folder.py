@@ -7,16 +7,39 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from rig.episode.labels import add_label, new_label
-from rig.episode.layout import IMPORTING, sealed_folder
-from rig.episode.reader import Episode, is_episode
+from rig.episode.layout import IMPORTING, STORE, sealed_folder
+from rig.episode.location import Address, Location, RemotePath, each, is_episode, is_whole, locate
+from rig.episode.reader import Episode
 from rig.errors import RigError
 
 
-def find_episodes(path: str | os.PathLike[str]) -> list[Path]:
+def find_episodes(path: Address) -> list[Location]:
     """Every sealed episode in or below a folder."""
-    top = Path(path).expanduser().absolute()
+    top = locate(path)
     if not top.is_dir():
         raise RigError(f"there is no folder {top}")
+    return [*(_find_remote(top) if isinstance(top, RemotePath) else _find_local(top))]
+
+
+def _find_remote(top: RemotePath) -> list[RemotePath]:
+    """Level by level: one flat listing would name some hundred files for each episode."""
+    found, level = [], [top]
+    while level:
+        below = []
+        for folder, entries in zip(level, each(RemotePath.entries, level), strict=True):
+            if is_whole(entries):
+                found.append(folder)
+            elif STORE not in entries:  # else it is still being uploaded
+                below += [
+                    folder / name
+                    for name, entry in entries.items()
+                    if entry.is_dir and name != IMPORTING and f"{name}.journal" not in entries
+                ]
+        level = below
+    return sorted(found)
+
+
+def _find_local(top: Path) -> list[Path]:
     found, pending, seen = [], [top], set()
     while pending:
         folder = pending.pop()

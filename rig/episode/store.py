@@ -2,25 +2,32 @@
 
 import json
 import zlib
-from pathlib import Path
+from itertools import chain
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rig.episode.layout import MANIFEST, chunk_file
+from rig.episode.location import Location, RemotePath, blocks, each, read_range
+from rig.episode.read_ahead import read_ahead
 from rig.episode.zarr_nodes import ZSTD, metadata_file
 from rig.errors import DamagedError
+
+_KEPT_BYTES = 1 << 20  # the checks read the small files next, and need not fetch them again
 
 
 class Store:
     """Holds no file open, so it is safe to fork and to pickle."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Location) -> None:
         self.path = path
+        self._fetched: dict[str, bytes] = {}
         try:
             listed = json.loads((path / MANIFEST).read_bytes())["files"]
             self._files = {name: (it["bytes"], it["crc32"]) for name, it in listed.items()}
+            if not all(type(it) is int and it >= 0 for it in chain(*self._files.values())):
+                raise ValueError
         except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError):
             raise self._damaged(MANIFEST, "is missing or unreadable") from None
 
@@ -28,7 +35,7 @@ class Store:
     def size_bytes(self) -> int:
         return sum(size_bytes for size_bytes, _ in self._files.values())
 
-    def _damaged(self, name: str, how: str = "does not match its checksum") -> DamagedError:
+    def _damaged(self, name: str, how: str = "does not match manifest.json") -> DamagedError:
         return DamagedError(f"{self.path / name} {how}; restore the episode from a copy")
 
     def _entry(self, name: str) -> tuple[int, int]:
@@ -39,9 +46,12 @@ class Store:
     def read_range(self, name: str, start: int, end: int, crc_before: int, crc_after: int) -> bytes:
         """The CRCs are the file's running ones at `start` and `end`."""
         try:
-            with (self.path / name).open("rb") as file:
-                file.seek(start)
-                content = file.read(end - start)
+            if name in self._fetched:
+                content = self._fetched[name][start:end]
+            elif isinstance(path := self.path / name, RemotePath):
+                content = read_ahead(self, path, start, end)
+            else:
+                content = read_range(path, start, end)
         except FileNotFoundError:
             raise self._damaged(name, "is missing") from None
         if len(content) != end - start or zlib.crc32(content, crc_before) != crc_after:
@@ -53,7 +63,8 @@ class Store:
         return self.read_range(name, 0, size_bytes, 0, crc32)
 
     def has(self, node: str) -> bool:
-        return metadata_file(node) in self._files
+        # By either file, so that one damaged name in the manifest cannot hide a column.
+        return metadata_file(node) in self._files or chunk_file(node, 1) in self._files
 
     def metadata(self, node: str) -> dict[str, Any]:
         document: dict[str, Any] = json.loads(self.read(metadata_file(node)))
@@ -68,19 +79,20 @@ class Store:
 
     def damage(self) -> list[str]:
         """Reads every sealed file, and says what is wrong with each that has changed."""
-        found = []
-        block = memoryview(bytearray(1 << 20))
-        for name, expected in self._files.items():
-            size_bytes = crc32 = 0
-            try:
-                with (self.path / name).open("rb", buffering=0) as file:
-                    while count := file.readinto(block):
-                        size_bytes, crc32 = size_bytes + count, zlib.crc32(block[:count], crc32)
-            except OSError as error:
-                found.append(f"{name}: {error.strerror}")
-                continue
-            if size_bytes != expected[0]:
-                found.append(f"{name} has {size_bytes} bytes, not {expected[0]}")
-            elif crc32 != expected[1]:
-                found.append(f"{name} does not match its checksum")
-        return found
+        places = {self.path / name: name for name in self._files}
+        return list(filter(None, each(lambda path: self._fault(path, places[path]), places)))
+
+    def _fault(self, path: Location, name: str) -> str | None:
+        (expected_bytes, expected_crc32), size_bytes, crc32 = self._files[name], 0, 0
+        try:
+            for block in blocks(path):
+                size_bytes, crc32 = size_bytes + len(block), zlib.crc32(block, crc32)
+        except OSError as error:
+            return f"{name}: {error.strerror}"
+        if size_bytes != expected_bytes:
+            return f"{name} has {size_bytes} bytes, not {expected_bytes}"
+        if crc32 != expected_crc32:
+            return f"{name} does not match manifest.json"
+        if isinstance(path, RemotePath) and len(block) == size_bytes <= _KEPT_BYTES:
+            self._fetched[name] = bytes(block)
+        return None

@@ -1,19 +1,18 @@
 """Runs the rules, keeps the root causes, and gives the verdict."""
 
-import json
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from rig import durable
+from rig import checked
 from rig.episode.layout import QA
+from rig.episode.location import Location, replace_file
 from rig.episode.reader import Episode
-from rig.errors import DamagedError
+from rig.errors import DamagedError, StorageError
 from rig.quality import desync, gripper, joints, losses, pictures, whole_take
 from rig.quality.evidence import Evidence, stored_trace
 from rig.quality.findings import SEVERITIES, Finding, Measure, Said, Unknown
@@ -117,6 +116,8 @@ def apply_rules(evidence: Evidence, rules: list[tuple[str, Rule]]) -> Judgement:
                 said = list(rule(evidence))
         except DamagedError as error:
             said = [whole_take.damaged((), str(error), evidence.to_s)]
+        except StorageError:  # no verdict may rest on a file that could not be fetched
+            raise
         except Exception as error:
             result.errors[check] = error
             said = [Unknown(check, (), f"the check broke: {error!r}")]
@@ -158,6 +159,8 @@ def judge(episode: Episode, profile: Profile | None = None, verify: bool = True)
     ranking = None
     try:
         ranking = None if damage else score(episode, evidence)
+    except StorageError:
+        raise
     except Exception as error:
         result.errors["score"] = error
     for check, failure in result.errors.items():
@@ -180,7 +183,7 @@ def unreadable_qa(reason: str) -> dict[str, Any]:
     return {"verdict": "fail", "findings": [finding.to_json()], "unknown": []}
 
 
-def check(path: Path, profile: Profile | None = None, save: bool = False) -> dict[str, Any]:
+def check(path: Location, profile: Profile | None = None, save: bool = False) -> dict[str, Any]:
     """One episode of `rig check`."""
     try:
         episode = Episode(path)
@@ -189,8 +192,14 @@ def check(path: Path, profile: Profile | None = None, save: bool = False) -> dic
     qa = judge(episode, profile)
     if save:
         save_qa(episode, qa)
+    else:
+        try:
+            episode.qa  # noqa: B018  (reading checks it)
+        except DamagedError as error:
+            stored = unreadable_qa(str(error))
+            qa |= {"verdict": stored["verdict"], "findings": stored["findings"] + qa["findings"]}
     return {"id": episode.id, "path": str(path), "start_ns": episode.attrs["start_ns"], **qa}
 
 
 def save_qa(episode: Episode, qa: dict[str, Any]) -> None:
-    durable.replace_file(episode.path / QA, json.dumps(qa).encode())
+    replace_file(episode.path / QA, checked.dumps(qa))

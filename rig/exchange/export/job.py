@@ -25,7 +25,7 @@ from rig.exchange.export.provenance import Pseudonyms, provenance
 from rig.exchange.export.remarks import common_remarks
 from rig.exchange.export.selection import Candidate, choose, in_words, survey
 from rig.exchange.export.staging import Staging, check_destination, leftovers, staged
-from rig.exchange.extras import import_extra
+from rig.extras import import_extra
 
 _COUNTS = ("rows", "repeated_rows", "cut_steps", "messages", "copied_frames", "encoded_frames")
 _FULL_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)

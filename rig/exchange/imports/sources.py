@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from rig.episode.reader import is_episode
 from rig.errors import RigError
-from rig.exchange.extras import import_extra
 from rig.exchange.inside import inside
+from rig.extras import import_extra
 
 # Each reader has `list_episodes(path)` and the context manager `read(path, where, rate_hz)`.
 _READERS = {

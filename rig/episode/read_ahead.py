@@ -1,0 +1,49 @@
+"""Saves a request for every frame when a remote stream is read in order."""
+
+import threading
+from typing import NamedTuple
+
+from rig.episode.location import RemotePath
+
+_MOST_BYTES = 8 << 20
+_MOST_FILES = 12
+_PATIENCE = 3
+"""So many reads in order fetch only their own bytes: a frame and its neighbours are no scan."""
+_SKIPPED = 8
+"""A gap of so many times its own size is still in order, as for a lower rate."""
+
+
+class _Held(NamedTuple):
+    start: int
+    content: bytes
+    fetches_in_order: int
+
+
+class _Recent(threading.local):
+    """Per thread and not per episode, which bounds the memory: a dataset has thousands."""
+
+    def __init__(self) -> None:
+        self.held: dict[tuple[object, RemotePath], _Held] = {}
+
+
+_recent = _Recent()
+
+
+def read_ahead(reader: object, path: RemotePath, start: int, end: int) -> bytes:
+    """What is held serves only the same `reader`, so a mended file reads well when opened anew."""
+    held = _recent.held.pop((reader, path), _Held(0, b"", 0))
+    held_end = held.start + len(held.content)
+    if not held.start <= start <= end <= held_end:
+        in_order = held.start <= start <= held_end + _SKIPPED * (end - start)
+        count = held.fetches_in_order + 1 if in_order else 1
+        ahead_bytes = (
+            min((end - start) << min(2 * (count - _PATIENCE), 24), _MOST_BYTES)
+            if count > _PATIENCE
+            else 0
+        )
+        held = _Held(start, path.read_range(start, end + ahead_bytes), count)
+    if len(held.content) <= 2 * _MOST_BYTES:
+        _recent.held[reader, path] = held
+    if len(_recent.held) > _MOST_FILES:
+        del _recent.held[next(iter(_recent.held))]
+    return held.content[start - held.start : end - held.start]
