@@ -9,10 +9,13 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from rig.episode.names import IMPORTING as IMPORTING
+from rig.episode.names import LABELS as LABELS
+from rig.episode.names import MANIFEST as MANIFEST
+from rig.episode.names import QA as QA
+from rig.episode.names import STORE as STORE
+
 FORMAT_VERSION = 1
-STORE, MANIFEST, LABELS, QA = "data.zarr", "manifest.json", "labels", "qa.json"
-IMPORTING = ".importing"
-"""In a data folder: where imports are built. Nothing in it is an episode yet."""
 PRE_ROLL_NS = 500_000_000
 WILD_STAMP_NS = 2 * 10**9
 """A stamp this far from its sending is no time of capture."""
