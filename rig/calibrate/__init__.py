@@ -1,0 +1,1 @@
+"""Calibration of a running rig. The geometry is in the package `calibration`."""

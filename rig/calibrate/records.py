@@ -1,0 +1,69 @@
+"""Calibrations, checks and overrides in the data folder: immutable JSON files. No NumPy."""
+
+import contextlib
+import hashlib
+import json
+import time
+from pathlib import Path
+from typing import Any, Literal
+
+from rig import durable
+from rig.errors import DamagedError
+
+FOLDER = "calibration"
+Kind = Literal["records", "checks", "overrides"]
+Entry = dict[str, Any]
+
+CONVENTIONS = {
+    "camera_axes": "x right, y down, z forwards",
+    "pixels": "(0, 0) is the centre of the top left pixel",
+    "distortion": "OpenCV's k1, k2, p1, p2, k3",
+    "poses": "translation_m and quaternion_xyzw map points from the camera's frame into `frame`",
+    "stereo": "the second stream's camera in the frame of the first",
+    "latency_ms": "already taken off the stream's t_ns",
+}
+
+
+def _digest(fields: Entry) -> str:
+    return hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()[:12]
+
+
+def _paths(data: Path, kind: Kind) -> list[Path]:
+    return sorted((data / FOLDER / kind).glob("[0-9]" * 6 + "-*.json"))
+
+
+def _read(path: Path) -> Entry:
+    with contextlib.suppress(ValueError, TypeError):
+        fields = dict(json.loads(path.read_bytes()))
+        if fields.pop("id", None) == path.stem and path.stem.endswith(_digest(fields)):
+            return {"id": path.stem, **fields}
+    raise DamagedError(f"{path} is damaged or was edited")
+
+
+def picture_path(data: Path, check_id: str) -> Path:
+    return data / FOLDER / "checks" / f"{check_id}.jpg"
+
+
+def write(data: Path, kind: Kind, fields: Entry) -> Entry:
+    """Its id is a running number, which no change of the clock can reorder, and a digest."""
+    fields = json.loads(json.dumps({"t_ns": time.time_ns()} | fields))
+    number = max((int(path.name[:6]) for path in _paths(data, kind)), default=0) + 1
+    entry = {"id": f"{number:06}-{_digest(fields)}", **fields}
+    path = data / FOLDER / kind / f"{entry['id']}.json"
+    durable.replace_file(path, json.dumps(entry).encode(), durable.READ_ONLY)
+    return entry
+
+
+def newest(data: Path, kind: Kind) -> Entry | None:
+    """Raises DamagedError, for an older one must not pass for it."""
+    paths = _paths(data, kind)
+    return _read(paths[-1]) if paths else None
+
+
+def read_checks(data: Path) -> list[Entry]:
+    """Oldest first, without those that are damaged."""
+    checks = []
+    for path in _paths(data, "checks"):
+        with contextlib.suppress(DamagedError):
+            checks.append(_read(path))
+    return checks
