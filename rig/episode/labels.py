@@ -1,14 +1,12 @@
 """What people say about an episode. Labels are never changed; `standing` weighs them."""
 
-import json
 import time
 import uuid
-import zlib
-from pathlib import Path
 from typing import Any
 
-from rig import durable
-from rig.episode.layout import LABELS
+from rig import checked, durable
+from rig.episode.location import Location, replace_file
+from rig.episode.names import LABELS
 from rig.episode.standing import OPINIONS
 from rig.episode.standing import Label as Label
 from rig.errors import DamagedError
@@ -19,27 +17,21 @@ def new_label(kind: str, value: Any, by: str | None, **fields: Any) -> Label:
     return label | {"written_ns": time.time_ns(), **fields}
 
 
-def _crc32(label: Label) -> int:
-    return zlib.crc32(json.dumps(label, sort_keys=True).encode())
-
-
 def label_file(label: Label) -> tuple[str, bytes]:
     """Its path in the episode, and its content."""
-    return f"{LABELS}/{label['id']}.json", json.dumps(label | {"crc32": _crc32(label)}).encode()
+    return f"{LABELS}/{label['id']}.json", checked.dumps(label)
 
 
-def read_labels(episode: Path) -> list[Label]:
+def read_labels(episode: Location) -> list[Label]:
     """Oldest first."""
     labels = []
     for path in (episode / LABELS).glob("[!.]*.json"):
         try:
-            label = dict(json.loads(path.read_bytes()))
-            intact = label.pop("crc32", None) == _crc32(label)
-        except (ValueError, TypeError):
-            intact = False
-        if not intact:
-            raise DamagedError(f"the label {path} is damaged; restore it from a copy, or remove it")
-        labels.append(label)
+            labels.append(checked.loads(path.read_bytes()))
+        except ValueError:
+            raise DamagedError(
+                f"the label {path} is damaged; restore it from a copy, or remove it"
+            ) from None
     return sorted(labels, key=lambda label: (label["written_ns"], label["id"]))
 
 
@@ -49,7 +41,7 @@ def overruled_by(kind: str, seen: list[Label]) -> list[str]:
     return [label["id"] for label in seen if label["kind"] in kinds]
 
 
-def add_label(episode: Path, label: Label) -> None:
+def add_label(episode: Location, label: Label) -> None:
     """Durable on return. It sorts after those already there, even if the clock was set back.
 
     It overrules those of its kind, unless its own `over` says which its writer saw.
@@ -59,4 +51,4 @@ def add_label(episode: Path, label: Label) -> None:
         label = {"over": overruled_by(label["kind"], present)} | label
     after_ns = max((earlier["written_ns"] + 1 for earlier in present), default=0)
     name, content = label_file(label | {"written_ns": max(label["written_ns"], after_ns)})
-    durable.replace_file(episode / name, content, durable.READ_ONLY)
+    replace_file(episode / name, content, durable.READ_ONLY)

@@ -1,21 +1,21 @@
 """Opens sealed episodes."""
 
-import json
-import os
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from rig import checked
 from rig.episode.labels import Label, read_labels
-from rig.episode.layout import FORMAT_VERSION, MANIFEST, QA, STORE, Times
+from rig.episode.layout import FORMAT_VERSION, Times
+from rig.episode.location import Address, Location, is_episode, locate
+from rig.episode.names import QA
 from rig.episode.standing import Standing, in_force, standing
 from rig.episode.store import Store
 from rig.episode.stream import Stream
-from rig.errors import RigError
+from rig.errors import DamagedError, RigError
 
 Step = dict[str, NDArray[Any] | None]
 
@@ -66,7 +66,7 @@ class Steps:
 class Episode:
     """Reads lazily and holds no file open: safe in threads and in forked or spawned workers."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Location) -> None:
         self.path, self.store = path, Store(path)
         self.attrs: dict[str, Any] = self.store.metadata("")["attributes"]
         if self.attrs["format_version"] > FORMAT_VERSION:
@@ -92,13 +92,18 @@ class Episode:
         """What its labels and its verdict come to."""
         return standing(self.labels, self.verdict, self.attrs)
 
+    @cached_property
+    def _labelled(self) -> Standing:
+        """For what the labels alone decide; the verdict may not be written yet."""
+        return standing(self.labels, None, self.attrs)
+
     @property
     def outcome(self) -> str | None:
-        return self.standing.outcome
+        return self._labelled.outcome
 
     @property
     def discarded(self) -> bool:
-        return self.standing.discarded
+        return self._labelled.discarded
 
     @property
     def marks(self) -> list[Label]:
@@ -106,26 +111,30 @@ class Episode:
 
     @property
     def instruction(self) -> str | None:
-        return self.standing.instruction
+        return self._labelled.instruction
 
     @property
     def kept_ns(self) -> tuple[int, int]:
         """The span that is left by a `trim` label."""
-        start_ns, stop_ns = self.standing.kept_ns
+        start_ns, stop_ns = self._labelled.kept_ns
         return start_ns, stop_ns
 
     @property
     def review(self) -> str | None:
         """A reviewer's decision: "accept", "reject" or None."""
-        return self.standing.review
+        return self._labelled.review
 
     @cached_property
     def qa(self) -> dict[str, Any]:
         """The stored result of the checks; empty until they have run."""
         try:
-            return dict(json.loads((self.path / QA).read_bytes()))
-        except (FileNotFoundError, ValueError):
+            return checked.loads((self.path / QA).read_bytes())
+        except FileNotFoundError:
             return {}
+        except ValueError:
+            raise DamagedError(
+                f"{self.path / QA} is damaged; make it again with `rig check --save {self.path}`"
+            ) from None
 
     @property
     def verdict(self) -> str | None:
@@ -151,12 +160,8 @@ class Episode:
         }
 
 
-def open_episode(path: str | os.PathLike[str]) -> Episode:
-    folder = Path(path).expanduser().absolute()
+def open_episode(path: Address) -> Episode:
+    folder = locate(path)
     if not is_episode(folder):
         raise RigError(f"{folder} is not an episode; `rig ls DIR` lists the episodes of a folder")
     return Episode(folder)
-
-
-def is_episode(folder: Path) -> bool:
-    return (folder / STORE).is_dir() or ((folder / MANIFEST).exists() and (folder / QA).exists())

@@ -12,6 +12,8 @@ OPINIONS = ("review", "outcome", "grade", "instruction", "trim", "phases", "reco
 """The kinds of label that have one value at a time, so that people can disagree on it."""
 SAME_MOMENT_NS = 10**9
 """Two people never choose the same frame. Times this close do not conflict."""
+WATCHED = ("independent", "informed")
+"""The stances of a reviewer who saw this very episode, rather than another of its group."""
 _CAUTIOUS = {"review": "reject", "outcome": "failure"}
 
 
@@ -41,10 +43,10 @@ class Standing(NamedTuple):
     """Flagged and undecided, or in conflict. The queue adds its sample to these."""
     reviews: list[dict[str, Any]]
     """Each reviewer's own view, formed without seeing another's; the earliest first."""
-    reviewers: list[str]
-    """Who has labelled it in review, decided or not."""
-    watched_by: list[str]
-    """Who has decided on it singly, rather than with a group."""
+    reviewers: list[str | None]
+    """Who has watched and labelled it, decided or not."""
+    watched_by: list[str | None]
+    """Those of them who have decided."""
 
     @property
     def usable(self) -> bool:
@@ -138,7 +140,8 @@ def standing(labels: list[Label], verdict: str | None, attrs: Mapping[str, Any])
     }
     decisions = [it for it in live if it["kind"] == "review"]
     answered = {target for it in decisions for target in it.get("over", ())}
-    flags = [it["value"] for it in live if it["kind"] == "flag" and it["id"] not in answered]
+    raised = [] if faults["rejected in review"] else [it for it in live if it["kind"] == "flag"]
+    flags = [it["value"] for it in raised if it["id"] not in answered]
     undecided = not decisions and (interrupted or verdict in ("review", "fail"))
     audited = "outcome" not in conflicts and any(map(stance, open_to.get("outcome", ())))
     marked = [
@@ -164,6 +167,6 @@ def standing(labels: list[Label], verdict: str | None, attrs: Mapping[str, Any])
         conflicts=conflicts,
         awaiting_review=not discarded and bool(undecided or flags or conflicts),
         reviews=_reviews(live, attrs["stop_ns"]),
-        reviewers=list(dict.fromkeys(it["by"] for it in live if stance(it))),
-        watched_by=list(dict.fromkeys(it["by"] for it in decisions if stance(it) != "together")),
+        reviewers=list(dict.fromkeys(it["by"] for it in live if stance(it) in WATCHED)),
+        watched_by=list(dict.fromkeys(it["by"] for it in decisions if stance(it) in WATCHED)),
     )

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
+from rig.episode.labels import Label
 from rig.episode.reader import Episode
 from rig.exchange.export.layout import Layout
 from rig.streams import StreamSpec
@@ -59,8 +60,18 @@ def exported_intrinsics(info: dict[str, Any], spec: StreamSpec) -> dict[str, Any
     return scaled
 
 
+def _anonymous(label: Label, pseudonyms: Pseudonyms) -> Label:
+    """Ids and fixed words stay, even where they look like someone's name."""
+    fixed = ["id", "kind", "over", "action", "stance", "reason"]
+    fixed += ["value"] * (label["kind"] == "undo")
+    hidden: Label = pseudonyms.hide(label)
+    return hidden | {key: label[key] for key in fixed if key in label}
+
+
 def provenance(episode: Episode, layout: Layout, pseudonyms: Pseudonyms | None) -> dict[str, Any]:
     attrs, labels, qa = dict(episode.attrs), episode.labels, episode.qa
+    standing = episode.standing
+    phases = pseudonyms.hide(standing.phases) if pseudonyms else standing.phases
     streams = {name: dict(episode.streams[name].attrs) for name in layout.specs}
     for name, facts in streams.items():
         info = facts.get("info") or {}
@@ -72,12 +83,15 @@ def provenance(episode: Episode, layout: Layout, pseudonyms: Pseudonyms | None) 
         attrs = pseudonyms.hide(attrs) | {key: attrs[key] for key in _VERBATIM if key in attrs}
         if hosts := attrs.get("hosts"):
             attrs["hosts"] = {pseudonyms.hide(name): clock for name, clock in hosts.items()}
-        labels = [pseudonyms.hide(it) | {"id": it["id"], "kind": it["kind"]} for it in labels]
+        labels = [_anonymous(label, pseudonyms) for label in labels]
         qa = pseudonyms.hide(qa, keys_too=True)
     return {
         "id": episode.id,
         "instruction": episode.instruction,
         "outcome": episode.outcome,
+        "grade": standing.grade,
+        "phases": phases,
+        "recoveries": standing.recoveries,
         "kept_ns": list(episode.kept_ns),
         "attrs": attrs,
         "streams": streams,

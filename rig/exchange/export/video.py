@@ -1,8 +1,9 @@
 """Chosen frames of a stream as H.264, copied wherever the stored groups allow it."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
+from itertools import pairwise
 from pathlib import Path
 
 import av
@@ -68,22 +69,35 @@ def coded_size(spec: StreamSpec) -> tuple[int, int]:
     return spec.width + spec.width % 2, spec.height + spec.height % 2
 
 
-def write_mp4(
-    path: Path, stream: Stream, frames: Times, spec: StreamSpec, rate_hz: float, tally: Counter[str]
+def mux_mp4(
+    path: Path,
+    coded: Iterable[tuple[bytes, bool]],
+    spec: StreamSpec,
+    tick_s: Fraction,
+    ticks: Sequence[int],
+    rate_hz: Fraction,
 ) -> None:
-    """Frame k is shown at exactly k / rate_hz."""
-    period_s = 1 / Fraction(rate_hz).limit_denominator(100_000)
+    """Packet k is shown from `ticks[k]` to `ticks[k + 1]`."""
     with av.open(str(path), "w", format="mp4") as container:
-        track = container.add_stream("libx264", rate=1 / period_s)
-        track.time_base, codec = period_s, track.codec_context
+        track = container.add_stream("libx264", rate=rate_hz)
+        track.time_base, codec = tick_s, track.codec_context
         codec.width, codec.height = coded_size(spec)
         # PyAV opens this encoder though it gets no frame. Without global headers of its own,
         # the file takes those of the first packet.
         codec.flags &= ~av.codec.context.Flags.global_header.value
         codec.thread_count, codec.options = 1, {"preset": "ultrafast", "tune": "zerolatency"}
-        for row, (content, is_key) in enumerate(packets(stream, frames, spec, rate_hz, tally)):
+        for (content, is_key), (begin, end) in zip(coded, pairwise(ticks), strict=True):
             packet = av.Packet(content)
-            packet.stream, packet.time_base = track, period_s
-            packet.pts = packet.dts = row
-            packet.duration, packet.is_keyframe = 1, is_key
+            packet.stream, packet.time_base = track, tick_s
+            packet.pts = packet.dts = begin
+            packet.duration, packet.is_keyframe = end - begin, is_key
             container.mux_one(packet)
+
+
+def write_mp4(
+    path: Path, stream: Stream, frames: Times, spec: StreamSpec, rate_hz: float, tally: Counter[str]
+) -> None:
+    """Frame k is shown at exactly k / rate_hz."""
+    rate = Fraction(rate_hz).limit_denominator(100_000)
+    coded = packets(stream, frames, spec, rate_hz, tally)
+    mux_mp4(path, coded, spec, 1 / rate, range(len(frames) + 1), rate)
