@@ -62,11 +62,14 @@ class Rig:
         self.process = None
         self._env, self._prefix, self._feeds = os.environ | (env or {}), prefix, []
 
-    def start(self):
+    def launch(self):
         with self.log_path.open("ab") as log:
             self.process = subprocess.Popen(
                 [*self._prefix, *self.command("daemon")], stderr=log, env=self._env
             )
+
+    def start(self):
+        self.launch()
         wait_for(self._is_ready, "the daemon to be ready", 60)
         return self
 
