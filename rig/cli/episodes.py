@@ -1,44 +1,75 @@
 """Commands on stored episodes. They need no running rig."""
 
+import json
 import sys
-from pathlib import Path
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, NoReturn
 
 import click
 
-from rig.cli.shared import json_option, print_json, print_table, say
-from rig.errors import RigError
+from rig.cli.batch import progress
+from rig.cli.shared import json_option, print_table, say
+
+if TYPE_CHECKING:
+    from rig.episode.catalogue import Listing
+
+
+def read_listing(folder: str) -> "Listing":
+    """The catalogue, with a progress bar only if many episodes are new."""
+    from rig.episode.catalogue import catalogue
+
+    with ExitStack() as stack:
+        bars = []
+
+        def show(done: int, total: int) -> None:
+            if not done:
+                bars.append(stack.enter_context(progress("cataloguing")))
+            bars[0](done, total)
+
+        return catalogue(folder, show)
+
+
+def exit_naming_damage(listing: "Listing") -> NoReturn:
+    for damage in listing.damaged:
+        say(f"rig: {damage.reason}", err=True)
+    sys.exit(1 if listing.damaged else 0)
 
 
 @click.command()
 @json_option
-@click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
-def ls(as_json: bool, folder: Path) -> None:
-    """List the episodes in a folder, oldest first."""
-    from rig.episode.folder import find_episodes
-    from rig.episode.reader import Episode
+@click.argument("folder", metavar="DIR", type=click.Path())
+def ls(as_json: bool, folder: str) -> None:
+    """List the episodes in a folder or at an s3:// address, oldest first.
 
-    rows, unreadable = [], 0
-    for path in find_episodes(folder):
-        try:
-            rows.append(Episode(path).summary())
-        except (RigError, OSError) as error:
-            say(f"rig: {error}", err=True)
-            unreadable += 1
-    rows.sort(key=lambda row: row["start_ns"])
-    if as_json:
-        print_json(rows)
-    elif rows:
-        table = [("id", "seconds", "outcome", "verdict", "notes", "operator", "task")]
-        for row in rows:
-            notes = [flag for flag in ("interrupted", "discarded") if row[flag]]
-            notes += [row["origin"]] * (row["origin"] != "live")
-            seconds, judged = f"{row['duration_s']:7.1f}", (row["outcome"], row["verdict"])
-            table.append(
-                (row["id"], seconds, *judged, ", ".join(notes), row["operator"], row["task"])
-            )
-        print_table(table)
-        usable_s = [row["duration_s"] for row in rows if row["usable"]]
-        say(f"{len(usable_s)} of {len(rows)} usable, {sum(usable_s) / 60:.1f} minutes")
-    else:
+    The exit status is 1 if some episode could not be read.
+    """
+    listing = read_listing(folder)
+    if as_json:  # an episode a line: indenting would take longer than all the rest
+        rows = ",\n".join([json.dumps(entry.summary()) for entry in listing.entries])
+        sys.stdout.write(f"[\n{rows}\n]\n" if rows else "[]\n")
+    elif listing.entries:
+        _print_episodes(listing)
+    elif not listing.damaged:
         say(f"no episodes in {folder}")
-    sys.exit(1 if unreadable else 0)
+    exit_naming_damage(listing)
+
+
+def _print_episodes(listing: "Listing") -> None:
+    table: list[tuple[str | None, ...]] = [
+        ("id", "seconds", "outcome", "verdict", "notes", "operator", "task")
+    ]
+    seen = set()
+    for it in listing.entries:
+        notes = [
+            it.interrupted and "interrupted",
+            it.standing.discarded and "discarded",
+            it.standing.review and f"{it.standing.review}ed",
+            it.id in seen and "copy",
+            it.origin != "live" and it.origin,
+        ]
+        seen.add(it.id)
+        judged = it.standing.outcome, it.verdict, ", ".join([note for note in notes if note])
+        table.append((it.id, f"{it.duration_s:7.1f}", *judged, it.operator, it.task))
+    print_table(table)
+    usable_s = [entry.kept_s for entry in listing.distinct() if entry.standing.usable]
+    say(f"{len(usable_s)} of {len(seen)} usable, {sum(usable_s) / 60:.1f} minutes")
