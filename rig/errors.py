@@ -27,4 +27,6 @@ class NotRunningError(RigError):
 
 def printable(text: object) -> str:
     """Users' and devices' text, unable to steer a terminal or forge a line of a log."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
+    if (plain := str(text)).isprintable():
+        return plain
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in plain)

@@ -10,6 +10,11 @@ SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 os.environ["RIG_MUTE"] = "1"  # no daemon or doctor of a test uses the loudspeaker
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+
+
 @pytest.fixture(scope="session")
 def shared_data():
     need(SHARED_DATA.is_dir(), "needs the real recordings in ../shared/data")

@@ -41,13 +41,15 @@ def say(text: object, err: bool = False) -> None:
 def print_table(rows: Iterable[Sequence[object]], indent: str = "") -> None:
     cells = [["-" if cell is None else printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    styled = {word: click.style(word, fg=colour) for word, colour in _COLOURS.items()}
+    lines = []
     for row in cells:
         padded = [
-            (click.style(cell, fg=_COLOURS[cell]) if cell in _COLOURS else cell)
-            + " " * (width - len(cell))
+            styled.get(cell, cell) + " " * (width - len(cell))
             for cell, width in zip(row, widths, strict=True)
         ]
-        click.echo(indent + "  ".join(padded).rstrip())
+        lines.append(indent + "  ".join(padded).rstrip() + "\n")
+    click.echo("".join(lines), nl=False)
 
 
 def print_findings(findings: Iterable[dict[str, Any]]) -> None:
