@@ -75,7 +75,8 @@ def catalogue(folder: Address, progress: Callable[[int, int], None] | None = Non
     cache, entries, outdated = Cache(str(top), _READER), [], []
     with _collector_paused():
         for key, stamp, content in cache.load():
-            if stamps.get(path := os.fsdecode(key)) == stamp and (entry := _unpacked(content)):
+            path = os.fsdecode(key)
+            if stamp is not None and stamps.get(path) == stamp and (entry := _unpacked(content)):
                 entries.append(entry)
                 del stamps[path]
             else:

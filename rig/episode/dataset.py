@@ -1,19 +1,19 @@
 """The steps of many episodes as one sequence, as a data loader wants them."""
 
 import operator
-import os
+import warnings
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
-from pathlib import Path
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rig.episode.folder import find_episodes, oldest_first
+from rig.episode.catalogue import Damage, catalogue
 from rig.episode.layout import Times
+from rig.episode.location import Address, Location, each, locate
 from rig.episode.reader import Episode, Step
-from rig.errors import RigError
+from rig.errors import DamagedError, RigError
 
 
 def _kept_steps(episode: Episode) -> Times:
@@ -22,9 +22,24 @@ def _kept_steps(episode: Episode) -> Times:
 
 
 @lru_cache(maxsize=256)  # bounds each worker's memory, whatever the size of the dataset
-def _opened(path: Path, episode_id: str) -> tuple[Episode, Times]:
+def _opened(path: Location, episode_id: str) -> tuple[Episode, Times]:
     episode = Episode(path)
     return episode, _kept_steps(episode)
+
+
+def _count_steps(path: Location, wanted: set[str]) -> int | Damage:
+    """Reads each stream's last sample too: a file that is cut short must not end a training run."""
+    try:
+        episode = Episode(path)
+        if missing := wanted - episode.streams.keys():
+            raise RigError(f"{path} has no stream {', '.join(sorted(missing))}")
+        for name in wanted or episode.streams:
+            episode.steps.index(name)
+            if count := len(stream := episode.streams[name]):
+                stream.encoded(count - 1, count)
+        return len(_kept_steps(episode))
+    except (DamagedError, OSError) as error:
+        return Damage(str(path), str(error))
 
 
 def _window(episode: Episode, kept: Times, name: str, step: int, offsets: Times) -> Step:
@@ -62,25 +77,29 @@ class Dataset:
 
     `windows` gives streams as offsets in steps from the item's own. Such a stream gains a first
     axis, and `<stream>_is_pad` marks the places beyond the episode, invalid or without a sample.
+    An episode that is found damaged is left out with a warning, and is listed in `damaged`.
     """
 
     def __init__(
         self,
-        folder: str | os.PathLike[str],
+        folder: Address,
         streams: Sequence[str] | None = None,
         usable_only: bool = True,
         windows: Mapping[str, Sequence[int]] | None = None,
     ) -> None:
         self._windows = {name: _offsets(name, it) for name, it in (windows or {}).items()}
-        everything = oldest_first(map(Episode, find_episodes(folder)))
-        episodes = [episode for episode in everything if episode.usable or not usable_only]
-        for episode in episodes:
-            if missing := {*(streams or ()), *self._windows} - episode.streams.keys():
-                raise RigError(f"{episode.path} has no stream {', '.join(sorted(missing))}")
-        self.paths = [episode.path for episode in episodes]
-        self._ids = [episode.id for episode in episodes]
-        self._streams = streams
-        self._starts = np.cumsum([0, *(len(_kept_steps(episode)) for episode in episodes)])
+        listing = catalogue(folder)
+        entries = [it for it in listing.distinct() if it.standing.usable or not usable_only]
+        paths = [locate(entry.path) for entry in entries]
+        counts = each(partial(_count_steps, wanted={*(streams or ()), *self._windows}), paths)
+        self.damaged = listing.damaged + [it for it in counts if isinstance(it, Damage)]
+        whole = {n: count for n, count in enumerate(counts) if isinstance(count, int)}
+        if self.damaged and not whole:
+            raise DamagedError(f"{locate(folder)} has nothing to read: {self.damaged[0].reason}")
+        for damage in self.damaged:
+            warnings.warn(f"an episode is left out: {damage.reason}", stacklevel=2)
+        self.paths, self._ids = [paths[n] for n in whole], [entries[n].id for n in whole]
+        self._streams, self._starts = streams, np.cumsum([0, *whole.values()])
 
     def __len__(self) -> int:
         return int(self._starts[-1])

@@ -1,15 +1,18 @@
 """What each take counts for. It is remembered when episodes are moved off the rig."""
 
 import contextlib
-import json
+import logging
 import time
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from rig.episode.layout import LABELS, QA
+from rig import checked
+from rig.episode import catalogue, entry
 from rig.episode.reader import Episode
 from rig.errors import RigError
+
+log = logging.getLogger(__name__)
 
 
 class Entry(NamedTuple):
@@ -20,26 +23,17 @@ class Entry(NamedTuple):
     """None for a policy's take, which is no demonstration of it."""
     cell: dict[str, str]
     recovery: bool
-    changed_ns: int
+    changed_ns: int = 0
+    """When it was read, on the monotonic clock; 0 if before the daemon started."""
 
 
-def _changed_ns(episode: Path) -> int:
-    paths = (episode / LABELS, episode / QA)
-    return max((path.stat().st_mtime_ns for path in paths if path.exists()), default=0)
+def _counted(it: entry.Entry, read_ns: int) -> Entry:
+    task = None if it.source == "policy" else it.task
+    return Entry(it.id, it.start_ns, it.standing.usable, task, it.cell, it.recovery, read_ns)
 
 
 def entry_of(episode: Episode) -> Entry:
-    attrs, prompt = episode.attrs, episode.attrs.get("prompt") or {}
-    changed_ns = _changed_ns(episode.path)
-    return Entry(
-        episode.id,
-        attrs["start_ns"],
-        episode.usable,
-        None if attrs.get("source") == "policy" else attrs["task"],
-        prompt.get("cell", {}),
-        prompt.get("recovery", False),
-        changed_ns,
-    )
+    return _counted(entry.entry_of(episode), time.monotonic_ns())
 
 
 def midnight_ns() -> int:
@@ -56,21 +50,24 @@ class Tally:
         with contextlib.suppress(FileNotFoundError), self._path.open("rb") as lines:
             for line in lines:
                 with contextlib.suppress(ValueError, TypeError):  # torn by a power cut
-                    entry = Entry(*json.loads(line))
-                    self.entries[entry.id] = entry
+                    take = Entry(**checked.loads(line))
+                    self.entries[take.id] = take
 
     def unseen(self, since_ns: int) -> list[Entry]:
         """Episodes that are new or relabelled, from the day of `since_ns` on. Reads the disk."""
-        first_day, found = time.strftime("%Y-%m-%d", time.gmtime(since_ns // 10**9)), []
-        for day in self._episodes.glob("*/"):
-            for path in day.glob("*/") if day.name >= first_day else ():
-                known = self.entries.get(path.name)
-                with contextlib.suppress(RigError, OSError):  # damaged, or just moved away
-                    if not known or known.changed_ns != _changed_ns(path):
-                        found.append(entry_of(Episode(path)))
-        return found
+        first_day = time.strftime("%Y-%m-%d", time.gmtime(since_ns // 10**9))
+        days = [day for day in self._episodes.glob("*/") if day.name >= first_day]
+        read_ns, found = time.monotonic_ns(), []
+        for folder in days if since_ns else [self._episodes]:
+            with contextlib.suppress(RigError):  # not there yet, or just moved away
+                listing = catalogue.catalogue(folder)
+                found += [_counted(it, read_ns) for it in listing.distinct()]
+                for damage in listing.damaged:
+                    log.warning("a take counts as it did when last read: %s", damage.reason)
+        return [it for it in found if it[:-1] != self.entries.get(it.id, ())[:-1]]
 
     def append(self, entries: Iterable[Entry]) -> None:
         """Needs no sync: a lost line is found again by `unseen`."""
-        with self._path.open("a") as file:
-            file.writelines("\n" + json.dumps(entry) for entry in entries)
+        with self._path.open("ab") as file:
+            for take in entries:
+                file.write(b"\n" + checked.dumps(take._asdict() | {"changed_ns": 0}))

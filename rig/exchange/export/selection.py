@@ -1,15 +1,18 @@
 """Chooses the episodes of an export, and says why each of the others stays out."""
 
+import json
 import math
 from collections import Counter
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from pathlib import Path
+from functools import lru_cache
 from typing import Any
 
-from rig.episode.reader import Episode
+from rig.episode.catalogue import Entry, catalogue, read_entry
+from rig.episode.location import Address, Location, locate
 from rig.errors import RigError
 from rig.exchange.export.options import Selection
+from rig.exchange.export.parts import Failure
 from rig.streams import StreamSpec
 
 
@@ -17,7 +20,7 @@ from rig.streams import StreamSpec
 class Candidate:
     """All that planning needs of an episode."""
 
-    path: Path
+    path: Location
     id: str
     start_ns: int
     kept_s: float
@@ -38,56 +41,68 @@ def _matches(wanted: tuple[str, ...], *values: Any) -> bool:
     return not wanted or bool({*map(plain, wanted)} & {plain(it) for it in values if it})
 
 
-def _why_unusable(episode: Episode, selection: Selection) -> str | None:
-    if episode.usable or selection.unusable_too:
-        return None
-    reasons = {
-        "discarded": episode.discarded,
-        "rejected in review": episode.review == "reject",
-        "interrupted": episode.interrupted,
-        # Whoever selects failures by name wants them.
-        "outcome is failure": episode.outcome == "failure" and "failure" not in selection.outcome,
-        "verdict is fail": episode.verdict == "fail" and "fail" not in selection.verdict,
+def _why_unusable(entry: Entry, selection: Selection) -> str | None:
+    # Whoever selects failures by name wants them.
+    wanted = {
+        "outcome is failure": "failure" in selection.outcome,
+        "verdict is fail": "fail" in selection.verdict,
     }
-    return next((reason for reason, holds in reasons.items() if holds), None)
+    reasons = () if selection.unusable_too else entry.standing.unusable
+    return next((reason for reason in reasons if not wanted.get(reason)), None)
 
 
-def _why_left_out(episode: Episode, selection: Selection) -> str | None:
-    attrs = episode.attrs
-    day = datetime.fromtimestamp(attrs["start_ns"] // 10**9, UTC).date()
+def _why_left_out(entry: Entry, selection: Selection) -> str | None:
+    day = datetime.fromtimestamp(entry.start_ns // 10**9, UTC).date()
     fits = {
-        "task": _matches(selection.task, attrs.get("task"), episode.instruction),
-        "operator": _matches(selection.operator, attrs.get("operator")),
-        "rig": _matches(selection.rig, attrs.get("rig")),
-        "source": _matches(selection.source, attrs.get("source")),
+        "task": _matches(selection.task, entry.task, entry.standing.instruction),
+        "operator": _matches(selection.operator, entry.operator),
+        "rig": _matches(selection.rig, entry.rig),
+        "source": _matches(selection.source, entry.source),
         "date": (selection.since or day) <= day <= (selection.until or day),
-        "outcome": _matches(selection.outcome, episode.outcome),
-        "verdict": _matches(selection.verdict, episode.verdict),
+        "outcome": _matches(selection.outcome, entry.standing.outcome),
+        "verdict": _matches(selection.verdict, entry.verdict),
     }
     misfit = next((f"another {key}" for key, fit in fits.items() if not fit), None)
-    return misfit or _why_unusable(episode, selection)
+    return misfit or _why_unusable(entry, selection)
 
 
-def survey(path: Path, selection: Selection) -> Candidate:
-    """Reads an episode's metadata, and none of its samples."""
-    episode = Episode(path)
-    attrs, (start_ns, stop_ns) = episode.attrs, episode.kept_ns
-    left_out = _why_left_out(episode, selection)
-    people = [attrs.get("operator"), *(label["by"] for label in episode.labels)]
+@lru_cache(maxsize=64)
+def _specs(streams_json: str) -> dict[str, StreamSpec]:
+    return {name: StreamSpec(**it["spec"]) for name, it in json.loads(streams_json).items()}
+
+
+def _candidate(entry: Entry, selection: Selection) -> Candidate:
+    left_out = _why_left_out(entry, selection)
     return Candidate(
-        path=path,
-        id=episode.id,
-        start_ns=attrs["start_ns"],
-        kept_s=(stop_ns - start_ns) / 1e9,
+        path=locate(entry.path),
+        id=entry.id,
+        start_ns=entry.start_ns,
+        kept_s=entry.kept_s,
         left_out=left_out,
-        score=(episode.qa.get("score") or {}).get("value"),
-        people=tuple(dict.fromkeys(filter(None, people))),
-        rig=attrs.get("rig"),
-        robot=attrs.get("robot"),
-        rate_hz=attrs["rate_hz"],
-        reference=attrs["reference"],
-        specs={} if left_out else {name: it.spec for name, it in episode.streams.items()},
+        score=entry.score,
+        people=tuple(entry.people),
+        rig=entry.rig,
+        robot=entry.robot,
+        rate_hz=entry.rate_hz,
+        reference=entry.reference,
+        specs={} if left_out else dict(_specs(entry.streams_json)),
     )
+
+
+def survey(path: Address, selection: Selection) -> Candidate:
+    return _candidate(read_entry(path), selection)
+
+
+def survey_folder(folder: Address, selection: Selection) -> tuple[list[Candidate], list[Failure]]:
+    """Every episode of a folder, from the catalogue, and those that cannot be read."""
+    listing, candidates = catalogue(folder), []
+    unreadable = [Failure(locate(it.path), it.reason) for it in listing.damaged]
+    for entry in listing.entries:
+        try:
+            candidates.append(_candidate(entry, selection))
+        except (ValueError, TypeError) as error:  # a stream that this release cannot describe
+            unreadable.append(Failure(locate(entry.path), repr(error)))
+    return candidates, unreadable
 
 
 def choose(
