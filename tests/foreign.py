@@ -12,6 +12,7 @@ import zarr
 
 import rig
 from rig.exchange.imports.job import check_source, import_source
+from rig.exchange.jobs.mapper import Workers
 from tests.harness import number_of, numbered_frame
 
 ROWS = 12
@@ -26,12 +27,12 @@ def joints(first=0):
 
 
 def imported(source, data, rate_hz=None):
-    summary = import_source(source, data, rate_hz, 1, lambda *_: None)
+    summary = import_source(source, data, rate_hz, Workers(1))
     return summary, [rig.open_episode(it["path"]) for it in summary["episodes"] if "path" in it]
 
 
 def checked(source):
-    return check_source(source, None, None, 1, lambda *_: None)[0]
+    return check_source(source, None, None, Workers(1))[0]
 
 
 def shown(episode, camera):

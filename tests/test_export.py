@@ -18,6 +18,7 @@ from rig.errors import RigError
 from rig.exchange.export.job import export_episode, make_plan, merge, run_plan
 from rig.exchange.export.options import Options, Selection
 from rig.exchange.export.staging import staged
+from rig.exchange.jobs.mapper import Workers
 from rig.streams import StreamSpec
 from tests.exported import CAMERA, JOINTS, RIG, check_alignment, record, value_of
 from tests.harness import is_gone, run_rig, wait_for
@@ -229,7 +230,7 @@ def test_bad_episodes_are_named_and_the_rest_exported(tmp_path):
     check_alignment([episodes[0], episodes[3]], read_lerobot(out))
 
 
-def test_another_scheduler_can_run_the_stages(tmp_path):
+def test_an_episode_may_be_exported_twice_and_out_of_order(tmp_path):
     episodes = [record(tmp_path / "data", minute) for minute in range(2)]
     plan = make_plan(tmp_path / "data", Selection(), V3)
     with staged(tmp_path / "out", overwrite=False) as staging:
@@ -244,16 +245,16 @@ def test_nothing_is_overwritten_unasked(tmp_path):
     export(data, out, "mcap")
     plan = make_plan(data, Selection(), V3)
     with pytest.raises(RigError, match="--overwrite"):
-        run_plan(plan, out)
+        run_plan(plan, out, Workers(1))
     for precious in (data, tmp_path, episode.path / "out", out / "manifest.json"):
         with pytest.raises(RigError, match="--out"):
-            run_plan(plan, precious, overwrite=True)
+            run_plan(plan, precious, Workers(1), overwrite=True)
     (notes := out / "provenance/notes.txt").write_text("mine")
     with pytest.raises(RigError, match=r"holds provenance/notes\.txt"):
-        run_plan(plan, out, overwrite=True)
+        run_plan(plan, out, Workers(1), overwrite=True)
     notes.unlink()
     assert manifest(out)["format"] == "mcap"
-    run_plan(plan, out, overwrite=True)
+    run_plan(plan, out, Workers(1), overwrite=True)
     assert manifest(out)["format"] == "lerobot-v3"
     assert not list(out.glob("*.mcap"))
 

@@ -19,6 +19,7 @@ from rig.episode.h264 import Decoder
 from rig.exchange.export.job import make_plan, run_plan
 from rig.exchange.export.options import Options, Selection
 from rig.exchange.export.video import write_mp4
+from rig.exchange.jobs.mapper import Workers
 from rig.streams import StreamSpec
 from tests.exported import CAMERA, RIG, Read, awkward_episodes, check_alignment, record, value_of
 from tests.harness import number_of
@@ -29,7 +30,7 @@ LENS = {"width": 64, "height": 48, "fx": 80, "fy": 82, "cx": 31.5, "cy": 23.5, "
 
 
 def export(data, out, form, **options):
-    return run_plan(make_plan(data, Selection(), Options(form, **options)), out, jobs=1)
+    return run_plan(make_plan(data, Selection(), Options(form, **options)), out, Workers(1))
 
 
 def pictures(path, rate_hz=30):

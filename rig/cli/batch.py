@@ -4,13 +4,20 @@ import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 import click
+
+if TYPE_CHECKING:
+    from rig.exchange.jobs.mapper import Workers
 
 SOME_FAILED = 3
 
 jobs_option = click.option(
     "--jobs", type=click.IntRange(1), metavar="N", help="Default: all cores."
+)
+scheduler_option = click.option(
+    "--scheduler", metavar="ADDRESS", help="Run on this Dask cluster, such as tcp://host:8786."
 )
 source_rate_option = click.option(
     "--rate",
@@ -34,3 +41,13 @@ def progress(doing: str) -> Iterator[Callable[[int, int], None]]:
     with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
         task = bar.add_task(doing, total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+@contextmanager
+def working(doing: str, jobs: int | None, scheduler: str | None) -> Iterator["Workers"]:
+    from rig.exchange.jobs.mapper import Workers
+
+    if jobs and scheduler is not None:
+        raise click.UsageError("--jobs is for this machine; leave it out with --scheduler")
+    with progress(doing) as report:
+        yield Workers(jobs, scheduler, report)

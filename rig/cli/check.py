@@ -1,12 +1,13 @@
 """`rig check`: the monitor's rules on stored episodes, ours or another recorder's."""
 
+import sys
 from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import click
 
-from rig.cli.batch import jobs_option, progress, source_rate_option
+from rig.cli.batch import SOME_FAILED, jobs_option, scheduler_option, source_rate_option, working
 from rig.cli.shared import json_option, print_findings, print_json, print_table, say
 from rig.errors import RigError
 
@@ -22,12 +23,23 @@ from rig.errors import RigError
 @click.option("--save", is_flag=True, help="Store the results as the episodes' verdicts.")
 @source_rate_option
 @jobs_option
+@scheduler_option
 @click.argument("path", type=click.Path(path_type=Path))
 def check(
-    as_json: bool, config: Path | None, save: bool, rate: float | None, jobs: int | None, path: Path
+    as_json: bool,
+    config: Path | None,
+    save: bool,
+    rate: float | None,
+    jobs: int | None,
+    scheduler: str | None,
+    path: Path,
 ) -> None:
-    """Verify and judge an episode, every episode in a folder, or whatever `rig import` reads."""
+    """Verify and judge an episode, every episode in a folder, or whatever `rig import` reads.
+
+    Episodes may lie at s3://bucket/prefix. The exit status is 3 if some could not be checked.
+    """
     from rig.episode.folder import find_episodes
+    from rig.episode.location import locate
     from rig.exchange.imports.job import check_episodes, check_source
 
     profile = None
@@ -36,19 +48,26 @@ def check(
 
         profile = load_config(config).sections.quality
     missing: list[str] = []
-    with progress("checking") as report:
-        if paths := [] if path.expanduser().is_file() else find_episodes(path):
-            results = check_episodes(paths, profile, save, jobs, report)
+    place = locate(path)
+    with working("checking", jobs, scheduler) as workers:
+        if paths := [] if isinstance(place, Path) and place.is_file() else find_episodes(place):
+            results = check_episodes(paths, profile, save, workers)
+        elif not isinstance(place, Path):
+            raise RigError(f"there is no whole episode in {place}; `rig sync` uploads them")
         elif save:
             raise RigError(
                 f"there are no episodes in {path} to save verdicts in; "
                 "`rig import` adds other recorders' data, and judges it"
             )
         else:
-            results, missing = check_source(path, profile, rate, jobs, report)
+            results, missing = check_source(path, profile, rate, workers)
     print_json(results) if as_json else _print_results(results)
     for lack in missing:
         say(f"rig: {lack}", err=True)
+    if unchecked := [it for it in results if "unchecked" in it]:
+        for it in unchecked:
+            say(f"rig: {it['id']} was not checked: {it['unchecked']}", err=True)
+        sys.exit(SOME_FAILED)
 
 
 def _print_results(results: list[dict[str, Any]]) -> None:

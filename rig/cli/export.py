@@ -1,6 +1,5 @@
 """`rig export`. It needs no running rig."""
 
-import itertools
 import re
 import sys
 from collections import Counter
@@ -11,7 +10,7 @@ from typing import Any
 
 import click
 
-from rig.cli.batch import SOME_FAILED, jobs_option, progress
+from rig.cli.batch import SOME_FAILED, jobs_option, scheduler_option, working
 from rig.cli.shared import json_option, print_json, print_table, say
 from rig.exchange.export.options import FORMATS, NEXT_STATE, Options, Selection
 
@@ -75,6 +74,7 @@ def _split(words: tuple[str, ...]) -> tuple[str, ...]:
 @click.option("--real-names", is_flag=True, help="Keep people's names, paths and the config.")
 @click.option("--overwrite", is_flag=True, help="Replace an earlier export in --out.")
 @jobs_option
+@scheduler_option
 @json_option
 def export(
     folder: Path,
@@ -90,22 +90,23 @@ def export(
     real_names: bool,
     overwrite: bool,
     jobs: int | None,
+    scheduler: str | None,
     as_json: bool,
     **filters: Any,
 ) -> None:
     """Write the usable episodes in a format that trainers read.
 
-    Options that name something can be repeated. The exit status is 3 if the export was written
-    without some episode that could not be read.
+    DIR is a folder or s3://bucket/prefix. Options that name something can be repeated. The exit
+    status is 3 if the export was written without some episode that could not be read.
     """
     from rig.exchange.export.job import make_plan, run_plan
 
     filters |= {"since": since and since.date(), "until": until and until.date()}
     options = Options(form, rate, size, _split(stream), _split(state), _split(action), real_names)
-    with progress("exporting") as report:
-        plan, done = make_plan(folder, Selection(**filters), options), itertools.count(1)
-        report(0, total := len(plan.chosen))
-        summary = run_plan(plan, out, overwrite, jobs, lambda: report(next(done), total))
+    with working("exporting", jobs, scheduler) as workers:
+        summary = run_plan(
+            make_plan(folder, Selection(**filters), options), out, workers, overwrite
+        )
     (print_json if as_json else _print_summary)(summary)
     for failure in summary["failed"]:
         say(f"rig: {failure['id']} is not in the export: {failure['reason']}", err=True)

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from rig.cli.batch import SOME_FAILED, jobs_option, progress, source_rate_option
+from rig.cli.batch import SOME_FAILED, jobs_option, scheduler_option, source_rate_option, working
 from rig.cli.shared import json_option, print_json, print_table, say
 
 
@@ -16,8 +16,16 @@ from rig.cli.shared import json_option, print_json, print_table, say
 @click.option("--data", required=True, metavar="DIR", type=Path, help="The data folder to add to.")
 @source_rate_option
 @jobs_option
+@scheduler_option
 @json_option
-def import_(source: Path, data: Path, rate: float | None, jobs: int | None, as_json: bool) -> None:
+def import_(
+    source: Path,
+    data: Path,
+    rate: float | None,
+    jobs: int | None,
+    scheduler: str | None,
+    as_json: bool,
+) -> None:
     """Add LeRobot, ALOHA, Diffusion Policy or ROS recordings as episodes, and judge them.
 
     SOURCE is a dataset, a file, or a folder of them. The exit status is 3 if some episodes could
@@ -25,8 +33,8 @@ def import_(source: Path, data: Path, rate: float | None, jobs: int | None, as_j
     """
     from rig.exchange.imports.job import import_source
 
-    with progress("importing") as report:
-        summary = import_source(source, data, rate, jobs, report)
+    with working("importing", jobs, scheduler) as workers:
+        summary = import_source(source, data, rate, workers)
     (print_json if as_json else _print_summary)(summary)
     for it in summary["episodes"]:
         if it["status"] == "failed":

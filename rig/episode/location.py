@@ -122,6 +122,13 @@ def locate(address: Address) -> Location:
     return RemotePath("/".join(parts))
 
 
+def local(address: Address, what: str) -> Path:
+    """For what only a file system can hold; `Path` would make a folder named "s3:" of it."""
+    if isinstance(path := locate(address), RemotePath):
+        raise RigError(f"{what} must be on a disk or a mounted share, and {path} is not")
+    return path
+
+
 def is_whole(names: Container[str]) -> bool:
     """Of what a remote folder holds. An upload writes the manifest last."""
     return MANIFEST in names and (STORE in names or QA in names)

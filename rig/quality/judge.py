@@ -183,6 +183,20 @@ def unreadable_qa(reason: str) -> dict[str, Any]:
     return {"verdict": "fail", "findings": [finding.to_json()], "unknown": []}
 
 
+def unchecked_qa(reason: str) -> dict[str, Any]:
+    """For an episode whose worker or storage gave out. It may be sound, so this is never saved."""
+    what, remedy = f"it was not checked: {reason}", "check it again"
+    finding = Finding(
+        "structure", "unchecked", "review", (), (0, 0), 1, 0, "episodes", what, remedy
+    )
+    return {
+        "verdict": "review",
+        "findings": [finding.to_json()],
+        "unknown": [],
+        "unchecked": reason,
+    }
+
+
 def check(path: Location, profile: Profile | None = None, save: bool = False) -> dict[str, Any]:
     """One episode of `rig check`."""
     try:

@@ -1,30 +1,30 @@
-"""An export in three stages: `make_plan`, `export_episode` for each order, and `merge`.
-
-The middle stage shares nothing but the file system, so any scheduler can run it.
-"""
+"""An export in three stages: `make_plan`, `export_episode` for each order, and `merge`."""
 
 import errno
 import json
+import secrets
 from collections import Counter
-from collections.abc import Callable, Iterable
-from contextlib import closing
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from rig.episode.folder import find_episodes
+from rig.episode.location import Address, each, local, locate
 from rig.episode.reader import Episode
-from rig.errors import RigError
+from rig.errors import FatalError, RigError
 from rig.exchange.export.layout import Layout, common_layout, layout_of
 from rig.exchange.export.options import FORMATS, Options, Selection
 from rig.exchange.export.parts import PROVENANCE, Failure, Order, Part, finish_file
-from rig.exchange.export.processes import in_processes
 from rig.exchange.export.provenance import Pseudonyms, provenance
 from rig.exchange.export.remarks import common_remarks
 from rig.exchange.export.selection import Candidate, choose, in_words, survey
 from rig.exchange.export.staging import Staging, check_destination, leftovers, staged
+from rig.exchange.jobs.children import Failed, attempt
+from rig.exchange.jobs.mapper import Workers
 from rig.extras import import_extra
 
 _COUNTS = ("rows", "repeated_rows", "cut_steps", "messages", "copied_frames", "encoded_frames")
@@ -55,25 +55,21 @@ def _writer(format_name: str) -> ModuleType:
     return import_extra(f"{__package__}.{form.module}", format_name, form.extra)
 
 
-def _failure(episode: Path, error: Exception) -> Failure:
-    if getattr(error, "errno", None) in _FULL_DISK:  # no fault of this episode, and the next's too
-        raise RigError("there is no room for the export; free some, or choose another --out")
-    return Failure(episode, str(error) if isinstance(error, RigError | OSError) else repr(error))
-
-
 def _listed(failures: Iterable[Failure]) -> str:
     return "".join(f"\n{it.episode.name}: {it.reason}" for it in failures)
 
 
-def make_plan(folder: Path, selection: Selection, options: Options) -> Plan:
+def make_plan(folder: Address, selection: Selection, options: Options) -> Plan:
     """Reads only metadata, and refuses what cannot work before anything is written."""
     _writer(options.format)
-    candidates, unreadable = [], []
-    for path in find_episodes(folder):
-        try:
-            candidates.append(survey(path, selection))
-        except Exception as error:  # whatever is wrong with one episode, the others go on
-            unreadable.append(_failure(path, error))
+    paths = find_episodes(folder := locate(folder))
+    surveyed = each(partial(attempt, partial(survey, selection=selection)), paths)
+    candidates = [it for it in surveyed if not isinstance(it, Failed)]
+    unreadable = [
+        Failure(path, it.reason)
+        for path, it in zip(paths, surveyed, strict=True)
+        if isinstance(it, Failed)
+    ]
     chosen, left_out = choose(candidates, selection.best_share)
     if not chosen:
         cause = f"left out: {in_words(left_out)}" if left_out else "it has no readable episode"
@@ -88,30 +84,38 @@ def make_plan(folder: Path, selection: Selection, options: Options) -> Plan:
     return Plan(selection, options, chosen, layouts, left_out, pseudonyms, unreadable)
 
 
-def export_episode(order: Order) -> Part | Failure:
-    """Writes only in the order's folder, and may be run again. Raises only for a full disk."""
+def export_episode(order: Order) -> Part:
+    # Apart from other attempts: a worker that was given up may yet be writing.
+    order = order._replace(folder=order.folder.with_suffix(f".{secrets.token_hex(4)}"))
     try:
-        episode = Episode(order.episode)
-        order.folder.mkdir(parents=True, exist_ok=True)
-        record = provenance(episode, order.layout, order.pseudonyms)
-        (order.folder / PROVENANCE).write_text(json.dumps(record, indent=2) + "\n")
-        counts = _writer(order.options.format).write_episode(episode, order)
-        start_ns, stop_ns = episode.kept_ns
-        qa = record["qa"] or {}
-        kept_s = (stop_ns - start_ns) / 1e9
-        facts = {
-            **{key: record[key] for key in ("id", "instruction", "outcome")},
-            **{key: record["attrs"].get(key) for key in ("operator", "rig", "source", "origin")},
-            **{key: getattr(episode, key) for key in ("usable", "verdict", "review")},
-            "score": (qa.get("score") or {}).get("value"),
-            "qa_profile": qa.get("profile"),
-            "duration_s": counts["rows"] / order.layout.rate_hz if "rows" in counts else kept_s,
-            **counts,
-        }
-        files = {path.name: finish_file(path) for path in order.folder.iterdir()}
-        return Part(order.folder, facts, files)
-    except Exception as error:  # whatever is wrong with one episode, the others go on
-        return _failure(order.episode, error)
+        order.folder.mkdir()
+        return _write_part(Episode(order.episode), order)
+    except Exception as error:
+        if getattr(error, "errno", None) not in _FULL_DISK:
+            raise
+        raise FatalError(
+            "there is no room for the export; free some, or choose another --out"
+        ) from None
+
+
+def _write_part(episode: Episode, order: Order) -> Part:
+    record = provenance(episode, order.layout, order.pseudonyms)
+    (order.folder / PROVENANCE).write_text(json.dumps(record, indent=2) + "\n")
+    counts = _writer(order.options.format).write_episode(episode, order)
+    start_ns, stop_ns = episode.kept_ns
+    qa = record["qa"] or {}
+    kept_s = (stop_ns - start_ns) / 1e9
+    facts = {
+        **{key: record[key] for key in ("id", "instruction", "outcome")},
+        **{key: record["attrs"].get(key) for key in ("operator", "rig", "source", "origin")},
+        **{key: getattr(episode, key) for key in ("usable", "verdict", "review")},
+        "score": (qa.get("score") or {}).get("value"),
+        "qa_profile": qa.get("profile"),
+        "duration_s": counts["rows"] / order.layout.rate_hz if "rows" in counts else kept_s,
+        **counts,
+    }
+    files = {path.name: finish_file(path) for path in order.folder.iterdir()}
+    return Part(order.folder, facts, files)
 
 
 def merge(plan: Plan, results: Iterable[Part | Failure], staging: Staging) -> dict[str, Any]:
@@ -124,7 +128,7 @@ def merge(plan: Plan, results: Iterable[Part | Failure], staging: Staging) -> di
             failures.append(result)
     if not parts:
         raise RigError(f"no episode could be exported{_listed(failures)}")
-    parts.sort(key=lambda part: int(part.folder.name))
+    parts.sort(key=lambda part: int(part.folder.stem))
     options, layout, writer = plan.options, plan.layouts[0], _writer(plan.options.format)
     writer.merge(parts, options, layout, staging)
 
@@ -164,26 +168,19 @@ def merge(plan: Plan, results: Iterable[Part | Failure], staging: Staging) -> di
     return summary
 
 
-def run_plan(
-    plan: Plan,
-    out: Path,
-    overwrite: bool = False,
-    jobs: int | None = None,
-    episode_done: Callable[[], None] = lambda: None,
-) -> dict[str, Any]:
-    """Runs all of a plan on this machine."""
-    out = out.expanduser().resolve()
+def run_plan(plan: Plan, out: Path, workers: Workers, overwrite: bool = False) -> dict[str, Any]:
+    out = local(out, "--out").resolve()
     check_destination(out, overwrite)
     with staged(out, overwrite) as staging:
         # The longest first, so that no core is left alone with one at the end.
         orders = sorted(
             plan.orders(staging.work), key=lambda it: -plan.chosen[int(it.folder.name)].kept_s
         )
-        results = []
-        with closing(in_processes(export_episode, orders, jobs)) as coming:
-            for result in coming:
-                results.append(result)
-                episode_done()
+        done = workers.map(export_episode, orders, lambda it: (it.episode, staging.work))
+        results = [
+            Failure(order.episode, it.reason) if isinstance(it, Failed) else it
+            for order, it in zip(orders, done, strict=True)
+        ]
         summary = merge(plan, results, staging)
     summary["notes"] += [
         f"{it} is an unfinished export; it can be removed" for it in leftovers(out)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from rig import durable
+from rig.episode.location import Location
 from rig.exchange.export.layout import Layout
 from rig.exchange.export.options import Options
 from rig.exchange.export.provenance import Pseudonyms
@@ -16,7 +17,7 @@ PROVENANCE = "provenance.json"
 class Order(NamedTuple):
     """The work on one episode. It does not know its number, since others may yet fail."""
 
-    episode: Path
+    episode: Location
     folder: Path
     """Its own, to write in."""
     options: Options
@@ -25,13 +26,13 @@ class Order(NamedTuple):
 
 
 class Failure(NamedTuple):
-    episode: Path
+    episode: Location
     reason: str
 
 
 @dataclass
 class Part:
-    """An exported episode, still in its order's folder."""
+    """An exported episode, still in a folder of its own."""
 
     folder: Path
     facts: dict[str, Any]

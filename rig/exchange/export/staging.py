@@ -88,9 +88,10 @@ def staged(out: Path, overwrite: bool) -> Iterator[Staging]:
     """Publishes when the block ends well. An earlier export stays until that moment."""
     folder = out.with_name(f"{out.name}.incomplete-{secrets.token_hex(4)}")
     replaced = folder / "replaced"
-    durable.make_folder(folder)
+    staging = Staging(folder)
+    durable.make_folder(staging.work)
     try:
-        yield (staging := Staging(folder))
+        yield staging
         check_destination(out, overwrite)  # it may have been filled meanwhile
         if out.exists():
             out.rename(replaced)

@@ -8,7 +8,7 @@ from typing import Any
 from rig import durable
 from rig.episode.layout import sealed_folder
 from rig.episode.reader import Episode
-from rig.errors import RigError
+from rig.errors import FatalError
 from rig.exchange.imports.sources import SourceEpisode, explain, reader
 from rig.exchange.imports.write import root_attrs, write
 from rig.quality.judge import judge, save_qa, unreadable_qa
@@ -21,9 +21,11 @@ def _origin(source: SourceEpisode) -> dict[str, Any]:
     return {"format": source.format, "path": str(source.path), "episode": source.name}
 
 
-def _reason(error: Exception, stage: Path) -> str:
+def _reason(error: Exception, disk: Path | str) -> str:
+    if isinstance(error, FatalError):
+        raise error
     if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):  # no fault of this episode
-        raise RigError(f"the disk of {stage.parent} is full; free some room, and run this again")
+        raise FatalError(f"the disk of {disk} is full; free some room, and run this again")
     return explain(error)
 
 
@@ -49,7 +51,7 @@ def import_episode(
         told = {"source": source.name, "status": "imported" if is_new else "present"}
         return told | Episode(target).summary() | {"missing": take.missing, "notes": take.notes}
     except Exception as error:
-        return not_imported(source, _reason(error, stage))
+        return not_imported(source, _reason(error, data))
 
 
 def _publish(sealed: Path, target: Path) -> bool:
@@ -69,7 +71,10 @@ def unreadable(source: SourceEpisode, reason: str) -> Result:
 
 
 def check_episode(
-    source: SourceEpisode, stage: Path, profile: Profile | None = None, rate_hz: float | None = None
+    source: SourceEpisode,
+    stage: Path | None,
+    profile: Profile | None = None,
+    rate_hz: float | None = None,
 ) -> Result:
     """What `rig check` would say of the episode once imported. One that cannot be read fails."""
     try:
@@ -81,5 +86,5 @@ def check_episode(
             # The rules go by each frame's measurements, so nothing need be encoded.
             qa = judge(Episode(write(take, attrs, Path(own), keep_pixels=False)), profile)
     except Exception as error:
-        return unreadable(source, _reason(error, stage))
+        return unreadable(source, _reason(error, tempfile.gettempdir()))
     return {"id": source.name, "path": str(source.path), **qa, "notes": take.notes}

@@ -6,7 +6,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from rig.episode.reader import is_episode
+from rig.episode.location import is_episode, local
 from rig.errors import RigError
 from rig.exchange.inside import inside
 from rig.extras import import_extra
@@ -86,7 +86,9 @@ def _recordings(path: Path, top: bool = False) -> Iterator[tuple[str, Path]]:
 
 
 def survey(source: Path) -> Survey:
-    source = Path(os.path.abspath(source.expanduser()))  # noqa: PTH100  (keeps links, drops "..")
+    source = Path(
+        os.path.normpath(local(source, "another recorder's data"))
+    )  # keeps links, drops ".."
     if not source.exists():
         raise RigError(f"there is no file or folder {source}")
     if not (recordings := list(_recordings(source, top=True))):
