@@ -4,37 +4,60 @@ import fcntl
 import os
 import struct
 import subprocess
+from contextlib import contextmanager
 from pathlib import Path
 
 from tests.harness import need
 
-_SHUTDOWN, _WITHOUT_FLUSHING = 0x8004587D, 2
+_FREEZE, _THAW, _SHUTDOWN, _WITHOUT_FLUSHING = 0xC0045877, 0xC0045878, 0x8004587D, 2
 
 
 class LoopDisk:
-    def __init__(self, folder, size_mb):
+    """Mounted while it is entered."""
+
+    def __init__(self, folder, size_mb, inodes=None):
         need(os.geteuid() == 0 and Path("/dev/loop-control").exists(), "needs root to mount")
         self.image, self.path = folder / "disk.img", folder / "disk"
         self.path.mkdir()
-        subprocess.run(["mkfs.ext4", "-q", "-m0", "-b4096", self.image, f"{size_mb}M"], check=True)
-        self.mount()
+        options = ["-q", "-m0", "-b4096", f"-N{inodes or size_mb * 256}"]
+        subprocess.run(["mkfs.ext4", *options, self.image, f"{size_mb}M"], check=True)
 
-    def mount(self):
+    def __enter__(self):
         # A long commit interval, so that only what was synced survives.
         subprocess.run(["mount", "-o", "loop,commit=600", self.image, self.path], check=True)
+        return self
 
-    def unmount(self):
+    def __exit__(self, *_):
         subprocess.run(["umount", self.path], check=True)
 
-    def cut_power(self):
+    def _control(self, request, argument=0):
         descriptor = os.open(self.path, os.O_RDONLY)
-        fcntl.ioctl(descriptor, _SHUTDOWN, struct.pack("I", _WITHOUT_FLUSHING))
-        os.close(descriptor)
+        try:
+            # Unmounted, the path belongs to the machine's own disk.
+            assert os.fstat(descriptor).st_dev != self.image.stat().st_dev, "it is not mounted"
+            fcntl.ioctl(descriptor, request, struct.pack("I", argument))
+        finally:
+            os.close(descriptor)
+
+    def cut_power(self):
+        self._control(_SHUTDOWN, _WITHOUT_FLUSHING)
+
+    def power_on(self):
+        self.__exit__()
+        # A copy, because another mount namespace may still hold the dead file system.
+        subprocess.run(["cp", "--sparse=always", self.image, f"{self.image}.new"], check=True)
+        Path(f"{self.image}.new").replace(self.image)
+        self.__enter__()
+
+    @contextmanager
+    def frozen(self):
+        self._control(_FREEZE)
+        try:
+            yield
+        finally:
+            self._control(_THAW)
 
     def fill(self, leaving_bytes):
         disk = os.statvfs(self.path)
         with (self.path / "filler").open("wb") as filler:
             os.posix_fallocate(filler.fileno(), 0, disk.f_bavail * disk.f_frsize - leaving_bytes)
-
-    def freeze(self, frozen):
-        subprocess.run(["fsfreeze", "-f" if frozen else "-u", self.path], check=frozen)
