@@ -38,8 +38,8 @@ def check(
 
     Episodes may lie at s3://bucket/prefix. The exit status is 3 if some could not be checked.
     """
-    from rig.episode.folder import find_episodes
     from rig.episode.location import locate
+    from rig.episode.scan import Scan, scan
     from rig.exchange.imports.job import check_episodes, check_source
 
     profile = None
@@ -50,7 +50,8 @@ def check(
     missing: list[str] = []
     place = locate(path)
     with working("checking", jobs, scheduler) as workers:
-        if paths := [] if isinstance(place, Path) and place.is_file() else find_episodes(place):
+        found = Scan({}, []) if isinstance(place, Path) and place.is_file() else scan(place)
+        if paths := sorted(map(locate, found.stamps)):
             results = check_episodes(paths, profile, save, workers)
         elif not isinstance(place, Path):
             raise RigError(f"there is no whole episode in {place}; `rig sync` uploads them")
@@ -62,12 +63,13 @@ def check(
         else:
             results, missing = check_source(path, profile, rate, workers)
     print_json(results) if as_json else _print_results(results)
-    for lack in missing:
-        say(f"rig: {lack}", err=True)
-    if unchecked := [it for it in results if "unchecked" in it]:
-        for it in unchecked:
-            say(f"rig: {it['id']} was not checked: {it['unchecked']}", err=True)
-        sys.exit(SOME_FAILED)
+    skipped = [it.reason for it in found.closed]
+    skipped += [
+        f"{it['id']} was not checked: {it['unchecked']}" for it in results if "unchecked" in it
+    ]
+    for line in (*missing, *skipped):
+        say(f"rig: {line}", err=True)
+    sys.exit(SOME_FAILED if skipped else 0)
 
 
 def _print_results(results: list[dict[str, Any]]) -> None:

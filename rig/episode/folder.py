@@ -1,57 +1,21 @@
 """Finds episodes in a data folder."""
 
 import contextlib
-import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
 
 from rig.episode.labels import add_label, new_label
-from rig.episode.layout import IMPORTING, STORE, sealed_folder
-from rig.episode.location import Address, Location, RemotePath, each, is_episode, is_whole, locate
+from rig.episode.layout import sealed_folder
+from rig.episode.location import Address, Location, locate
 from rig.episode.reader import Episode
+from rig.episode.scan import scan
 from rig.errors import RigError
 
 
 def find_episodes(path: Address) -> list[Location]:
     """Every sealed episode in or below a folder."""
-    top = locate(path)
-    if not top.is_dir():
-        raise RigError(f"there is no folder {top}")
-    return [*(_find_remote(top) if isinstance(top, RemotePath) else _find_local(top))]
-
-
-def _find_remote(top: RemotePath) -> list[RemotePath]:
-    """Level by level: one flat listing would name some hundred files for each episode."""
-    found, level = [], [top]
-    while level:
-        below = []
-        for folder, entries in zip(level, each(RemotePath.entries, level), strict=True):
-            if is_whole(entries):
-                found.append(folder)
-            elif STORE not in entries:  # else it is still being uploaded
-                below += [
-                    folder / name
-                    for name, entry in entries.items()
-                    if entry.is_dir and name != IMPORTING and f"{name}.journal" not in entries
-                ]
-        level = below
-    return sorted(found)
-
-
-def _find_local(top: Path) -> list[Path]:
-    found, pending, seen = [], [top], set()
-    while pending:
-        folder = pending.pop()
-        if (real := folder.resolve()) in seen:  # links may lead in circles
-            continue
-        seen.add(real)
-        if is_episode(folder):
-            if not folder.with_name(f"{folder.name}.journal").exists():
-                found.append(folder)
-        elif folder.name != IMPORTING and os.access(folder, os.R_OK | os.X_OK):  # not lost+found
-            pending += [Path(entry) for entry in os.scandir(folder) if entry.is_dir()]
-    return sorted(found)
+    return sorted(map(locate, scan(locate(path)).stamps))
 
 
 def oldest_first(episodes: Iterable[Episode]) -> list[Episode]:

@@ -6,14 +6,12 @@ import secrets
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
-from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from rig.episode.folder import find_episodes
-from rig.episode.location import Address, each, local, locate
+from rig.episode.location import Address, local, locate
 from rig.episode.reader import Episode
 from rig.errors import FatalError, RigError
 from rig.exchange.export.layout import Layout, common_layout, layout_of
@@ -21,9 +19,9 @@ from rig.exchange.export.options import FORMATS, Options, Selection
 from rig.exchange.export.parts import PROVENANCE, Failure, Order, Part, finish_file
 from rig.exchange.export.provenance import Pseudonyms, provenance
 from rig.exchange.export.remarks import common_remarks
-from rig.exchange.export.selection import Candidate, choose, in_words, survey
+from rig.exchange.export.selection import Candidate, choose, in_words, survey_folder
 from rig.exchange.export.staging import Staging, check_destination, leftovers, staged
-from rig.exchange.jobs.children import Failed, attempt
+from rig.exchange.jobs.children import Failed
 from rig.exchange.jobs.mapper import Workers
 from rig.extras import import_extra
 
@@ -62,14 +60,7 @@ def _listed(failures: Iterable[Failure]) -> str:
 def make_plan(folder: Address, selection: Selection, options: Options) -> Plan:
     """Reads only metadata, and refuses what cannot work before anything is written."""
     _writer(options.format)
-    paths = find_episodes(folder := locate(folder))
-    surveyed = each(partial(attempt, partial(survey, selection=selection)), paths)
-    candidates = [it for it in surveyed if not isinstance(it, Failed)]
-    unreadable = [
-        Failure(path, it.reason)
-        for path, it in zip(paths, surveyed, strict=True)
-        if isinstance(it, Failed)
-    ]
+    candidates, unreadable = survey_folder(folder := locate(folder), selection)
     chosen, left_out = choose(candidates, selection.best_share)
     if not chosen:
         cause = f"left out: {in_words(left_out)}" if left_out else "it has no readable episode"

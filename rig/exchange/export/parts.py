@@ -3,13 +3,15 @@
 import hashlib
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rig import durable
 from rig.episode.location import Location
-from rig.exchange.export.layout import Layout
 from rig.exchange.export.options import Options
-from rig.exchange.export.provenance import Pseudonyms
+
+if TYPE_CHECKING:  # they import the selection, which imports this
+    from rig.exchange.export.layout import Layout
+    from rig.exchange.export.provenance import Pseudonyms
 
 PROVENANCE = "provenance.json"
 
@@ -21,8 +23,8 @@ class Order(NamedTuple):
     folder: Path
     """Its own, to write in."""
     options: Options
-    layout: Layout
-    pseudonyms: Pseudonyms | None
+    layout: "Layout"
+    pseudonyms: "Pseudonyms | None"
 
 
 class Failure(NamedTuple):
