@@ -1,0 +1,74 @@
+"""What a folder and a bucket must each do for a sync."""
+
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from rig.episode.location import Entry, RemotePath
+from rig.errors import RigError
+from rig.sync.sealed import Blocks, Sealed
+
+Place = TypeVar("Place", Path, RemotePath)
+Listing = dict[str, Entry]
+
+
+class ConflictError(RigError):
+    def __init__(self, place: object) -> None:
+        super().__init__(
+            f"{place} holds other content under the same id, or is too damaged to tell; "
+            "both are left as they are: compare them with `rig check`, and move one away"
+        )
+
+
+class Destination(ABC, Generic[Place]):
+    """Laid out like a data folder."""
+
+    def __init__(self, top: Place) -> None:
+        self.top: Place = top
+
+    @abstractmethod
+    def check(self) -> None:
+        """Raises if it is out of reach."""
+
+    @abstractmethod
+    def listing(self, source: Sealed, place: Place) -> Listing:
+        """Every file of a copy, by its name in the episode."""
+
+    @abstractmethod
+    def is_published(self, found: Listing) -> bool:
+        """Whether readers take these files for an episode."""
+
+    @abstractmethod
+    def begin(self, source: Sealed, target: Place, found: Listing) -> Place:
+        """Where to build a new copy, unseen. It may hold a part of one."""
+
+    @abstractmethod
+    def put(self, source: Sealed, name: str, place: Place) -> None:
+        """Stores a sealed file whole and checked, or else changes nothing."""
+
+    @abstractmethod
+    def write(self, path: Place, content: bytes, mode: int) -> None:
+        """The same for a small file."""
+
+    @abstractmethod
+    def publish(self, source: Sealed, place: Place, target: Place) -> None:
+        """Adds the manifest, and lets readers see the copy."""
+
+    @abstractmethod
+    def tidy(self, source: Sealed, target: Place, found: Listing) -> None:
+        """Removes what was kept for resuming."""
+
+    @abstractmethod
+    def read_back(self, path: Place) -> Blocks:
+        """What the storage holds, rather than what this machine remembers of it."""
+
+    @abstractmethod
+    def settle(self, target: Place) -> None:
+        """Makes the names of a copy's files outlast a power cut, whoever wrote them."""
+
+    def holds(self, path: Place, entry: Entry, content: bytes) -> bool:
+        """Quickly, and so perhaps from a cache."""
+        return path.read_bytes() == content
+
+    def read_small(self, path: Place) -> bytes:
+        return b"".join(map(bytes, self.read_back(path)))

@@ -1,0 +1,137 @@
+"""Removes an episode whose copy has just been verified, unless the rig still needs it."""
+
+import fcntl
+import os
+import shutil
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from fnmatch import fnmatch
+from pathlib import Path
+
+from rig import durable
+from rig.calibrate import records
+from rig.episode.folder import newest
+from rig.episode.hold import held
+from rig.episode.names import IMPORTING, MANIFEST, STORE
+from rig.episode.reader import Episode
+from rig.errors import DamagedError, RigError
+from rig.operator.tally import Tally, entry_of
+from rig.sync.merge import Notes, is_note, read_notes
+from rig.sync.mirror import Mirror
+from rig.sync.pace import Pace
+from rig.sync.sealed import Sealed
+from rig.sync.to_folder import files_below
+
+_LEAVING, _FREED = ".leaving", ".freed"
+_LITTER = (".*.draft", ".DS_Store", "._*", "Thumbs.db")
+
+
+def data_folder_of(episode: Path) -> Path | None:
+    """None for an episode that was moved out of `<data>/episodes/<date>/`."""
+    return episode.parents[2] if episode.parent.parent.name == "episodes" else None
+
+
+def _is_locked(descriptor: int, kind: int) -> bool:
+    """If not, it now is."""
+    try:
+        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    return False
+
+
+@contextmanager
+def one_sync_at_a_time(episode: Path, pace: Pace) -> Iterator[None]:
+    # On the store, since the lock on the episode's folder would hold up the writers of labels.
+    descriptor = os.open(episode / STORE, os.O_RDONLY)
+    try:
+        while _is_locked(descriptor, fcntl.LOCK_EX):
+            pace.wait()
+        yield
+    finally:
+        os.close(descriptor)
+
+
+class Needs:
+    """What the rig that records into a data folder still wants of its episodes."""
+
+    def __init__(self, data: Path) -> None:
+        self._data, self.tally = data, Tally(data)
+        self._recent: set[Path] = set()
+        descriptor = os.open(data, os.O_RDONLY)
+        has_daemon = _is_locked(descriptor, fcntl.LOCK_SH)
+        os.close(descriptor)
+        if has_daemon:
+            from rig.daemon.takes import RECENT_TAKES
+
+            self._recent = {episode.path for episode in newest(data, RECENT_TAKES)}
+        self._calibration_id = None
+        with suppress(DamagedError):
+            self._calibration_id = (records.newest(data, "records") or {}).get("id")
+        checks = [it for it in records.read_checks(data) if it["verdict"] != "inconclusive"]
+        self._checked_ns = max((it["t_ns"] for it in checks), default=0)
+
+    def reason(self, source: Sealed) -> str | None:
+        if source.path in self._recent:
+            return "among the last takes of a running rig, which its operator may relabel"
+        in_force = (
+            self._calibration_id and source.attrs.get("calibration_id") == self._calibration_id
+        )
+        if in_force and source.attrs["start_ns"] > self._checked_ns:
+            return "newer than the last check of the calibration; run `rig calibrate check`"
+        return None
+
+    def remember(self, episode: Path) -> None:
+        """A task's progress goes on counting it, as it is labelled now."""
+        if self.tally.entries:
+            self.tally.append([entry_of(Episode(episode))])
+
+
+def reason_to_keep(source: Sealed, top: Path, keep_days: float) -> str | None:
+    if keep_days and time.time_ns() - source.attrs["start_ns"] < keep_days * 86_400e9:
+        return "younger than --keep-days"
+    real, own = source.path.resolve(), (top.resolve(), (top / "episodes").resolve())
+    if source.path.is_symlink() or not any(map(real.is_relative_to, own)):
+        return "only linked from this folder"
+    for name, entry in files_below(source.path):
+        known = name in source.files or name == MANIFEST or is_note(name)
+        if not (known or any(fnmatch(entry.name, it) for it in _LITTER)):
+            return f"holding {name}, which is no part of an episode and is not copied"
+    return None
+
+
+def remove(mirror: Mirror, verified: Notes) -> bool:
+    """False, with nothing changed, if a label has come since the copy was verified."""
+    path = mirror.source.path
+    durable.make_folder(aside := path.parent / IMPORTING)
+    leaving = aside / (path.name + _LEAVING)
+    with held(path, alone=True):
+        if read_notes(path) != verified:
+            return False
+        path.rename(leaving)
+    # Were the copy this very folder by another road, or freed in turn by a sync the other way
+    # round, it would now be gone too.
+    try:
+        if not mirror.exists():
+            raise RigError(f"{mirror.target} vanished with {path}, so it is no copy; both are kept")
+    except BaseException:
+        leaving.rename(path)
+        raise
+    freed = leaving.rename(leaving.with_suffix(_FREED))
+    durable.sync(aside)  # or a power cut could bring back half an episode
+    shutil.rmtree(freed)
+    return True
+
+
+def finish_cut_off(days: Iterable[Path], pace: Pace) -> bool:
+    """After a kill, removes what was decided on and puts back the rest. Says if any came back."""
+    returned = False
+    for day in days:
+        for path in (day / IMPORTING).glob(f"*{_LEAVING}"):
+            with suppress(FileNotFoundError), one_sync_at_a_time(path, pace):
+                path.rename(day / path.stem)
+                returned = True
+        for path in (day / IMPORTING).glob(f"*{_FREED}"):
+            shutil.rmtree(path, ignore_errors=True)
+    return returned

@@ -1,0 +1,165 @@
+"""One run of `rig sync`. A fault of one episode is named, and the others go on."""
+
+import errno
+import math
+import time
+from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from rig.episode.folder import find_episodes
+from rig.episode.location import Location
+from rig.episode.s3 import CONNECTIONS
+from rig.errors import DamagedError, FatalError, RigError, StorageError
+from rig.sync import free, history
+from rig.sync.calibration import send_calibrations
+from rig.sync.destination import Destination
+from rig.sync.mirror import Mirror
+from rig.sync.pace import FILE_BYTES, Pace
+from rig.sync.sealed import Sealed
+from rig.sync.to_bucket import Bucket
+from rig.sync.to_folder import Folder
+
+_EPISODES_AT_ONCE = 4
+
+
+@dataclass(frozen=True)
+class Options:
+    verify: bool = False
+    free: bool = False
+    keep_days: float = 0
+    bytes_per_s: float = math.inf
+    take_bytes_per_s: float = math.inf
+    dry_run: bool = False
+
+
+@dataclass
+class Result:
+    id: str
+    path: str
+    copy: str | None = None
+    state: Literal["copied", "present", "failed"] = "present"
+    verified: bool = False
+    freed: bool = False
+    kept: str | None = None
+    """Why it was not freed."""
+    error: str | None = None
+    size_bytes: int = 0
+    counts: Counter[str] = field(default_factory=Counter)
+
+
+class Job:
+    def __init__(self, top: Path, address: Location, options: Options) -> None:
+        """Raises, with nothing copied, if either side is unfit."""
+        self._top, self._options = top, options
+        if not top.is_dir():
+            raise RigError(f"there is no folder {top}")
+        if not options.dry_run:
+            history.note(top, address, tried_ns=time.time_ns())
+        self.destination = self._open(address)
+        self.episodes = self._find()
+        self._data_folders = {it for it in map(free.data_folder_of, self.episodes) if it} | {top}
+        self._pace = Pace(self._data_folders, options.bytes_per_s, options.take_bytes_per_s)
+        if not options.dry_run:
+            days = {*top.glob("episodes/*/"), *(it.parent for it in self.episodes), top}
+            if free.finish_cut_off(days, self._pace):
+                self.episodes = self._find()
+        self._needs = {it: free.Needs(it) for it in self._data_folders if options.free}
+
+    def _find(self) -> list[Path]:
+        found = [path for path in find_episodes(self._top) if isinstance(path, Path)]
+        return sorted(found, key=lambda path: path.name)
+
+    def _open(self, address: Location) -> Destination[Any]:
+        if not isinstance(address, Path):
+            (bucket := Bucket(address)).check()
+            return bucket
+        before = history.read_history(self._top).get(str(address), {})
+        folder = Folder(address, self._top, before.get("device"))
+        if not self._options.dry_run:
+            folder.create()
+            history.note(self._top, address, device=folder.device)
+        return folder
+
+    def run(self) -> Iterator[Result]:
+        """Oldest first."""
+        failed, began_ns = 0, time.time_ns()
+        with (
+            ThreadPoolExecutor(CONNECTIONS) as self._files,
+            ThreadPoolExecutor(_EPISODES_AT_ONCE) as episodes,
+        ):
+            try:
+                for result in filter(None, episodes.map(self._attempt, self.episodes)):
+                    failed += result.state == "failed"
+                    yield result
+            except BaseException:
+                self._pace.stop()
+                episodes.shutdown(cancel_futures=True)
+                raise
+        if self._options.dry_run:
+            return
+        for data in self._data_folders:
+            send_calibrations(data, self.destination, self._pace, self._options.verify)
+        success = {} if failed else {"succeeded_ns": began_ns}
+        history.note(self._top, self.destination.top, failed=failed, **success)
+
+    def _attempt(self, path: Path) -> Result | None:
+        """None if another sync has freed it."""
+        result = Result(path.name, str(path))
+        try:
+            self._pace.spend(FILE_BYTES)
+            with free.one_sync_at_a_time(path, self._pace):
+                self._sync(path, result)
+            return result
+        except FatalError:
+            raise
+        except (RigError, OSError) as error:
+            if not path.exists():
+                return None
+            self._end_if_general(error)
+            result.state, result.error = "failed", _told(error)
+            return result
+
+    def _end_if_general(self, error: Exception) -> None:
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise FatalError(
+                f"there is no room left in {self.destination.top}; make some, and sync again"
+            )
+        if isinstance(error, OSError | StorageError):
+            self.destination.check()
+
+    def _sync(self, path: Path, result: Result) -> None:
+        options, source = self._options, Sealed(path, self._pace)
+        mirror = Mirror(source, self.destination, self._files, result.counts)
+        result.id, result.copy, result.size_bytes = source.id, str(mirror.target), source.size_bytes
+        needs = self._needs.get(free.data_folder_of(path) or Path())
+        if options.free:
+            result.kept = free.reason_to_keep(source, self._top, options.keep_days)
+            result.kept = result.kept or (needs.reason(source) if needs else None)
+        freeing = options.free and not result.kept
+        if options.dry_run:
+            result.state, result.freed = "present" if mirror.exists() else "copied", freeing
+            return
+        if mirror.update():
+            result.state = "copied"
+        if options.verify or freeing:
+            notes, result.verified = mirror.verify(), True
+        if freeing:
+            if needs:
+                needs.remember(path)
+            result.freed = free.remove(mirror, notes)
+            result.kept = None if result.freed else "labelled just now; the next sync frees it"
+        elif options.verify:
+            try:
+                source.verify()
+            except DamagedError as error:
+                raise DamagedError(f"{error}: the one at {mirror.target} is intact") from None
+
+
+def _told(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    return str(error)

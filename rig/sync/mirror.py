@@ -1,0 +1,126 @@
+"""Brings the copy of one episode up to date: makes it, resumes it or mends it."""
+
+import json
+from collections import Counter
+from concurrent.futures import Executor, wait
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from rig import durable
+from rig.episode.layout import sealed_folder
+from rig.episode.location import Location
+from rig.episode.names import MANIFEST, QA
+from rig.episode.store import Store
+from rig.errors import DamagedError, RigError
+from rig.sync.destination import ConflictError, Destination, Listing
+from rig.sync.merge import Notes, differing, intact, merge, read_notes, tells_of_damage
+from rig.sync.sealed import ROOT, Sealed
+
+
+class Mirror:
+    def __init__(
+        self, source: Sealed, destination: Destination[Any], pool: Executor, counts: Counter[str]
+    ) -> None:
+        """What it does is added to `counts`."""
+        self.source, self._destination, self._pool, self._counts = source, destination, pool, counts
+        self.target: Location = destination.top / str(sealed_folder(Path(), source.id))
+
+    def _listing(self, place: Location) -> Listing:
+        return self._destination.listing(self.source, place)
+
+    def exists(self) -> bool:
+        return MANIFEST in self._listing(self.target)
+
+    def update(self) -> bool:
+        """Trusts files that are there with the right size. Returns whether the copy is new."""
+        destination, found = self._destination, self._listing(self.target)
+        if not destination.is_published(found):
+            try:
+                self._make(found)
+                return True
+            except (OSError, RigError):
+                # Another machine may have published the same episode from under this one.
+                if not destination.is_published(found := self._listing(self.target)):
+                    raise
+        self._mend(found, thorough=False)
+        destination.tidy(self.source, self.target, found)
+        return False
+
+    def _make(self, found: Listing) -> None:
+        source, destination = self.source, self._destination
+        place = destination.begin(source, self.target, found)
+        found = self._listing(place)
+        self._fill(place, found, thorough=True)
+        notes = read_notes(source.path)
+        others = differing(notes, destination, place, found, thorough=True)
+        merge(source.path, notes, others, destination, place, Counter())
+        destination.publish(source, place, self.target)
+        destination.tidy(source, self.target, found)
+
+    def verify(self) -> Notes:
+        """Returns once every byte of the copy has read back right, with the notes it then had."""
+        for _ in range(3):
+            before = self._counts.copy()
+            notes = self._mend(self._listing(self.target), thorough=True)
+            if self._counts == before:
+                self._destination.settle(self.target)
+                return notes
+        raise RigError(f"{self.target} does not read back as it was written; check that storage")
+
+    def _mend(self, found: Listing, thorough: bool) -> Notes:
+        source, destination, target = self.source, self._destination, self.target
+        path = target / MANIFEST
+        if MANIFEST not in found:
+            vouched = False
+        elif thorough:
+            vouched = destination.read_small(path) == source.manifest
+        else:
+            vouched = destination.holds(path, found[MANIFEST], source.manifest)
+        if not vouched:
+            self._refuse_other_content(found)
+        notes = read_notes(source.path)
+        others = differing(notes, destination, target, found, thorough)
+        suspect = not vouched or tells_of_damage(intact(others.get(QA)))
+        if mended := self._fill(target, found, thorough or suspect):
+            self._counts["files_mended"] += mended
+            destination.settle(target)
+        if not vouched:
+            destination.write(path, source.manifest, durable.READ_ONLY)
+            self._counts["files_mended"] += 1
+        merge(source.path, notes, others, destination, target, self._counts)
+        return notes
+
+    def _refuse_other_content(self, found: Listing) -> None:
+        """The manifests differ. Either is damaged, or these are two episodes."""
+        source, target = self.source, self.target
+        source.verify()
+        with suppress(DamagedError):
+            if not Store(target).damage():
+                if json.loads((target / MANIFEST).read_bytes())["files"] == source.files:
+                    return
+                raise ConflictError(target)
+        is_bare = not found.keys() & {ROOT, MANIFEST}  # as a `cp -r` that was cut off leaves it
+        if not (is_bare or source.matches(ROOT, self._destination.read_back(target / ROOT))):
+            raise ConflictError(target)
+
+    def _fill(self, place: Location, found: Listing, thorough: bool) -> int:
+        """Sends each sealed file that is missing or wrong. Returns their number."""
+        source, destination = self.source, self._destination
+        size_bytes = {name: it["bytes"] for name, it in source.files.items()}
+        present = {name for name, it in found.items() if it.size_bytes == size_bytes.get(name)}
+
+        def fill(name: str) -> bool:
+            if name in present and source.matches(name, destination.read_back(place / name)):
+                return False
+            destination.put(source, name, place)
+            return True
+
+        names = [name for name in size_bytes if thorough or name not in present]
+        names.sort(key=lambda name: -size_bytes[name])
+        jobs = {name: self._pool.submit(fill, name) for name in names}
+        wait(jobs.values())
+        sent = [name for name, job in jobs.items() if job.result()]
+        if sent:
+            self._counts["bytes_sent"] += sum(size_bytes[name] for name in sent)
+        return len(sent)

@@ -1,0 +1,68 @@
+"""The episode to be copied, and the checksums that both of its copies answer to."""
+
+import hashlib
+import json
+import re
+import zlib
+from collections.abc import Iterable, Iterator
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from rig.episode.location import blocks
+from rig.episode.names import MANIFEST, STORE
+from rig.episode.store import Store
+from rig.errors import DamagedError
+from rig.sync.pace import FILE_BYTES, Pace
+
+Blocks = Iterable[bytes | memoryview]
+ROOT = f"{STORE}/zarr.json"
+
+
+class Sealed:
+    def __init__(self, path: Path, pace: Pace) -> None:
+        self.path, self._pace = path, pace
+        store = Store(path)
+        self.attrs: dict[str, Any] = store.metadata("")["attributes"]
+        self.id, self.size_bytes = str(self.attrs.get("id")), store.size_bytes
+        self.manifest = (path / MANIFEST).read_bytes()
+        self.files: dict[str, dict[str, int]] = json.loads(self.manifest)["files"]
+        self.digest = hashlib.sha256(self.manifest).hexdigest()[:16]
+        # Both become paths at the destination.
+        if not re.fullmatch(r"\d{8}-[\w-]{1,100}", self.id, re.ASCII):
+            raise DamagedError(f"{path} has the id {self.id!r}, which rig does not give; move it")
+        for name in self.files:
+            if name.startswith("/") or "\0" in name or ".." in PurePosixPath(name).parts:
+                raise DamagedError(f"{path / MANIFEST} names {name!r}; restore it from a copy")
+
+    def _checked(self, name: str, content: Blocks) -> Iterator[bytes | memoryview]:
+        size_bytes = crc32 = 0
+        self._pace.spend(FILE_BYTES)
+        for block in content:
+            self._pace.spend(len(block))
+            size_bytes, crc32 = size_bytes + len(block), zlib.crc32(block, crc32)
+            yield block
+        if (size_bytes, crc32) != (self.files[name]["bytes"], self.files[name]["crc32"]):
+            raise self._damaged(name, f"does not match {MANIFEST}")
+
+    def _damaged(self, name: str, how: str) -> DamagedError:
+        return DamagedError(f"{self.path / name} {how}; restore the episode from a copy")
+
+    def read(self, name: str) -> Iterator[bytes | memoryview]:
+        """Raises DamagedError in place of ending, unless it gave what was sealed."""
+        try:
+            yield from self._checked(name, blocks(self.path / name))
+        except OSError as error:
+            raise self._damaged(name, f"cannot be read ({error.strerror})") from None
+
+    def matches(self, name: str, content: Blocks) -> bool:
+        try:
+            for _ in self._checked(name, content):
+                pass
+        except (DamagedError, FileNotFoundError):
+            return False
+        return True
+
+    def verify(self) -> None:
+        for name in self.files:
+            for _ in self.read(name):
+                pass

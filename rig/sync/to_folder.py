@@ -1,0 +1,148 @@
+"""A destination on a disk or a NAS. A copy is built out of sight, and renamed into place."""
+
+import errno
+import os
+import re
+import shutil
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+
+from rig import durable
+from rig.episode.location import Entry, blocks
+from rig.episode.names import IMPORTING, MANIFEST, STORE
+from rig.errors import FatalError, RigError
+from rig.sync.destination import Destination, Listing
+from rig.sync.sealed import Sealed
+
+FSTAB = Path("/etc/fstab")
+# More unwritten data than this would hold up the recorder's next flush on a shared disk.
+_FLUSH_BYTES = 16 << 20
+
+
+def files_below(folder: Path, prefix: str = "") -> Iterator[tuple[str, os.DirEntry[str]]]:
+    """Links are listed, not followed."""
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            if entry.is_dir(follow_symlinks=False):
+                yield from files_below(folder / entry.name, f"{prefix}{entry.name}/")
+            else:
+                yield prefix + entry.name, entry
+
+
+def _is_within(inner: Path, outer: Path) -> bool:
+    """By identity, which sees through links and bind mounts."""
+    real = inner.resolve()
+    return outer.exists() and any(
+        it.exists() and it.samefile(outer) for it in (real, *real.parents)
+    )
+
+
+def _unmounted_parent(folder: Path) -> Path | None:
+    for line in FSTAB.read_text(errors="replace").splitlines() if FSTAB.exists() else ():
+        if len(fields := line.partition("#")[0].split()) > 1:
+            point = Path(re.sub(r"\\([0-7]{3})", lambda it: chr(int(it[1], 8)), fields[1]))
+            if folder.resolve().is_relative_to(point) and not os.path.ismount(point):
+                return point
+    return None
+
+
+class Folder(Destination[Path]):
+    def __init__(self, top: Path, source: Path, device_before: int | None) -> None:
+        """Refuses what is no second place. `device_before` is its disk at the last sync."""
+        super().__init__(top)
+        self._episodes = top / "episodes"
+        if _is_within(self._episodes, source / "episodes") or _is_within(self._episodes, source):
+            raise RigError(f"{top} is {source} or lies inside it; give a folder elsewhere")
+        if _is_within(source, self._episodes):
+            raise RigError(f"{source} is already a part of {top}; give a folder elsewhere")
+        if top.exists() and not top.is_dir():
+            raise RigError(f"{top} is a file; give a folder")
+        nearest = next(it for it in (self._episodes, top, *top.parents) if it.exists())
+        self.device = nearest.stat().st_dev
+        self.shares_disk = self.device == source.stat().st_dev
+        if nearest == self._episodes:
+            return
+        # A NAS that is not mounted is an empty folder on the rig's own disk.
+        remedy = f"mount it, or to start afresh there make the folder {self._episodes}"
+        if point := _unmounted_parent(top):
+            raise RigError(f"{point} is in {FSTAB} and is not mounted; {remedy}")
+        if device_before not in (None, self.device):
+            raise RigError(f"{top} is not on the disk that it was on at the last sync; {remedy}")
+        if nearest not in (top, top.parent):
+            raise RigError(f"there is no folder {top.parent}; {remedy}")
+
+    def create(self) -> None:
+        durable.make_folder(self._episodes)
+
+    def check(self) -> None:
+        if not self._episodes.is_dir():
+            raise FatalError(f"{self._episodes} has gone; mount it, and sync again")
+
+    def _workshop(self, source: Sealed) -> Path:
+        """Two syncs of one episode share it: each only ever puts checked files in it."""
+        return self._episodes / IMPORTING / f"{source.id}-{source.digest}"
+
+    def listing(self, source: Sealed, place: Path) -> Listing:
+        if not place.exists():
+            return {}
+        found = dict(files_below(place))
+        if place.samefile(source.path) or any(it.is_symlink() for it in found.values()):
+            raise RigError(f"{place} is made of links, and is no copy; remove the links")
+        return {name: Entry(False, it.stat().st_size, "") for name, it in found.items()}
+
+    def is_published(self, found: Listing) -> bool:
+        return bool(found)
+
+    def begin(self, source: Sealed, target: Path, found: Listing) -> Path:
+        self.check()
+        place, disk = self._workshop(source) / "episode", shutil.disk_usage(self._episodes)
+        for_takes = min(4e9, disk.total / 10) if self.shares_disk else 0  # twice the usual reserve
+        begun_bytes = sum(it.size_bytes for it in self.listing(source, place).values())
+        if disk.free - for_takes < source.size_bytes - begun_bytes:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        durable.make_folder(place / STORE)
+        return place
+
+    def put(self, source: Sealed, name: str, place: Path) -> None:
+        self.check()
+        draft, path = self._workshop(source) / f"{uuid.uuid4().hex}.draft", place / name
+        for folder in (draft.parent, path.parent):
+            folder.mkdir(parents=True, exist_ok=True)
+        try:
+            with os.fdopen(
+                os.open(draft, os.O_WRONLY | os.O_CREAT, durable.READ_ONLY), "wb"
+            ) as file:
+                for block in source.read(name):
+                    if file.write(block) > file.tell() % _FLUSH_BYTES:
+                        os.fdatasync(file)
+            if not source.matches(name, self.read_back(draft)):
+                raise RigError(f"{path} does not read back as it was written; check that disk")
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+
+    def write(self, path: Path, content: bytes, mode: int) -> None:
+        self.check()
+        durable.replace_file(path, content, mode)
+        if self.read_small(path) != content:
+            raise RigError(f"{path} does not read back as it was written; check that disk")
+
+    def publish(self, source: Sealed, place: Path, target: Path) -> None:
+        durable.sync_all(place.rglob("*/"))
+        self.write(place / MANIFEST, source.manifest, durable.READ_ONLY)
+        durable.make_folder(target.parent)
+        place.rename(target)
+        durable.sync_all([target.parent, place.parent])
+
+    def tidy(self, source: Sealed, target: Path, found: Listing) -> None:
+        shutil.rmtree(self._workshop(source), ignore_errors=True)
+
+    def read_back(self, path: Path) -> Iterator[bytes | memoryview]:
+        with path.open("rb") as file:
+            os.fsync(file)  # the kernel drops only pages that are on the disk
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        yield from blocks(path)
+
+    def settle(self, target: Path) -> None:
+        durable.sync_all([*target.rglob("*/"), *(target, *target.parents)[:4]])
