@@ -8,6 +8,7 @@ from rig.cli import check, control, demo, episodes, export, operator, remote, ru
 from rig.cli.calibrate import calibrate
 from rig.cli.imports import import_
 from rig.cli.service import service
+from rig.cli.sync import sync
 from rig.cli.tui import tui
 from rig.cli.view import view
 from rig.errors import RigError, printable
@@ -30,6 +31,7 @@ rig.add_command(calibrate)
 rig.add_command(import_)
 rig.add_command(view)
 rig.add_command(service)
+rig.add_command(sync)
 rig.add_command(tui)
 
 
