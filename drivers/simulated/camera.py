@@ -2,7 +2,7 @@
 
 import math
 from itertools import product
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import cv2
 import numpy as np
@@ -10,6 +10,9 @@ from numpy.typing import NDArray
 
 from drivers.simulated import arm, scene
 from drivers.simulated.arm import Floats
+
+if TYPE_CHECKING:
+    from drivers.simulated.boards import Patch
 
 Image = NDArray[Any]
 
@@ -34,7 +37,9 @@ def intrinsics(on_wrist: bool, width: int, height: int) -> dict[str, Any]:
 
 
 class Camera:
-    def __init__(self, on_wrist: bool, width: int, height: int, seed: int, depth: bool) -> None:
+    def __init__(
+        self, on_wrist: bool, width: int, height: int, seed: int, depth: bool, board: bool = False
+    ) -> None:
         cv2.setNumThreads(0)
         self._on_wrist, self._size, self._seed, self._depth = on_wrist, (width, height), seed, depth
         lens = intrinsics(on_wrist, width, height)
@@ -43,7 +48,9 @@ class Camera:
         self._u = np.arange(width, dtype=np.float32)
         self._v = np.arange(height, dtype=np.float32)[:, None]
         self._texture = scene.table_texture(seed)
-        self._backdrop = None if on_wrist else self._table(scene.BASE_FROM_OVERHEAD, coarseness=1)
+        self._has_board = board
+        self._patch: Patch | None = None
+        self._mount(0, 0)
 
         rng = np.random.default_rng([seed, 2, on_wrist])
         color_noise = rng.integers(0, 4, width * height * 3 + _NOISE_WINDOWS, np.uint8)
@@ -54,19 +61,45 @@ class Camera:
             "depth": runs.repeat(4).astype(np.uint16),
         }
 
-    def capture(self, at_s: float, number: int) -> dict[str, Image]:
-        """RGB, and z in millimetres. The frame's `number` chooses the noise."""
+    def _mount(self, mm: float, deg: float) -> None:
+        """Off its true pose: moved to its right, and rolled."""
+        true = scene.FLANGE_FROM_WRIST if self._on_wrist else scene.BASE_FROM_OVERHEAD
+        self._bump = mm, deg
+        self._mounted = true @ arm.rigid(yaw=math.radians(deg), at=(mm / 1000, 0, 0))
+        if self._has_board:
+            from drivers.simulated.boards import patch  # it loads SciPy
+
+            self._patch = patch(self._on_wrist, self._k, self._size, self._mounted)
+        if not self._on_wrist:
+            self._backdrop = self._table(self._mounted, coarseness=1)
+            self._paste_board(self._backdrop)
+
+    def _paste_board(self, images: dict[str, Image]) -> None:
+        if self._patch:
+            window, mask, color, plane = self._patch
+            cv2.copyTo(color, mask, images["color"][window])
+            if self._depth:
+                cv2.copyTo(self._plane_mm(plane, *window), mask, images["depth"][window])
+
+    def capture(
+        self, at_s: float, number: int, bump: tuple[float, float] = (0, 0)
+    ) -> dict[str, Image]:
+        """RGB, and z in millimetres. `number` chooses the noise; `bump` is in mm and degrees."""
+        if bump != self._bump:
+            self._mount(*bump)
         moment = arm.actual(self._seed, at_s)
         frames = arm.link_frames(moment.joints)
         boxes = scene.gripper_boxes(moment, frames[-1])
-        if self._backdrop is None:
-            pose = frames[-1] @ scene.FLANGE_FROM_WRIST
+        if self._on_wrist:
+            pose = frames[-1] @ self._mounted
             images = self._table(pose, coarseness=4)
         else:
-            pose = scene.BASE_FROM_OVERHEAD
+            pose = self._mounted
             images = {channel: image.copy() for channel, image in self._backdrop.items()}
             boxes += scene.arm_boxes(frames)
         self._paint(boxes, pose, images)
+        if self._on_wrist:
+            self._paste_board(images)
 
         start = number * _NOISE_STRIDE % _NOISE_WINDOWS
         for channel, image in images.items():

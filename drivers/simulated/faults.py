@@ -10,7 +10,17 @@ from rig.settings import AnyCase, Settings, nearest
 from rig.streams import StreamSpec
 
 Kind = Literal[
-    "drop", "stall", "lag", "shift", "drift", "black", "freeze", "disconnect", "hang", "clear"
+    "drop",
+    "stall",
+    "lag",
+    "shift",
+    "drift",
+    "black",
+    "freeze",
+    "disconnect",
+    "hang",
+    "bump",
+    "clear",
 ]
 Seconds = Annotated[float, Field(ge=0, le=1e7)]
 
@@ -19,6 +29,7 @@ _OTHER_KEYS = {
     "drop": {"at_s", "for_s", "channel", "share", "seed"},
     "disconnect": {"at_s", "for_s"},
     "hang": {"at_s", "for_s"},
+    "bump": {"at_s", "for_s", "mm", "deg"},
     "clear": set(),
 }
 
@@ -32,6 +43,8 @@ class Fault(Settings):
     """None for every channel that the fault can apply to."""
     ms: float = Field(default=0, ge=-60_000, le=60_000)
     ms_per_s: float = Field(default=0, ge=-1000, le=1000)
+    mm: float = Field(default=0, ge=-50, le=50)
+    deg: float = Field(default=0, ge=-20, le=20)
     share: float = Field(default=1, gt=0, le=1)
     seed: int = 0
 
@@ -43,6 +56,8 @@ class Fault(Settings):
             raise ValueError(f"a {self.kind} fault has no {' or '.join(stray)}")
         if amount and not getattr(self, amount):
             raise ValueError(f"a {self.kind} fault needs {amount}")
+        if self.kind == "bump" and not (self.mm or self.deg):
+            raise ValueError("a bump fault needs mm or deg")
         if self.kind == "lag" and self.ms < 0:
             raise ValueError("a lag is positive; use a shift to move stamps either way")
         return self

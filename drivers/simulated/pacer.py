@@ -48,6 +48,12 @@ class PacedDriver(Driver):
     def facts(self) -> list[Facts]:
         return []
 
+    def misfit(self, fault: Fault) -> str | None:
+        """Why this device cannot have the fault."""
+        if fault.kind == "bump":
+            return "only a simulated camera can be bumped"
+        return fault.misfit(self._specs)
+
     def model_post_init(self, context: Any) -> None:
         self._faults = list(self.faults)
 
@@ -56,7 +62,7 @@ class PacedDriver(Driver):
         for number, fault in enumerate(self.faults):
             if fault.kind == "clear":
                 raise RigError(f"faults.{number}: clear is for a running rig; end one with for_s")
-            if misfit := fault.misfit(specs):
+            if misfit := self.misfit(fault):
                 raise RigError(f"faults.{number}: {misfit}")
         return specs
 
@@ -68,7 +74,8 @@ class PacedDriver(Driver):
             parsed = Fault.model_validate(fault)
         except ValidationError as error:
             raise DeviceError("; ".join(problems(error, Fault, "fault"))) from None
-        if misfit := parsed.misfit(self.streams()):
+        self.streams()
+        if misfit := self.misfit(parsed):
             raise DeviceError(misfit)
         if parsed.kind == "clear":
             self._faults.clear()

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from drivers.simulated.faults import Fault
 from drivers.simulated.pacer import PacedDriver
 from drivers.simulated.tracks import Sampled, Track
 from rig.driver import Facts, Origin
@@ -29,10 +30,12 @@ class Sim(PacedDriver):
     width: Side = 640
     height: Side = 480
     depth: bool = True
+    board: bool = False
+    """A calibration board in view: on the table, or for the wrist camera on the gripper."""
 
     @model_validator(mode="after")
     def _arm_has_no_picture(self) -> Self:
-        stray = sorted(self.model_fields_set & {"width", "height", "depth"})
+        stray = sorted(self.model_fields_set & {"width", "height", "depth", "board"})
         if self.part == "arm" and stray:
             raise ValueError(f"the arm has no {' or '.join(stray)}; only a camera does")
         return self
@@ -60,6 +63,13 @@ class Sim(PacedDriver):
             channel: StreamSpec(rate_hz=self._rate_hz, time_source="device", **table)
             for channel, table in tables.items()
         }
+
+    def misfit(self, fault: Fault) -> str | None:
+        return None if fault.kind == "bump" and self.part != "arm" else super().misfit(fault)
+
+    def _bump(self, at_ns: int) -> tuple[float, float]:
+        bumps = [fault for fault in self._faults if fault.kind == "bump" and fault.covers(at_ns)]
+        return sum(it.mm for it in bumps), sum(it.deg for it in bumps)
 
     def facts(self) -> list[Facts]:
         if self.part == "arm":
@@ -94,7 +104,11 @@ class Sim(PacedDriver):
     def _camera(self, period_ns: int) -> dict[str, Callable[[int], Any]]:
         from drivers.simulated.camera import Camera
 
-        camera = Camera(self.part == "wrist", self.width, self.height, self.seed, self.depth)
-        capture = lru_cache(1)(lambda at_ns: camera.capture(at_ns / 1e9, at_ns // period_ns))
+        camera = Camera(
+            self.part == "wrist", self.width, self.height, self.seed, self.depth, self.board
+        )
+        capture = lru_cache(1)(
+            lambda at_ns: camera.capture(at_ns / 1e9, at_ns // period_ns, self._bump(at_ns))
+        )
         color = {"color": lambda at_ns: capture(at_ns)["color"]}
         return color | ({"depth": lambda at_ns: capture(at_ns)["depth"]} if self.depth else {})
