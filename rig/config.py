@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import Field, ValidationError
 
+from rig.calibrate.settings import CalibrationSettings
 from rig.clock.ptp import ClockSettings
 from rig.driver import Device, Origin, find_driver
 from rig.errors import RigError
@@ -39,6 +40,7 @@ class Sections(Settings):
     clock: ClockSettings = Field(default_factory=ClockSettings)
     quality: Profile = Field(default_factory=Profile)
     remote: RemoteSettings | None = None
+    calibration: CalibrationSettings | None = None
     operator: OperatorSettings = Field(default_factory=OperatorSettings)
     pedals: dict[Name, PedalSettings] = Field(default_factory=dict)
     sound: SoundSettings = Field(default_factory=SoundSettings)
@@ -179,6 +181,8 @@ def load_config(path: Path) -> Config:
             found += problems(error, _driver_of(table), "devices", name)
         except RigError as error:
             found.append(f"devices.{name}: {error}")
+    if not found and sections.calibration:
+        found += sections.calibration.problems(streams)
     if found:
         raise ConfigError(path, found)
     try:

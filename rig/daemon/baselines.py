@@ -52,6 +52,12 @@ class Baselines:
     def forget(self) -> None:
         self._streams = {name: {"setup": it["setup"]} for name, it in self._streams.items()}
 
+    def restamp(self, stream: str, earlier_ms: float) -> None:
+        known = self._streams[stream]
+        known.pop("lag_ms", None)
+        if "delay_ms" in known:
+            known["delay_ms"] = [round(it + earlier_ms, 2) for it in known["delay_ms"]]
+
     def knows_delay(self, stream: str) -> bool:
         return "delay_ms" in self._streams[stream]
 

@@ -8,15 +8,19 @@ import shutil
 import signal
 from typing import Any
 
+from rig.calibrate.ledger import Ledger
 from rig.client import CONTROL_SOCKET
 from rig.clock.host import wall_offset_ns
 from rig.config import Config
 from rig.daemon.announcer import Announcer
+from rig.daemon.calibration import Calibration
 from rig.daemon.clock import Clock
 from rig.daemon.control import serve
 from rig.daemon.devices import Devices
 from rig.daemon.disk import Disk
+from rig.daemon.examiner import Examiner
 from rig.daemon.hosts import Hosts
+from rig.daemon.latency import Latency, recorder_streams
 from rig.daemon.locks import lock_data, lock_sockets
 from rig.daemon.monitor import Monitor
 from rig.daemon.notify import Notifier
@@ -42,11 +46,12 @@ class Daemon:
         locks = lock_data(config.rig.data), lock_sockets(self._sockets)
         self._stopping = asyncio.Event()
         self._logged: dict[tuple[Any, ...], Alert] = {}
+        ledger = Ledger(config, lambda: self.operators.name)
         setup = {
             "data": str(config.rig.data),
             "sockets": str(self._sockets),
             "color": config.rig.color,
-            "streams": {name: spec.to_json() for name, spec in config.streams.items()},
+            "streams": (streams := recorder_streams(config, ledger.record)),
             "wall_offset_ns": (offset_ns := wall_offset_ns()),
         }
         # The recorder shares the locks, so no new daemon starts while an old recorder writes.
@@ -71,6 +76,10 @@ class Daemon:
             self.parts.append(hosts := Hosts(config, remote, self.devices))
             self._services.append(hosts.gateway)
         self.monitor = Monitor(config, offset_ns, lambda: hosts.status()["hosts"] if remote else {})
+        self._examiner = Examiner(config, self.devices.info)
+        calibration = Calibration(config, ledger, self._examiner, self.takes, self.operators)
+        self._latency = Latency(config, ledger, self.takes, self.monitor, self._recorder, streams)
+        self.parts += [self._examiner, calibration, calibration.bumps, self._latency]
         announcer = Announcer(config, self.takes, self.operators, tasks, self.alerts)
         self.parts += [self.monitor, announcer, Pedals(config, self.takes, tasks, announcer)]
         self.parts.append(Notifier(lambda: self.state, self.alerts))
@@ -82,6 +91,7 @@ class Daemon:
             self.devices.on_report(message)
             self.takes.on_report()
             self.monitor.on_report(message)
+            self._latency.on_report(message)
 
     def _on_exit(self, how: str) -> None:
         self.devices.on_recorder_exit()
@@ -150,7 +160,7 @@ class Daemon:
         self.takes.interrupt("the daemon was stopped")
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(self.takes.settle(), _SEAL_GRACE_S)
-        children = [*self._services, *self.devices.children.values()]
+        children = [*self._services, self._examiner.child, *self.devices.children.values()]
         await asyncio.gather(*(child.stop(_EXIT_GRACE_S) for child in children))
         server.close()
         for task in tasks:

@@ -90,6 +90,15 @@ class Monitor(Part):
             self._usual = self._baselines.usual(None)
         self._unsaved.set()
 
+    def restamped(self, earlier_ms: Mapping[str, float]) -> None:
+        """Between takes, these streams' latency was changed on purpose."""
+        for stream, shift_ms in earlier_ms.items():
+            self._baselines.restamp(stream, shift_ms)
+        self._first_delays_ms.clear()
+        self._last_alerts = [it for it in self._last_alerts if it.check != "measured_lag"]
+        self._live.begin(time.monotonic_ns() + self._offset_ns, in_take=False)
+        self._changed()
+
     def alerts(self) -> list[Alert]:
         alerts = [_alert(finding.to_json()) for finding in self._live.findings]
         if steady := self._baselines.steady_lags_ms():

@@ -18,7 +18,7 @@ WINDOW_NS = 3 * 10**9
 _MOST_SAMPLES = 8192  # a flooding publisher must not slow the daemon
 
 
-class _Window:
+class Window:
     def __init__(self, name: str, spec: StreamSpec) -> None:
         self.name, self.spec = name, spec
         self.info: Mapping[str, Any] = {}
@@ -52,7 +52,7 @@ class _Window:
 
 class Live:
     def __init__(self, specs: Mapping[str, StreamSpec], profile: Profile, now_ns: int) -> None:
-        self._windows = {name: _Window(name, spec) for name, spec in specs.items()}
+        self._windows = {name: Window(name, spec) for name, spec in specs.items()}
         self._profile = profile
         self.begin(now_ns, in_take=False)
 

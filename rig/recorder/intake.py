@@ -3,7 +3,7 @@
 import json
 import math
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -110,6 +110,15 @@ class Intake:
         self._heard_ns = self._next_seq = 0
         self._device_place: tuple[int, int] | None = None
         self._unaccounted_until_ns = listening_since_ns
+
+    def set_latency(self, latency_ms: float) -> None:
+        """The pre-roll follows, so that the next take has no step in its stamps."""
+        before_ns, self._latency_ns = self._latency_ns, round(latency_ms * 1e6)
+        self.spec = self.spec.model_copy(update={"latency_ms": latency_ms})
+        for index, sample in enumerate(list(self.recent)):
+            if sample.given_ns is None:  # a copy, as a take that is being sealed may hold it
+                mono_ns = sample.mono_ns + before_ns - self._latency_ns
+                self.recent[index] = replace(sample, mono_ns=mono_ns)
 
     def _lose(self, lost: Lost) -> None:
         self.lost = self.lost.plus(lost)

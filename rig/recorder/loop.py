@@ -152,6 +152,9 @@ class Recorder:
             self._takes.append(
                 Take(self._data, request, self._intakes, self._color, self._link.send)
             )
+        elif request["do"] == "latency":
+            for name, latency_ms in request["streams"].items():
+                self._intakes[name].set_latency(latency_ms)
         elif take and request["do"] == "mark":
             take.mark(request["label"], request["mono_ns"])
         elif take and request["do"] == "stop":
@@ -172,6 +175,7 @@ class Recorder:
                 "rows": self._rows.pop(name, b""),
                 "values": self._values.pop(name, b""),
                 "arrival_mono_ns": intake.recent[-1].arrival_mono_ns if intake.recent else None,
+                "stamp_given": bool(intake.recent) and intake.recent[-1].given_ns is not None,
                 "received": intake.received,
                 "lost": intake.lost._asdict(),
                 "complaints": intake.complaints,
