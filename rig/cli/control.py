@@ -98,10 +98,12 @@ def _relabel(config: Path | None, command: str, episode_id: str | None) -> dict[
         return dict(ask(config, command, timeout_s=SAVE_TIMEOUT_S, id=episode_id))
     except NotRunningError:  # labels are only files
         from rig.config import load_config
+        from rig.daemon.last_take import noted_last_take
         from rig.episode.folder import set_discarded
         from rig.tap import find_config
 
         data = load_config(find_config(config)).rig.data
+        episode_id = episode_id or noted_last_take(data)
         return set_discarded(data, episode_id, command == "discard").summary()
 
 

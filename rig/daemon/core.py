@@ -20,6 +20,7 @@ from rig.daemon.devices import Devices
 from rig.daemon.disk import Disk
 from rig.daemon.examiner import Examiner
 from rig.daemon.hosts import Hosts
+from rig.daemon.last_take import LastTake
 from rig.daemon.latency import Latency, recorder_streams
 from rig.daemon.locks import lock_data, lock_sockets
 from rig.daemon.monitor import Monitor
@@ -63,12 +64,14 @@ class Daemon:
         self.takes = Takes(
             config, self._recorder, self.parts, self.alerts, lambda: self.operators.name
         )
+        self._disk = Disk(config, self.takes.interrupt)
         self.parts += [
             self.devices,
             self.takes,
             self.operators,
             tasks := Tasks(config, self.takes),
-            Disk(config, self.takes.interrupt),
+            self._disk,
+            LastTake(config.rig.data),
             Clock(config.sections.clock),
         ]
         self._services = [self._recorder]
@@ -90,6 +93,7 @@ class Daemon:
         else:
             self.devices.on_report(message)
             self.takes.on_report()
+            self._disk.on_report(message)
             self.monitor.on_report(message)
             self._latency.on_report(message)
 

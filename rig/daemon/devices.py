@@ -30,6 +30,7 @@ _COMPLAINTS: dict[str, tuple[Any, str, str]] = {
         "the recorder is dropping {stream} because the {what} cannot keep up",
         "close other programs, or record fewer or smaller images",
     ),
+    "flood": ("fault", "{stream} sends over {what}, and the rest is refused", "slow its loop down"),
     "stray": ("warning", "the rig is ignoring {what}", "correct the publisher or the config"),
 }
 

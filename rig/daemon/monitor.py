@@ -9,8 +9,6 @@ from typing import Any
 from rig.config import Config
 from rig.daemon.baselines import Baselines
 from rig.daemon.part import Alert, Command, OpenTake, Part
-from rig.daemon.takes import RECENT_TAKES
-from rig.episode.folder import newest
 from rig.episode.reader import Episode
 from rig.link import Message
 from rig.quality.judge import judge, save_qa
@@ -46,10 +44,6 @@ class Monitor(Part):
         self._unsaved = asyncio.Event()
 
     async def run(self) -> None:
-        # The last daemon may have been killed between sealing a take and judging it.
-        for episode in await asyncio.to_thread(newest, self._config.rig.data, RECENT_TAKES):
-            if not episode.qa:
-                await self.judge(episode)
         while await self._unsaved.wait():
             self._unsaved.clear()
             await asyncio.to_thread(self._baselines.save)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from rig import tap
 from rig.episode.layout import ABSENT, NONE_LOST, PRE_ROLL_NS, WILD_STAMP_NS, Look, Lost, pack_row
 from rig.recorder.pixels import Meter
-from rig.streams import StreamSpec
+from rig.streams import MAX_RATE_HZ, StreamSpec
 
 _OWNER_SILENCE_NS = round(3 * tap.BEAT_PERIOD_S * 1e9)
 _KEPT_NS = PRE_ROLL_NS + 100_000_000  # a take starts at the press, a little before we hear of it
@@ -23,6 +23,10 @@ _NUMBER_TYPES = {
 }
 _CHANNELS = {"rgb": (3,), "bgr": (3,), "yuyv": (2,), "gray": ()}
 _NO_LOOK = Look()
+_FLOOD_HZ = 2 * MAX_RATE_HZ
+_FLOOD_PERIOD_NS = 10**9 // _FLOOD_HZ
+_BURST_NS = 10 * 10**9  # at that rate, more than the queues release after a stall
+_MAX_INFO_DEPTH = 16
 
 
 @dataclass(slots=True)
@@ -43,10 +47,11 @@ class Sample:
     def t_ns(self, wall_offset_ns: int) -> int:
         return self.mono_ns + wall_offset_ns if self.given_ns is None else self.given_ns
 
-    def row(self, wall_offset_ns: int, lost: Lost) -> bytes:
+    def row(self, wall_offset_ns: int, lost: Lost, stepped_ns: int = 0) -> bytes:
+        """A caller's stamp is taken back by `stepped_ns`."""
         way_ns = self.sent_mono_ns + wall_offset_ns, self.arrival_mono_ns + wall_offset_ns
         return pack_row(
-            self.t_ns(wall_offset_ns),
+            self.t_ns(wall_offset_ns) - (0 if self.given_ns is None else stepped_ns),
             *way_ns,
             self.seq,
             self.device_ns,
@@ -90,6 +95,11 @@ def _counter(number: int | None) -> int:
     return number if number is not None and number < 1 << 63 else ABSENT
 
 
+def _nests_deeper(value: Any, levels: int) -> bool:
+    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return any(not levels or _nests_deeper(item, levels - 1) for item in items)
+
+
 class Intake:
     def __init__(self, spec: StreamSpec, listening_since_ns: int) -> None:
         self.spec = spec
@@ -107,7 +117,7 @@ class Intake:
         self._meter = Meter(spec) if spec.is_image else None
         self._latency_ns = round(spec.latency_ms * 1e6)
         self._run: int | None = None
-        self._heard_ns = self._next_seq = 0
+        self._heard_ns = self._next_seq = self._paid_until_ns = 0
         self._device_place: tuple[int, int] | None = None
         self._unaccounted_until_ns = listening_since_ns
 
@@ -146,7 +156,9 @@ class Intake:
             return
         if beat.closing:
             self._heard_ns = 0
-        if beat.info != self.info:
+        if _nests_deeper(beat.info, _MAX_INFO_DEPTH):
+            self.complaints["rejected"] = f"a description over {_MAX_INFO_DEPTH} levels deep"
+        elif beat.info != self.info:
             try:
                 self.info = json.loads(json.dumps(beat.info, allow_nan=False))
             except (TypeError, ValueError) as error:
@@ -162,6 +174,11 @@ class Intake:
             return None
         self._next_seq += 1
         self._count_device_loss(header)
+        if self._paid_until_ns > now_ns + _BURST_NS:
+            self._lose(Lost(rejected=1))
+            self.complaints["flood"] = f"{_FLOOD_HZ} samples a second"
+            return None
+        self._paid_until_ns = max(self._paid_until_ns, now_ns) + _FLOOD_PERIOD_NS
         try:
             mono_ns, given_ns = self._capture_time(header, wall_offset_ns)
             value = _value_of(header, payload, self.spec)
@@ -176,9 +193,12 @@ class Intake:
         sample = Sample(value, *times_ns, header.seq, *counters, lost, look)
         self.received += 1
         self.recent.append(sample)
-        while len(self.recent) > 1 and self.recent[1].mono_ns < now_ns - _KEPT_NS:
-            self.recent.popleft()
         return sample
+
+    def trim_pre_roll(self, heard_until_ns: int) -> None:
+        """No take that the recorder has yet to hear of starts before `heard_until_ns`."""
+        while len(self.recent) > 1 and self.recent[1].mono_ns < heard_until_ns - _KEPT_NS:
+            self.recent.popleft()
 
     def _capture_time(self, header: tap.Sample, wall_offset_ns: int) -> tuple[int, int | None]:
         given_ns, sent_ns = header.t_ns, header.sent_mono_ns

@@ -17,7 +17,8 @@ from rig.episode.labels import new_label
 from rig.episode.seal import unsealed
 from rig.link import DaemonLink, Message
 from rig.recorder.intake import Intake
-from rig.recorder.take import Take, seal_reporting
+from rig.recorder.sealing import seal_reporting
+from rig.recorder.take import Take
 from rig.recorder.view import answer
 from rig.settings import nearest
 from rig.streams import StreamSpec
@@ -26,6 +27,7 @@ REPORT_PERIOD_NS = 200_000_000
 _CLOSING_POLL_MS = 5
 _SMALL_PER_TURN, _LARGE_PER_TURN = 256, 8
 _MAX_LABEL_CHARS = 200
+_READING_NOISE_NS = 10_000
 _DONTWAIT = int(zmq.DONTWAIT)
 
 
@@ -37,13 +39,13 @@ class Recorder:
         self._takes: list[Take] = []  # the running one, and stopped ones with samples in flight
         self._sealing: list[Take] = []
         self._operator: str | None = None
-        self._wall_offset_ns = wall_offset_ns()
         # The monitor's time base: fixed, so that a step of the wall clock is no gap to it.
         self._report_offset_ns: int = setup["wall_offset_ns"]
+        self._wall_offset_ns = self._report_offset_ns
         self._rows: dict[str, bytearray] = defaultdict(bytearray)
         self._values: dict[str, bytearray] = defaultdict(bytearray)
         self._stray: str | None = None
-        self._strays = 0
+        self._strays = self._turn_ns = 0
 
         self._context, folder = zmq.Context(), Path(setup["sockets"])
         frame_bytes = max(2 * math.prod(spec.shape) for spec in specs.values())
@@ -62,15 +64,17 @@ class Recorder:
 
     def run(self) -> None:
         for journal in unsealed(self._data):
-            self._link.send(seal_reporting(journal))
+            seal_reporting(journal, self._link.send)
         poller = zmq.Poller()
-        for source in (self._small, self._large, self._view, self._link.socket.fileno()):
+        # The daemon first: after a stall, a start must be heard before its samples pass.
+        for source in (self._link.socket.fileno(), self._small, self._large, self._view):
             poller.register(source, zmq.POLLIN)
         report_due_ns = 0
         while not self._link.closed:
             wait_ms = max(0, (report_due_ns - time.monotonic_ns()) // 10**6 + 1)
             if self._takes and self._takes[0].stop_mono_ns is not None:
                 wait_ms = min(wait_ms, _CLOSING_POLL_MS)
+            self._turn_ns = time.monotonic_ns()
             for source, _ in poller.poll(wait_ms):
                 if source is self._small:
                     self._drain(source, _SMALL_PER_TURN)
@@ -133,10 +137,12 @@ class Recorder:
         elif isinstance(message, tap.Beat):
             intake.on_beat(message, now_ns)
         elif sample := intake.on_sample(message, payload, now_ns, self._wall_offset_ns):
+            intake.trim_pre_roll(self._turn_ns)
             for take in self._takes:
                 if not take.offer(stream, sample):
                     intake.complaints["overload"] = "disk" if take.disk_is_behind else "processor"
-            self._rows[stream] += sample.row(self._report_offset_ns, sample.lost)
+            stepped_ns = self._wall_offset_ns - self._report_offset_ns
+            self._rows[stream] += sample.row(self._report_offset_ns, sample.lost, stepped_ns)
             if not intake.spec.is_image:
                 self._values[stream] += sample.value.data
 
@@ -165,7 +171,8 @@ class Recorder:
             self._link.send({"reply_to": request["request"]})
 
     def _report(self, now_ns: int) -> None:
-        self._wall_offset_ns = wall_offset_ns()
+        if abs((offset_ns := wall_offset_ns()) - self._wall_offset_ns) > _READING_NOISE_NS:
+            self._wall_offset_ns = offset_ns
         self._sealing = [take for take in self._sealing if take.thread.is_alive()]
         for take in self._takes:
             take.note_changes()
@@ -182,6 +189,7 @@ class Recorder:
                 "info": intake.info,
             }
             intake.complaints = {}
-        strays = {"stray": self._stray, "strays": self._strays}
-        self._link.report({"event": "report", "mono_ns": now_ns, "streams": streams, **strays})
+        waits_s = [take.disk_wait_s for take in (*self._takes, *self._sealing)]
+        rest = {"stray": self._stray, "strays": self._strays, "disk_wait_s": max([0, *waits_s])}
+        self._link.report({"event": "report", "mono_ns": now_ns, "streams": streams, **rest})
         self._stray = None

@@ -10,12 +10,11 @@ from typing import Any
 
 from rig.clock.host import wall_offset_ns
 from rig.episode.layout import NONE_LOST, PRE_ROLL_NS, Lost
-from rig.episode.seal import seal
 from rig.episode.writer import EpisodeWriter, encoding_of
-from rig.errors import RigError
 from rig.link import Message
 from rig.recorder.intake import Intake, Sample
 from rig.recorder.pixels import frame_encoder
+from rig.recorder.sealing import seal_reporting
 
 # A crash costs this, plus the time to encode and sync: well within the promised second.
 COMMIT_PERIOD_S = 1 / 3
@@ -108,6 +107,7 @@ class Take:
         self._ending: dict[str, Any] = {}
         self._stop_heard_ns = self._wall_step_ns = self._marks = 0
         self._failure: str | None = None
+        self._at_disk_since_s: float | None = None
         self._closed = threading.Event()
         self._tracks = {name: _Track(name, intake, self, color) for name, intake in intakes.items()}
         for track in self._tracks.values():
@@ -119,6 +119,12 @@ class Take:
     @property
     def disk_is_behind(self) -> bool:
         return self.writer.backlog_bytes > MAX_BACKLOG_BYTES
+
+    @property
+    def disk_wait_s(self) -> float:
+        """How long the present commit, or the sealing, has taken so far."""
+        since_s = self._at_disk_since_s
+        return time.monotonic() - since_s if since_s else 0.0
 
     def _add_pre_roll(self, track: _Track) -> None:
         recent = list(track.intake.recent)
@@ -190,11 +196,14 @@ class Take:
         self._failure = self._failure or reason
 
     def _commit(self) -> bool:
+        self._at_disk_since_s = time.monotonic()
         try:
             self.writer.commit()
         except OSError as error:
             self.fail(f"writing to the disk failed: {error.strerror}")
             return False
+        finally:
+            self._at_disk_since_s = None
         return True
 
     def _commit_until_sealed(self) -> None:
@@ -213,17 +222,5 @@ class Take:
         if writable:
             self.writer.note(**self._ending)
             self._commit()
-        self._notify(seal_reporting(self.writer.journal, self._failure))
-
-
-def seal_reporting(journal: Path, failure: str | None = None) -> Message:
-    """Seals, and tells the daemon how it went. A take that cannot be sealed stays for later."""
-    path = None
-    try:
-        path = seal(journal, failure) if journal.exists() else None
-    except RigError as error:
-        failure = str(error)
-    except Exception as error:
-        cause = "; ".join(filter(None, (failure, f"sealing failed: {error}")))
-        failure = f"{cause}. What was written is kept, and is sealed when the daemon next starts"
-    return {"event": "sealed", "id": journal.stem, "path": path and str(path), "failure": failure}
+        self._at_disk_since_s = time.monotonic()
+        seal_reporting(self.writer.journal, self._notify, self._failure)
