@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rig import checked
+from rig.episode.entry import entry_of
 from rig.episode.labels import Label, read_labels
 from rig.episode.layout import FORMAT_VERSION, Times
 from rig.episode.location import Address, Location, is_episode, locate
@@ -150,14 +151,7 @@ class Episode:
 
     def summary(self) -> dict[str, Any]:
         """What `rig ls` and `rig stop` report."""
-        own = ("duration_s", "outcome", "verdict", "interrupted", "discarded", "usable", "findings")
-        return {
-            "id": self.id,
-            "path": str(self.path),
-            **{key: getattr(self, key) for key in own},
-            **{key: self.attrs[key] for key in ("start_ns", "task", "operator", "origin")},
-            "marks": [mark["value"] for mark in self.marks],
-        }
+        return entry_of(self).summary()
 
 
 def open_episode(path: Address) -> Episode:

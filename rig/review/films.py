@@ -1,0 +1,82 @@
+"""Image streams as MP4 files that a browser plays, each frame at its own time."""
+
+import asyncio
+import uuid
+from collections import Counter
+from collections.abc import Iterator
+from fractions import Fraction
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from rig.episode.h264 import GROUP_FRAMES, Encoder, to_i420
+from rig.episode.reader import Episode
+from rig.episode.stream import Stream
+from rig.errors import RigError
+from rig.exchange.export.video import mux_mp4, packets
+from rig.review.tracks import TICKS_PER_S, depth_range_m, frame_ticks
+
+KEPT_BYTES = 10**9
+KEPT_FILMS = 16
+"""The newest stay whatever their size: they may be playing."""
+
+
+def _depth_packets(stream: Stream, rate_hz: float) -> Iterator[tuple[bytes, bool]]:
+    """From red when near to blue when far, and black without a reading."""
+    near_m, far_m = depth_range_m(stream)
+    share = (np.arange(1 << 16) * (stream.spec.scale_m or 1) - near_m) / (far_m - near_m)
+    shades = (255 - 230 * share.clip(0, 1)).astype(np.uint8)
+    colours = cv2.applyColorMap(shades, cv2.COLORMAP_TURBO).reshape(-1, 3)
+    colours[0] = 0
+    encoder = Encoder(stream.spec.width, stream.spec.height, rate_hz)
+    for index, depth in enumerate(stream):
+        image = to_i420(colours.take(depth, axis=0), cv2.COLOR_BGR2YUV_I420)
+        yield encoder.encode(image), index % GROUP_FRAMES == 0
+
+
+def write_film(path: Path, episode: Episode, name: str) -> None:
+    """Stored H.264 is copied. Lossless colour and depth are encoded, for the eye only."""
+    stream = episode.streams.get(name)
+    if not stream or not stream.spec.is_image:
+        raise RigError(f"{episode.id} has no pictures in {name}")
+    spec, rate_hz, ticks = stream.spec, stream.spec.rate_hz or 30, frame_ticks(episode, stream)
+    if spec.kind == "depth":
+        coded = _depth_packets(stream, rate_hz)
+    else:
+        coded = packets(stream, np.arange(len(stream)), spec, rate_hz, Counter())
+    rate = Fraction(rate_hz).limit_denominator(1001)
+    mux_mp4(path, coded, spec, Fraction(1, TICKS_PER_S), (ticks - ticks[0]).tolist(), rate)
+
+
+class Films:
+    """Makes each once, in a temporary folder, and drops those that were not asked for lately."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._made: dict[tuple[str, str], asyncio.Task[Path]] = {}
+
+    async def path(self, episode: Episode, name: str) -> Path:
+        key = episode.id, name
+        task = self._made.pop(key, None) or asyncio.create_task(self._make(episode, name))
+        self._made[key] = task
+        return await asyncio.shield(task)
+
+    async def _make(self, episode: Episode, name: str) -> Path:
+        path = self._folder / f"{uuid.uuid4().hex}.mp4"
+        try:
+            await asyncio.to_thread(write_film, path, episode, name)
+        except Exception:
+            path.unlink(missing_ok=True)
+            del self._made[episode.id, name]
+            raise
+        self._prune()
+        return path
+
+    def _prune(self) -> None:
+        kept_bytes = 0
+        for age, (key, task) in enumerate(reversed(list(self._made.items()))):
+            if task.done():
+                kept_bytes += task.result().stat().st_size
+                if kept_bytes > KEPT_BYTES and age >= KEPT_FILMS:
+                    self._made.pop(key).result().unlink()

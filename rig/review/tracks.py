@@ -1,0 +1,123 @@
+"""An episode's frame times and curves, in seconds from the start of the take."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rig.episode.layout import WILD_STAMP_NS
+from rig.episode.reader import Episode
+from rig.episode.stream import Stream
+from rig.errors import DamagedError
+from rig.streams import state_of
+
+Floats = NDArray[np.float64]
+TICKS_PER_S = 90_000
+_LEAST_TICKS = 90  # browsers cannot tell closer frames apart
+_BUCKETS = 1500
+_GAP_PERIODS = 2.5
+
+
+def times_s(episode: Episode, stream: Stream) -> Floats:
+    """The times of capture; but of sending, where the publisher's clock was nowhere near."""
+    start_ns, stop_ns = episode.attrs["start_ns"], episode.attrs["stop_ns"]
+    near_ns = start_ns - WILD_STAMP_NS, stop_ns + WILD_STAMP_NS
+    t_ns = np.where(
+        stream.t_ns == stream.t_ns.clip(*near_ns), stream.t_ns, stream.column("sent_ns")
+    )
+    seconds: Floats = (t_ns.clip(*near_ns) - start_ns) / 1e9
+    return seconds
+
+
+def frame_ticks(episode: Episode, stream: Stream) -> NDArray[np.int64]:
+    """When each frame is shown, and when the last ends. A stamp that goes back is moved up."""
+    t_s = times_s(episode, stream)
+    t_s = np.append(t_s, t_s.max() + 1 / (stream.spec.rate_hz or 30))
+    least = np.arange(len(t_s)) * _LEAST_TICKS
+    return np.maximum.accumulate(np.round(t_s * TICKS_PER_S).astype(np.int64) - least) + least
+
+
+def depth_range_m(stream: Stream) -> tuple[float, float]:
+    """Where most readings of the first, middle and last frames lie."""
+    readings = stream[[0, len(stream) // 2, -1]][:, ::4, ::4]
+    near, far = np.percentile(readings[readings > 0], [2, 98]) if readings.any() else (0, 1)
+    scale_m = stream.spec.scale_m or 1
+    return float(near * scale_m), float(max(far, near + 1) * scale_m)
+
+
+def _camera(episode: Episode, stream: Stream) -> dict[str, Any]:
+    spec = stream.spec
+    camera = {"name": stream.name, "kind": spec.kind, "width": spec.width, "height": spec.height}
+    if not len(stream):
+        return camera | {"error": "no frames were recorded"}
+    try:
+        return camera | {
+            "t_s": (frame_ticks(episode, stream) / TICKS_PER_S).round(6).tolist(),
+            "frame_of_step": episode.steps.index(stream.name).tolist(),
+            "gap_s": _GAP_PERIODS / spec.rate_hz if spec.rate_hz else None,
+            "preview": stream.attrs["encoding"] != "h264",
+            "range_m": depth_range_m(stream) if spec.kind == "depth" else None,
+        }
+    except DamagedError as error:
+        return camera | {"error": str(error)}
+
+
+def cameras(episode: Episode) -> dict[str, Any]:
+    return {
+        "steps_s": ((episode.steps.t_ns - episode.attrs["start_ns"]) / 1e9).tolist(),
+        "cameras": [_camera(episode, it) for it in episode.streams.values() if it.spec.is_image],
+    }
+
+
+def _thinned(t_s: Floats, values: Floats) -> tuple[Floats, Floats]:
+    """The least and the most of each run of samples, so that no spike is lost."""
+    if len(t_s) <= 2 * _BUCKETS:
+        return t_s, values
+    firsts = np.linspace(0, len(t_s), _BUCKETS, endpoint=False).astype(int)
+    lasts = np.append(firsts[1:], len(t_s)) - 1
+    low, high = np.fmin.reduceat(values, firsts), np.fmax.reduceat(values, firsts)
+    rising = values[firsts] <= values[lasts]
+    pairs = np.stack([np.where(rising, low, high), np.where(rising, high, low)], axis=1)
+    return t_s[np.stack([firsts, lasts], axis=1)].ravel(), pairs.reshape(2 * _BUCKETS, -1)
+
+
+def _curves(episode: Episode, stream: Stream) -> dict[str, Any]:
+    spec, t_s = stream.spec, times_s(episode, stream)
+    gaps = np.flatnonzero(np.diff(t_s) > _GAP_PERIODS / spec.rate_hz) if spec.rate_hz else []
+    thin_s, values = _thinned(t_s, stream[:])
+    return {
+        "t_s": thin_s.round(4).tolist(),
+        "values": [
+            [float(f"{it:.5g}") if math.isfinite(it) else None for it in column]
+            for column in values.T.tolist()
+        ],
+        "gaps_s": [[t_s[at], t_s[at + 1]] for at in gaps],
+        "held": not spec.rate_hz,
+    }
+
+
+def plots(episode: Episode) -> dict[str, Any]:
+    """A plot per stream and unit, with grippers apart, and commands over their states."""
+    specs = {name: it.spec for name, it in episode.streams.items() if not it.spec.is_image}
+    curves, errors = {}, []
+    panels: dict[tuple[str, bool, str], list[dict[str, Any]]] = {}
+    for name, spec in sorted(specs.items(), key=lambda it: it[1].role not in ("state", None)):
+        try:
+            curves[name] = _curves(episode, episode.streams[name])
+        except DamagedError as error:
+            errors.append(str(error))
+            continue
+        commanded = spec.role in ("command", "requested")
+        owner = (commanded and state_of(name, specs)) or name
+        for column, (label, unit) in enumerate(zip(spec.names, spec.units, strict=True)):
+            line = {"stream": name, "column": column, "name": label, "commanded": commanded}
+            panels.setdefault((owner, spec.is_gripper(label), unit), []).append(line)
+    return {
+        "curves": curves,
+        "errors": errors,
+        "panels": [
+            {"title": owner, "gripper": gripper, "unit": unit, "lines": lines}
+            for (owner, gripper, unit), lines in panels.items()
+        ],
+    }
