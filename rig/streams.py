@@ -107,6 +107,10 @@ class StreamSpec(Settings):
     def is_image(self) -> bool:
         return self.kind in ("color", "depth")
 
+    def is_gripper(self, name: str) -> bool:
+        """Of one of `names`."""
+        return self.kind == "gripper" or "grip" in name.lower()
+
     @property
     def units(self) -> list[str]:
         return [self.unit] * len(self.names) if isinstance(self.unit, str) else self.unit

@@ -7,6 +7,7 @@ import click
 from rig.cli import check, control, demo, episodes, export, operator, remote, running, setup
 from rig.cli.calibrate import calibrate
 from rig.cli.imports import import_
+from rig.cli.review import review
 from rig.cli.service import service
 from rig.cli.sync import sync
 from rig.cli.tui import tui
@@ -30,6 +31,7 @@ for module in (check, control, demo, episodes, export, operator, remote, running
 rig.add_command(calibrate)
 rig.add_command(import_)
 rig.add_command(view)
+rig.add_command(review)
 rig.add_command(service)
 rig.add_command(sync)
 rig.add_command(tui)

@@ -28,8 +28,7 @@ def noticeable(trace: Trace) -> Floats:
 
 def is_gripper(trace: Trace) -> NDArray[np.bool_]:
     """Per column."""
-    names = trace.spec.names
-    return np.array([trace.spec.kind == "gripper" or "grip" in it.lower() for it in names])
+    return np.array([trace.spec.is_gripper(name) for name in trace.spec.names])
 
 
 def _commanded_move(command: Trace, from_s: float, to_s: float) -> Floats:
