@@ -71,28 +71,38 @@ class RemotePath:
         with self.session() as files:
             files.pipe_file(self.key, content)
 
+    def _listed(self, ending: str, **options: Any) -> Iterator[tuple[str, Entry]]:
+        """What follows `key + ending` in the names that begin so.
+
+        Not by fsspec's `find` or `exists`, which take a refused listing for an empty one.
+        """
+        bucket, _, prefix = self.key.partition("/")
+        prefix += ending if prefix else ""
+        while True:
+            with self.session() as files:
+                page = files.call_s3("list_objects_v2", Bucket=bucket, Prefix=prefix, **options)
+            for it in page.get("Contents", ()):
+                yield it["Key"][len(prefix) :], Entry(False, it["Size"], it.get("ETag", ""))
+            for it in page.get("CommonPrefixes", ()):
+                yield it["Prefix"][len(prefix) : -1], Entry(True, 0, "")
+            if not page.get("IsTruncated"):
+                return
+            options["ContinuationToken"] = page["NextContinuationToken"]
+
     def entries(self, deep: bool = False) -> dict[str, Entry]:
         """What lies directly below, or else every file below, by relative name. Empty if absent."""
-        with self.session() as files:
-            found = files.find(
-                self.key, maxdepth=None if deep else 1, withdirs=not deep, detail=True
-            )
-        return {
-            name: Entry(it["type"] == "directory", it["size"], it.get("ETag", ""))
-            for key, it in found.items()
-            if (name := key[len(self.key) + 1 :]) and not name.endswith("/")  # not folder markers
-        }
+        found = self._listed("/") if deep else self._listed("/", Delimiter="/")
+        return {name: it for name, it in found if name[-1:] not in ("", "/")}  # no folder markers
 
     def glob(self, pattern: str) -> list["RemotePath"]:
         """Directly below."""
         return [self / name for name in self.entries() if fnmatchcase(name, pattern)]
 
     def is_dir(self) -> bool:
-        return bool(self.entries()) or "/" not in self.key  # an empty bucket
+        return any(self._listed("/", MaxKeys=1)) or "/" not in self.key  # an empty bucket
 
     def exists(self) -> bool:
-        with self.session() as files:
-            return bool(files.exists(self.key))
+        return self.is_dir() or next(self._listed("", MaxKeys=1), [None])[0] == ""
 
 
 Location = Path | RemotePath

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from rig.episode.location import RemotePath
 
-_MOST_BYTES = 8 << 20
-_MOST_FILES = 12
+_AHEAD_BYTES = 8 << 20
+_HELD_BYTES, _HELD_FILES = 64 << 20, 64
 _PATIENCE = 3
 """So many reads in order fetch only their own bytes: a frame and its neighbours are no scan."""
 _SKIPPED = 8
@@ -31,19 +31,18 @@ _recent = _Recent()
 
 def read_ahead(reader: object, path: RemotePath, start: int, end: int) -> bytes:
     """What is held serves only the same `reader`, so a mended file reads well when opened anew."""
-    held = _recent.held.pop((reader, path), _Held(0, b"", 0))
+    recent = _recent.held
+    held = recent[reader, path] = recent.pop((reader, path), _Held(0, b"", 0))
     held_end = held.start + len(held.content)
     if not held.start <= start <= end <= held_end:
         in_order = held.start <= start <= held_end + _SKIPPED * (end - start)
         count = held.fetches_in_order + 1 if in_order else 1
-        ahead_bytes = (
-            min((end - start) << min(2 * (count - _PATIENCE), 24), _MOST_BYTES)
-            if count > _PATIENCE
-            else 0
-        )
-        held = _Held(start, path.read_range(start, end + ahead_bytes), count)
-    if len(held.content) <= 2 * _MOST_BYTES:
-        _recent.held[reader, path] = held
-    if len(_recent.held) > _MOST_FILES:
-        del _recent.held[next(iter(_recent.held))]
+        times = 4 ** min(count - _PATIENCE, 12) if count > _PATIENCE else 0
+        content = path.read_range(start, end + min(times * (end - start), _AHEAD_BYTES))
+        held = recent[reader, path] = _Held(start, content, count)
+        while (
+            len(recent) > _HELD_FILES
+            or sum(len(it.content) for it in recent.values()) > _HELD_BYTES
+        ):
+            del recent[next(iter(recent))]
     return held.content[start - held.start : end - held.start]
