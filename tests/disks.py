@@ -19,6 +19,7 @@ class LoopDisk:
         need(os.geteuid() == 0 and Path("/dev/loop-control").exists(), "needs root to mount")
         self.image, self.path = folder / "disk.img", folder / "disk"
         self.path.mkdir()
+        self.image.touch()
         options = ["-q", "-m0", "-b4096", f"-N{inodes or size_mb * 256}"]
         subprocess.run(["mkfs.ext4", *options, self.image, f"{size_mb}M"], check=True)
 

@@ -17,19 +17,30 @@ from rig.settings import nearest
 log = logging.getLogger(__name__)
 _CLIENT_TIMEOUT_S = 5
 _MAX_REQUEST_BYTES = 64 << 10
+_MAX_SILENT_CLIENTS = 256  # of the 1024 descriptors that a process usually has
 
 
 async def serve(path: Path, commands: Mapping[str, Command]) -> asyncio.Server:
     checked = {name: validate_call(command) for name, command in commands.items()}
+    silent: list[asyncio.StreamReader] = []
+
+    async def request(reader: asyncio.StreamReader) -> bytes:
+        silent.append(reader)
+        if len(silent) > _MAX_SILENT_CLIENTS:
+            silent[-1 - _MAX_SILENT_CLIENTS].set_exception(TimeoutError())
+        try:
+            return await asyncio.wait_for(reader.readline(), _CLIENT_TIMEOUT_S)
+        finally:
+            silent.remove(reader)
 
     async def answer(reader: asyncio.StreamReader) -> dict[str, Any]:
         try:
-            arguments = dict(
-                json.loads(await asyncio.wait_for(reader.readline(), _CLIENT_TIMEOUT_S))
-            )
-        except (ValueError, TypeError):
+            arguments = dict(json.loads(await request(reader)))
+        except (ValueError, TypeError, RecursionError):
             return {"error": f"a command is one line of JSON, under {_MAX_REQUEST_BYTES} bytes"}
-        name = str(arguments.pop("command", ""))
+        if "mono_ns" in arguments:  # a wrong one would stretch a take over days
+            return {"error": "mono_ns: only a pedal gives the moment of a command"}
+        name = str(arguments.pop("command", ""))[:100]
         if name not in checked:
             return {"error": f"this rig has no command {name!r}; {nearest(name, checked)}"}
         try:

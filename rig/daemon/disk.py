@@ -1,4 +1,4 @@
-"""Keeps a reserve on the data disk, so that there is always room to seal a take."""
+"""Watches the data disk: that it has room to seal a take, and that it finishes its writes."""
 
 import asyncio
 import os
@@ -8,10 +8,12 @@ from typing import Any
 from rig.config import Config
 from rig.daemon.part import Alert, Part
 from rig.episode.reader import Episode
+from rig.link import Message
 from rig.streams import StreamSpec
 
 _CHECK_EVERY_S = 0.2
 _FILES_PER_STREAM = 64
+_STALLED_AFTER_S = 5
 
 
 def expected_bytes_per_s(spec: StreamSpec, color: str) -> float:
@@ -31,7 +33,11 @@ class Disk(Part):
         self._config, self._interrupt = config, interrupt
         specs = config.streams.values()
         self._bytes_per_s = max(1, sum(expected_bytes_per_s(s, config.rig.color) for s in specs))
+        self._waited_s = 0.0
         self._measure()
+
+    def on_report(self, report: Message) -> None:
+        self._waited_s = report["disk_wait_s"]
 
     def _measure(self) -> None:
         data = self._config.rig.data
@@ -67,6 +73,11 @@ class Disk(Part):
             self._bytes_per_s = episode.store.size_bytes / episode.duration_s
 
     def alerts(self) -> list[Alert]:
+        if self._waited_s > _STALLED_AFTER_S:
+            # It blocks, because every further take would hold a backlog of its own.
+            text = "the disk has stopped finishing writes, so new samples are only in memory"
+            remedy = "do not switch off; end whatever keeps the disk busy, or check its cable"
+            return [Alert("disk_stalled", "fault", text, remedy, blocks=True)]
         remedy = f"move episodes off {self._config.rig.data}"
         if self._shortage:
             return [Alert("disk", "fault", self._shortage, remedy, blocks=True)]

@@ -47,7 +47,10 @@ class Child:
         wait_s = _FIRST_WAIT_S
         while not self._stopping:
             began_s = time.monotonic()
-            how = await self._run_once()
+            try:
+                how = await self._run_once()
+            except OSError as error:  # out of memory, processes or descriptors
+                how = f"could not be started ({error.strerror})"
             for reply in self._replies.values():
                 if not reply.done():
                     reply.set_result({"refused": f"{self.name} {how}; it is being restarted"})
@@ -93,9 +96,15 @@ class Child:
                 unpacker.feed(chunk)
                 for message in unpacker:
                     if "reply_to" not in message:
-                        self._on_message(message)
+                        self._pass_on(message)
                     elif (reply := self._replies.get(message["reply_to"])) and not reply.done():
                         reply.set_result(message)
+
+    def _pass_on(self, message: Message) -> None:
+        try:
+            self._on_message(message)
+        except Exception:  # a fault of the daemon must not cost the child its life
+            log.exception("a message of %s was mishandled", self.name)
 
     async def _kill_when_silent(self) -> None:
         # Counted in ticks, so that a pause of the daemon itself is not held against the child.

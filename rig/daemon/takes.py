@@ -5,16 +5,15 @@ import logging
 import time
 from collections.abc import Callable
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any, Literal
 
 from rig.clock.host import wall_offset_ns
 from rig.config import Config, Source
 from rig.daemon.part import Alert, Command, OpenTake, Part, ShortText, Text
+from rig.daemon.saving import Saving
 from rig.daemon.supervisor import Child
-from rig.episode.folder import episode_by_id, newest
 from rig.episode.labels import Label, add_label, new_label
-from rig.episode.layout import new_id, sealed_folder
+from rig.episode.layout import new_id
 from rig.episode.reader import Episode
 from rig.errors import RigError
 from rig.link import Message
@@ -35,19 +34,15 @@ class Takes(Part):
         alerts: Callable[[], list[Alert]],
         operator: Callable[[], str | None],
     ) -> None:
-        self._config, self._data, self._recorder = config, config.rig.data, recorder
+        self._config, self._recorder = config, recorder
         self._parts, self._all_alerts, self._operator = parts, alerts, operator
         self._software = f"teleop-rig {version('teleop-rig')}"
         self.running: OpenTake | None = None
-        self._unsaved: dict[str, asyncio.Future[Episode | RigError]] = {}
-        self._orphans: set[str] = set()
-        self._judging: dict[str, asyncio.Task[None]] = {}
-        self._mishap: Alert | None = None
         self._limit: asyncio.TimerHandle | None = None
-        self._recent: dict[str, dict[str, Any]] = {}
-        for episode in newest(self._data, RECENT_TAKES):
-            self._remember(episode)
-        self._last_id = next(reversed(self._recent), None)
+        self._saving = Saving(config.rig.data, parts)
+
+    async def run(self) -> None:
+        await self._saving.judge_the_unjudged()
 
     def commands(self) -> dict[str, Command]:
         names = ("start", "stop", "mark", "discard", "restore", "outcome")
@@ -56,10 +51,10 @@ class Takes(Part):
     @property
     def busy(self) -> bool:
         """A take is running, or waits for its verdict."""
-        return bool(self._unsaved)
+        return bool(self._saving.unsaved)
 
     def alerts(self) -> list[Alert]:
-        return [self._mishap] if self._mishap else []
+        return self._saving.alerts()
 
     def status(self) -> dict[str, Any]:
         take = self.running and {
@@ -67,7 +62,7 @@ class Takes(Part):
             "task": self.running.attrs["task"],
             "elapsed_s": round((time.monotonic_ns() - self.running.start_mono_ns) / 1e9, 2),
         }
-        return {"take": take, "recent": list(self._recent.values())}
+        return {"take": take, "recent": list(self._saving.recent.values())}
 
     async def start(
         self, task: Text | None = None, source: Source | None = None, mono_ns: int | None = None
@@ -87,9 +82,8 @@ class Takes(Part):
         take = self._describe(task or None, source, mono_ns or time.monotonic_ns())
         for part in self._parts:
             part.prepare(take)
-        self.running, self._last_id, self._mishap = take, take.id, None
-        loop = asyncio.get_running_loop()
-        self._unsaved[take.id] = loop.create_future()
+        self.running, loop = take, asyncio.get_running_loop()
+        self._saving.expect(take.id)
         self._limit = loop.call_later(take.attrs["max_take_s"], self._end, [], {"forgotten": True})
         for part in self._parts:
             part.started(take)
@@ -128,7 +122,7 @@ class Takes(Part):
     ) -> dict[str, Any]:
         """Returns once the episode is durable. The next take may start before that."""
         take = self._end([new_label("outcome", outcome, self._operator())], {}, mono_ns)
-        return (await self._saved(take.id)).summary()
+        return (await self._saving.saved(take.id)).summary()
 
     def interrupt(self, reason: str) -> None:
         """Ends the running take, if any, for a reason that is not the operator's."""
@@ -137,7 +131,7 @@ class Takes(Part):
 
     def _end(self, labels: list[Label], attrs: Message, mono_ns: int | None = None) -> OpenTake:
         if not (take := self.running):
-            why = f" ({self._mishap.text})" if self._mishap else ""
+            why = f" ({self._saving.mishap.text})" if self._saving.mishap else ""
             raise RigError(f"no take is recording{why}; start one with `rig start`")
         attrs = take.ending | attrs
         stop_ns = max(take.start_mono_ns, mono_ns or time.monotonic_ns())
@@ -155,19 +149,9 @@ class Takes(Part):
             for part in self._parts:
                 part.stopped(take)
 
-    async def _saved(self, episode_id: str | None) -> Episode:
-        """By default the last take."""
-        if not (episode_id := episode_id or self._last_id):
-            raise RigError("there is no take yet; start one with `rig start`")
-        if episode_id not in self._unsaved:
-            return await asyncio.to_thread(episode_by_id, self._data, episode_id)
-        if isinstance(result := await asyncio.shield(self._unsaved[episode_id]), RigError):
-            raise result
-        return result
-
     async def settle(self) -> None:
         """Waits until every stopped take is saved."""
-        await asyncio.gather(*map(asyncio.shield, self._unsaved.values()))
+        await asyncio.gather(*map(asyncio.shield, self._saving.unsaved.values()))
 
     async def mark(self, label: ShortText, mono_ns: int | None = None) -> dict[str, Any]:
         """This moment of the running take; between takes, the last take as a whole."""
@@ -179,11 +163,11 @@ class Takes(Part):
 
     async def label(self, episode_id: str | None, kind: str, value: Any) -> dict[str, Any]:
         """Labels a stopped take, by default the last."""
-        path = (await self._saved(episode_id)).path
+        path = (await self._saving.saved(episode_id)).path
         await asyncio.to_thread(add_label, path, new_label(kind, value, self._operator()))
         episode = Episode(path)
-        if episode.id in self._recent:
-            self._remember(episode)
+        if episode.id in self._saving.recent:
+            self._saving.remember(episode)
         for part in self._parts:
             part.relabelled(episode)
         return episode.summary()
@@ -198,7 +182,7 @@ class Takes(Part):
         """By default the running take, which it stops, or else the last."""
         if self.running and id in (None, self.running.id):
             take = self._end([new_label("discarded", True, self._operator())], {}, mono_ns)
-            return (await self._saved(take.id)).summary()
+            return (await self._saving.saved(take.id)).summary()
         return await self.label(id, "discarded", True)
 
     async def restore(self, id: str) -> dict[str, Any]:
@@ -206,66 +190,16 @@ class Takes(Part):
             raise RigError(f"take {id} is still recording, and is not discarded")
         return await self.label(id, "discarded", False)
 
-    def _remember(self, episode: Episode) -> None:
-        try:
-            self._recent[episode.id] = episode.summary()
-        except RigError as error:
-            log.error("%s", error)
-        if len(self._recent) > RECENT_TAKES:
-            del self._recent[next(iter(self._recent))]
-
     def on_recorder_exit(self, how: str) -> None:
         if self.running:
-            self._cut_short(self.running.id, f"the recorder {how}")
+            self._saving.cut_short(self.running.id, f"the recorder {how}")
         self._no_longer_running()
-        self._orphans = self._unsaved.keys() - self._judging.keys()
+        self._saving.on_recorder_exit()
 
     def on_report(self) -> None:
-        """A new recorder recovers before it reports; what it did not mention is sealed or gone."""
-        for take_id in list(self._orphans):
-            path = sealed_folder(self._data, take_id)
-            lost = None if path.exists() else "the recorder ended before anything reached the disk"
-            self.on_sealed({"id": take_id, "path": None if lost else path, "failure": lost})
+        self._saving.on_report()
 
     def on_sealed(self, news: Message) -> None:
-        take_id = news["id"]
-        self._orphans.discard(take_id)
-        if self.running and self.running.id == take_id:
+        if self.running and self.running.id == news["id"]:
             self._no_longer_running()
-        self._judging[take_id] = asyncio.create_task(self._conclude(news))
-
-    async def _conclude(self, news: Message) -> None:
-        take_id = news["id"]
-        result: Episode | RigError
-        try:
-            if not news["path"]:
-                raise RigError(news["failure"] or "nothing of it reached the disk")
-            result = await self._judged(Path(news["path"]))
-        except (RigError, OSError) as error:
-            result = RigError(f"take {take_id} was not saved: {error}")
-            self._mishap = Alert("take_lost", "fault", str(result), "check the disk")
-        if waiting := self._unsaved.pop(take_id, None):
-            waiting.set_result(result)
-        del self._judging[take_id]
-
-    async def _judged(self, path: Path) -> Episode:
-        episode = await asyncio.to_thread(Episode, path)
-        for part in self._parts:
-            try:
-                await part.judge(episode)
-            except Exception:
-                log.exception("%s could not judge take %s", type(part).__name__, episode.id)
-        episode = Episode(path)
-        log.info("take %s saved: %.1f s, %s", episode.id, episode.duration_s, episode.verdict)
-        if episode.interrupted:
-            self._cut_short(episode.id, episode.attrs["interrupted"])
-        if not self._unsaved:  # recovered at start-up
-            self._last_id = episode.id
-        self._remember(episode)
-        for part in self._parts:
-            part.saved(episode)
-        return episode
-
-    def _cut_short(self, take_id: str, reason: str) -> None:
-        text = f"take {take_id} was interrupted, because {reason}"
-        self._mishap = Alert("interrupted", "fault", text, "it is kept; record it again")
+        self._saving.on_sealed(news)

@@ -7,7 +7,7 @@ import json
 import shutil
 import zlib
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
@@ -53,8 +53,12 @@ def seal(journal: Path, failure: str | None = None) -> Path | None:
         if not changes.attrs:
             _remove_empty_take(folder, journal)
             return None
+        if changes.rows and not folder.exists():  # sealed, and moved before the journal went
+            _set_aside(f"the samples of take {folder.name} are not beside its journal", journal)
         if failure:
             changes.attrs["interrupted"] = failure
+        elif unreadable:
+            changes.attrs["interrupted"] = f"its journal's last {len(unreadable)} bytes are damaged"
         _complete(folder, changes, unreadable)
         durable.make_folder(target.parent)
         folder.rename(target)
@@ -66,12 +70,17 @@ def seal(journal: Path, failure: str | None = None) -> Path | None:
 def _remove_empty_take(folder: Path, journal: Path) -> None:
     # Values are written after the first record is synced, so finding any means damage.
     if folder.exists() and any(path.stat().st_size for path in folder.rglob("c.*")):
-        durable.make_folder(kept := journal.parent.with_name("unreadable"))
-        folder.rename(kept / folder.name)
-        journal.rename(kept / journal.name)
-        raise DamagedError(f"the journal of take {folder.name} is damaged; it is kept in {kept}")
-    shutil.rmtree(folder, ignore_errors=True)
+        _set_aside(f"the journal of take {folder.name} is damaged", journal, folder)
+    if folder.exists():
+        shutil.rmtree(folder)
     journal.unlink()
+
+
+def _set_aside(why: str, journal: Path, *others: Path) -> NoReturn:
+    durable.make_folder(kept := journal.parent.with_name("unreadable"))
+    for path in (*others, journal):
+        path.rename(kept / path.name)
+    raise DamagedError(f"{why}; it is kept in {kept}")
 
 
 def _complete(folder: Path, changes: Changes, unreadable: bytes) -> None:
@@ -111,7 +120,12 @@ def _close_shard(path: Path, rows: Rows, encoding: Encoding) -> tuple[Rows, dict
         rows = rows[: np.searchsorted(rows["end_byte"], shard.tell(), side="right")]
         # The checksum continues the one taken while recording, so damage since then shows.
         end_byte, crc32 = (int(rows[key][-1]) if len(rows) else 0 for key in ("end_byte", "crc32"))
-        shard.write(zarr_nodes.shard_ending(rows["end_byte"], encoding))
+        ending = zarr_nodes.shard_ending(rows["end_byte"], encoding)
+        before_ending = shard.seek(max(end_byte, shard.tell() - len(ending)))
+        if shard.read() == ending:  # of an earlier attempt, whose sync may have failed
+            shard.truncate(before_ending)
+        shard.write(ending)
+        shard.flush()
         shard.seek(end_byte)
         while block := shard.read(1 << 20):
             crc32 = zlib.crc32(block, crc32)

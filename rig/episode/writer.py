@@ -81,7 +81,7 @@ class EpisodeWriter:
                 if shard.unwritten:
                     values[shard.path], shard.unwritten = shard.unwritten, []
         for path, samples in values.items():
-            _append(path, b"".join(samples))
+            _append(path, *samples)
         durable.sync_all(values)
         _append(self.journal, changes.to_record())
         durable.sync(self.journal)
@@ -99,6 +99,7 @@ class EpisodeWriter:
         )
 
 
-def _append(path: Path, content: bytes) -> None:
-    with path.open("ab") as file:
-        file.write(content)
+def _append(path: Path, *pieces: bytes) -> None:
+    # Not joined first: after a stall, that would double the backlog's memory.
+    with path.open("ab", buffering=1 << 18) as file:
+        file.writelines(pieces)

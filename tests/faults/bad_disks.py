@@ -14,17 +14,10 @@ import pytest
 
 from rig import open_episode
 from rig.errors import RigError
-from tests import standard
 from tests.disks import LoopDisk
-from tests.faults.witness import PATIENCE_S, Witness
+from tests.faults.witness import PATIENCE_S, Witness, devices_of
 from tests.harness import wait_for
 
-# One stream of each encoding that takes its own path through the writer, to keep the sweep short.
-_TWO_STREAMS = "\n".join(
-    line
-    for line in standard.devices().splitlines()
-    if "depth" not in line and "command" not in line
-)
 _DISK_ALERTS = {"interrupted", "take_lost", "unjudged", "disk"}
 
 
@@ -68,7 +61,7 @@ def _take_with_error(witness, call, error, lasting, seconds):
 
 def io_errors(folder, seed, count=None):
     """Fails call 1, 2, ... of a take until one gets through; or `count` calls, spread evenly."""
-    with Witness(folder, _TWO_STREAMS) as witness:
+    with Witness(folder, devices_of("top/color", "arm/state")) as witness:
         witness.take(0.1)  # so that the first trial is like the others
         _take_with_error(witness, 1 << 40, errno.EIO, False, 0.1)
         calls, chance = witness.shim.page.calls, random.Random(seed)
@@ -151,7 +144,9 @@ def _long_freeze(folder, disk, seconds, noise_hz):
     devices = f'[devices.top]\ndriver = "tap"\nstreams.noise = {{ kind = "depth", {size} }}'
     noise = np.random.default_rng(0).integers(0, 65536, (480, 640), np.uint16)
     folder.mkdir()
-    with Witness(folder, devices, disk.path / folder.name) as witness:
+    witness = Witness(folder, devices, disk.path / folder.name)
+    witness.rig.log_path = disk.path / "daemon.log"  # as on a PC with one disk
+    with witness:
         rig, feed = witness.rig, witness.rig.feed("top/noise", noise_hz, lambda n: noise ^ n % 9999)
         recorder, peak_bytes = psutil.Process(rig.pid("recorder")), 0
         witness.begin()

@@ -16,33 +16,43 @@ from rig import open_episode, tap
 from rig.client import CONTROL_SOCKET
 from rig.errors import RigError
 from tests import standard
-from tests.faults.witness import PATIENCE_S, Witness
+from tests.faults.witness import PATIENCE_S, Witness, devices_of
 from tests.harness import wait_for
 
 _EVENTS = '\n[devices.box]\ndriver = "tap"\nstreams.events = { kind = "vector", names = ["n"] }\n'
 _STEPS_S = (-3600, 0.3, 86400, -0.3, 5, -5, -86400, 3600)
-_OF_TIME = {"monotonic", "desync", "wild_stamp"}
+_OF_TIME = {"monotonic", "desync", "dropped_frames"}
+
+
+def _step(witness, step_ns):
+    """The arm's publisher stamps by the wall clock, so it steps with the rig."""
+    witness.shim.page.wall_step_ns += step_ns
+    witness.feeds["arm/state"].shift_ns += step_ns
 
 
 def _step_within_take(witness, step_ns, after_s):
-    """Samples that the rig stamps keep their true spacing, and the step is noted."""
+    """Samples that the rig stamps keep their true spacing; a caller's own stamps are reported."""
+    witness.settle()
     rig, sent_ns = witness.rig, []
     with tap.Tap("box", rig.config) as box:
-        rig.begin()
-        for until_s in after_s, after_s + 0.5:
+        witness.begin()
+        for until_s in after_s, after_s + 0.7:
             while rig.status()["take"]["elapsed_s"] < until_s:
                 sent_ns.append(time.monotonic_ns())
                 box.publish("events", [len(sent_ns)], mono_ns=sent_ns[-1])
                 time.sleep(0.01)
             if until_s == after_s:
-                witness.shim.page.wall_step_ns += step_ns
+                _step(witness, step_ns)
         before_s = rig.status()["take"]["elapsed_s"]
         episode = rig.end()
     stream = episode.streams["box/events"]
     assert np.array_equal(np.diff(stream.t_ns[-len(sent_ns) :]), np.diff(sent_ns))
     assert abs(episode.attrs["wall_step_ns"] - step_ns) < 1e6
     assert before_s - 0.01 <= episode.duration_s < before_s + 4 and not episode.interrupted
-    assert not _OF_TIME & {it["check"] for it in episode.findings}, episode.findings
+    faulted = {
+        name for it in episode.findings if it["severity"] != "note" for name in it["streams"]
+    }
+    assert faulted == {"arm/state"}, episode.findings
     assert rig.status()["block"]["minutes_in"] < 30, "the step counted as work"
 
     rig.stop()  # "the last take" must not be the one that the clock says is newest
@@ -51,32 +61,29 @@ def _step_within_take(witness, step_ns, after_s):
 
 
 def _step_between_takes(witness, step_ns):
-    """A publisher that stamps by the wall clock steps with it, and all is well afterwards."""
-    witness.shim.page.wall_step_ns += step_ns
-    rig, feed = witness.rig, witness.rig.feed("box/events", 50, lambda number: [number])
-    feed.shift_ns = witness.shim.page.wall_step_ns
-    try:
-        wait_for(lambda: len(feed.sent) > 50)
-        rig.begin()
-        rig.record_until(0.6)
-        alerts = {it["check"] for it in rig.status()["alerts"] if it["severity"] == "fault"}
-        episode = rig.end()
-    finally:
-        feed.close()
-    assert not alerts & _OF_TIME - {"wild_stamp"}, alerts  # which stands for a while
-    assert (
-        abs(episode.attrs["start_ns"] - feed.shift_ns - max(feed.sent.values()) + feed.shift_ns)
-        < 10e9
+    """Once the step has left the monitor's window, nothing of it remains."""
+    witness.settle()
+    _step(witness, step_ns)
+    rig, feed = witness.rig, witness.feeds["arm/state"]
+    before = len(feed.sent)
+    wait_for(lambda: len(feed.sent) > before + 100)
+    witness.begin()
+    rig.record_until(0.3)
+    wait_for(
+        lambda: not any(it["check"] in _OF_TIME for it in rig.status()["alerts"]),
+        "the monitor to follow the step",
     )
-    assert set(episode.streams["box/events"].t_ns.tolist()) <= set(feed.sent.values())
-    assert "wall_step_ns" not in episode.attrs
+    episode = rig.end()
+    assert abs(episode.attrs["stop_ns"] - time.time_ns() - feed.shift_ns) < 4e9
+    assert episode.steps.valid.all() and "wall_step_ns" not in episode.attrs
+    standard.assert_as_published(episode, witness.feeds)
 
 
 def clock_steps(folder, seed, count=8):
     """Only the rig's processes see the step: the machine's clock is never touched."""
     chance = random.Random(seed)
-    with Witness(folder, _EVENTS) as witness:
-        witness.rig.take(0.1)
+    with Witness(folder, devices_of("arm/state") + _EVENTS) as witness:
+        witness.take(0.1)
         for step_s in itertools.islice(itertools.cycle(_STEPS_S), count):
             step_ns, after_s = round(step_s * 1e9), chance.uniform(0.1, 0.5)
             yield f"{step_s:+} s between takes", partial(_step_between_takes, witness, step_ns)
@@ -134,7 +141,7 @@ def _deaf_clients(witness):
         viewer.connect(f"ipc://{sockets / tap.VIEW_SOCKET}")
         for _ in range(500):
             viewer.send_multipart([b"", msgpack.packb(("top/color", 0))])
-        for number in range(400):
+        for number in range(600):
             client = stack.enter_context(socket.socket(socket.AF_UNIX))
             client.connect(str(sockets / CONTROL_SOCKET))
             with contextlib.suppress(ConnectionError):
@@ -142,7 +149,7 @@ def _deaf_clients(witness):
                     (json.dumps({"command": "status"}) + "\n").encode() * (number % 4 == 0)
                 )
         rig.status()
-        assert daemon.num_fds() < usual + 100, "idle clients can use up the daemon's descriptors"
+        assert daemon.num_fds() < usual + 300, "idle clients can use up the daemon's descriptors"
         yield None
         stack.close()
 

@@ -24,6 +24,15 @@ def _digest(episode):
     return hashlib.sha256(b"".join(it.read_bytes() for it in files if it.is_file())).digest()
 
 
+def devices_of(*streams):
+    """The standard rig with only these streams, each of a device of its own."""
+    declared = {line.split()[0]: line for line in standard.devices().splitlines() if line}
+    return "".join(
+        f'[devices.{device}]\ndriver = "tap"\n{declared[f"streams.{channel}"]}\n'
+        for device, channel in (name.split("/") for name in streams)
+    )
+
+
 class Witness:
     def __init__(self, folder, devices=None, data=None, camera_hz=30):
         devices, data = devices or standard.devices(camera_hz), data or folder / "data"
