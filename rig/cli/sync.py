@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import sys
 from collections import Counter
 from collections.abc import Callable
@@ -15,6 +16,7 @@ from rig.cli.shared import json_option, print_json, say
 from rig.errors import RigError
 
 if TYPE_CHECKING:
+    from rig.episode.location import Location
     from rig.sync.job import Result
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -32,6 +34,20 @@ def _needs_free(context: click.Context, _: click.Parameter, days: float | None) 
     if days is not None and not context.params["free"]:
         raise click.UsageError("--keep-days says what --free spares; add --free, or leave it out")
     return days
+
+
+def place(text: str, role: str) -> "Location":
+    from rig.episode.location import locate
+
+    if not text:
+        raise RigError(f"{role} is empty, as from an unset variable; give a folder")
+    # Else it would be a folder of that name here, and --free would take it for a copy elsewhere.
+    if re.match(r"[^/:]+:(?!//)", text) and not os.path.lexists(text.partition("/")[0]):
+        raise RigError(
+            f"{role} looks like an address for ssh or rclone; mount it and give the folder, or "
+            "give s3://bucket/prefix"
+        )
+    return locate(text)
 
 
 def standing_options(command: Command) -> Command:
@@ -86,19 +102,16 @@ def sync(
 
     Nothing is deleted without --free.
     """
-    from rig.episode.location import locate
     from rig.sync.job import Job, Options
     from rig.sync.to_folder import Folder
 
-    if not (folder and dest):
-        raise RigError("DIR or DEST is empty, as from an unset variable; give both")
-    if not isinstance(top := locate(folder), Path):
+    if not isinstance(top := place(folder, "DIR"), Path):
         raise RigError("DIR must be a folder of this machine; sync copies from a rig to DEST")
     os.nice(10)  # the priority on the disk follows it
     options = Options(
         verify, free, keep_days or 0, (limit or math.inf) * 1e6, take_limit * 1e6, dry_run
     )
-    job, results = Job(top, locate(dest), options), []
+    job, results = Job(top, place(dest, "DEST"), options), []
     if free and isinstance(job.destination, Folder) and job.destination.shares_disk:
         say(f"rig: {job.destination.top} is on the same disk, so --free makes no room", err=True)
     with progress("syncing") as report:

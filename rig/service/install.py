@@ -5,6 +5,7 @@ import pwd
 import shlex
 import stat
 import subprocess
+import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -13,7 +14,7 @@ from typing import NamedTuple
 from rig import durable
 from rig.client import ask
 from rig.errors import NotRunningError, RigError
-from rig.service.unit import FILES, Unit
+from rig.service.unit import FILES, SyncUnit, Unit
 from rig.tap import socket_folder
 
 ACCOUNT = "rig"
@@ -53,19 +54,37 @@ def is_active(unit: Unit) -> bool:
 
 def check_machine(unit: Unit) -> None:
     """Raises RigError, before anything is changed, if the service could not be started here."""
+    is_sync = isinstance(unit, SyncUnit)
     if not Path("/run/systemd/system").is_dir():
-        raise RigError("systemd is not running on this machine; run `rig daemon` yourself")
+        command = "sync" if is_sync else "daemon"
+        raise RigError(f"systemd is not running on this machine; run `rig {command}` yourself")
     if unit.system and os.geteuid():
+        again = sys.argv[1:] + ["--config", str(unit.config.path)] * ("--config" not in sys.argv)
         raise RigError(
-            'a system service needs root; run `sudo "$(which rig)" service install --config '
-            f"{shlex.quote(str(unit.config.path))}`, or add --user for a service of your own"
+            f'a system service needs root; run `sudo "$(which rig)" {shlex.join(again)}`, '
+            "or add --user for a service of your own"
         )
-    if not is_active(unit):
+    if is_sync:
+        _check_folders(unit)
+    elif not is_active(unit):
         try:
             ask(unit.config.path, "status")
         except NotRunningError:
             return
         raise RigError(f"a daemon is already running for {unit.config.path}; stop it first")
+
+
+def _check_folders(unit: Unit) -> None:
+    if unit.system and not _SYSUSERS.exists():
+        raise RigError("the rig is no system service; run `rig service install`, or add --user")
+    for folder in unit.folders:
+        if not folder.is_dir():
+            raise RigError(f"there is no folder {folder}; mount it or make it")
+        # Asked as that user, since a NAS need not go by this machine's modes.
+        user = ["setpriv", "--reuid", ACCOUNT, "--regid", ACCOUNT, "--init-groups"] * unit.system
+        if subprocess.run([*user, "test", "-w", "."], cwd=folder).returncode:
+            who = f"the user {ACCOUNT}" if unit.system else "you"
+            raise RigError(f"{who} cannot write to {folder}; change its owner or its mount")
 
 
 def _check_access(unit: Unit) -> None:
@@ -117,11 +136,12 @@ def _prepare_system(unit: Unit) -> Iterator[Step]:
 def steps(unit: Unit) -> Iterator[Step]:
     if unit.system:
         folder = Path("/etc/systemd/system")
-        yield from _prepare_system(unit)
+        if not isinstance(unit, SyncUnit):
+            yield from _prepare_system(unit)
     else:
         folder = Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config", "systemd/user").expanduser()
-    yield _write(folder / unit.name, unit.text())
+    yield from (_write(folder / name, text) for name, text in unit.files().items())
     yield _run(*systemctl(unit), "daemon-reload")
     # A running service is left running: it may be in the middle of a take.
-    log = shlex.join([*systemctl(unit, "journalctl"), "-eu", unit.name])
-    yield _run(*systemctl(unit), "enable", "--now", unit.name, remedy=f"`{log}` shows the cause")
+    log = shlex.join([*systemctl(unit, "journalctl"), "-eu", unit.enabled])
+    yield _run(*systemctl(unit), "enable", "--now", unit.enabled, remedy=f"`{log}` shows the cause")

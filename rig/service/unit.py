@@ -1,4 +1,4 @@
-"""Fills in `systemd/rig.service` for one config and this installation of Python."""
+"""Fills in the units of `systemd/` for one config and this installation of Python."""
 
 import grp
 import os
@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rig.config import Config
+from rig.episode.location import Location
 from rig.errors import RigError
 from rig.tap import socket_folder
 
@@ -23,11 +24,11 @@ _DEVICE_GROUPS = ("audio", "dialout", "uucp", "plugdev", "ptp", "video")
 _HOMES = ("/home", "/root", "/run/user")  # what ProtectHome hides
 
 
-def quoted(words: Iterable[object]) -> str:
+def quoted(words: Iterable[object], allowed: str = "") -> str:
     texts = list(map(str, words))
     for text in texts:
         # Each setting of a unit has its own escapes for these, or none.
-        if not text.isprintable() or set(text) & set("\"'\\$:"):
+        if not text.isprintable() or set(text) & set("\"'\\$:") - set(allowed):
             raise RigError(
                 f"systemd cannot be given the path {text}; "
                 "use one without quotes, backslashes, colons, $ or control characters"
@@ -77,23 +78,37 @@ class Unit:
     def data(self) -> Path | None:
         return None if self.host else _plain(self.config.rig.data)
 
-    def text(self) -> str:
+    @property
+    def enabled(self) -> str:
+        """The unit that starts at boot."""
+        return self.name
+
+    @property
+    def folders(self) -> list[Path]:
+        """Those that it writes to."""
+        return [self.data] if self.data else []
+
+    def files(self) -> dict[str, str]:
         """Raises RigError for a path that a unit cannot hold."""
-        text, data = (FILES / "rig.service").read_text(), [self.data] if self.data else []
+        return {self.name: self.text()}
+
+    def text(self) -> str:
         command = ["remote", self.host] if self.host else ["daemon"]
+        title = " on ".join(filter(None, [f"Teleoperation rig {self.config.rig.id}", self.host]))
+        return self._filled("rig.service", title, quoted([*command, "--config", self.config.path]))
+
+    def _filled(self, template: str, description: str, arguments: str) -> str:
+        text = (FILES / template).read_text().partition(_SYSTEM_ONLY)[0]
         values = {
-            "Description": " on ".join(
-                filter(None, [f"Teleoperation rig {self.config.rig.id}", self.host])
-            ),
-            "RequiresMountsFor": quoted([self.config.path, *data]),
-            "ExecStart": quoted(
-                [sys.executable, "-P", "-m", "rig", *command, "--config", self.config.path]
-            ),
+            "Description": description,
+            "RequiresMountsFor": quoted([self.config.path, *self.folders]),
+            "ExecStart": f"{quoted([sys.executable])} -P -m rig {arguments}",
         }
         if self.system:
-            values |= self._access(data)
+            text += "".join((FILES / "rig.service").read_text().partition(_SYSTEM_ONLY)[1:])
+            values |= self._access(self.folders)
         else:
-            text, values["WantedBy"] = text.partition(_SYSTEM_ONLY)[0], "default.target"
+            values["WantedBy"] = "default.target"
         return re.sub(r"(?m)^(\w+)=(.*)", lambda it: f"{it[1]}={values.get(it[1], it[2])}", text)
 
     def _access(self, data: list[Path]) -> dict[str, str]:
@@ -119,3 +134,35 @@ class Unit:
             "BindReadOnlyPaths": quoted(f"-{path}" for path in _outermost(hidden)),
             "BindPaths": quoted([*data, f"-{socket_folder(self.config.path)}"]),
         }
+
+
+@dataclass(frozen=True)
+class SyncUnit(Unit):
+    """`rig sync` of the data folder, and the timer that starts it."""
+
+    dest: Location
+    options: tuple[str, ...]
+
+    @property
+    def name(self) -> str:
+        return f"rig-sync-{self.config.rig.id}.service"
+
+    @property
+    def enabled(self) -> str:
+        return self.name.removesuffix(".service") + ".timer"
+
+    @property
+    def folders(self) -> list[Path]:
+        return super().folders + ([_plain(self.dest)] if isinstance(self.dest, Path) else [])
+
+    def files(self) -> dict[str, str]:
+        return super().files() | {self.enabled: (FILES / "rig-sync.timer").read_text()}
+
+    def text(self) -> str:
+        # Colons mean nothing in a command, and an address is given nowhere else.
+        words = [*self.folders, *([] if isinstance(self.dest, Path) else [self.dest])]
+        arguments = quoted(["sync", *words, *self.options], allowed=":")
+        return self._filled("rig-sync.service", f"Sync of rig {self.config.rig.id}", arguments)
+
+    def _access(self, data: list[Path]) -> dict[str, str]:
+        return super()._access(data) | {"SupplementaryGroups": "", "BindPaths": quoted(data)}
