@@ -1,0 +1,1 @@
+"""The rig's status as Prometheus metrics."""
