@@ -11,6 +11,7 @@ from rig.calibrate.settings import CalibrationSettings
 from rig.clock.ptp import ClockSettings
 from rig.driver import Device, Origin, find_driver
 from rig.errors import RigError
+from rig.metrics.settings import MetricsSettings
 from rig.operator.settings import OperatorSettings, PedalSettings, SoundSettings, TaskSettings
 from rig.quality.limits import Profile
 from rig.remote.settings import RemoteSettings
@@ -40,6 +41,7 @@ class Sections(Settings):
     clock: ClockSettings = Field(default_factory=ClockSettings)
     quality: Profile = Field(default_factory=Profile)
     remote: RemoteSettings | None = None
+    metrics: MetricsSettings | None = None
     calibration: CalibrationSettings | None = None
     operator: OperatorSettings = Field(default_factory=OperatorSettings)
     pedals: dict[Name, PedalSettings] = Field(default_factory=dict)

@@ -86,6 +86,10 @@ class Daemon:
         announcer = Announcer(config, self.takes, self.operators, tasks, self.alerts)
         self.parts += [self.monitor, announcer, Pedals(config, self.takes, tasks, announcer)]
         self.parts.append(Notifier(lambda: self.state, self.alerts))
+        if metrics := config.sections.metrics:
+            from rig.daemon.metrics import Metrics  # other rigs need not load its library
+
+            self.parts.append(Metrics(metrics, config.rig.data, self.status))
 
     def _on_message(self, message: Message) -> None:
         if message["event"] == "sealed":
