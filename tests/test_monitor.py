@@ -90,7 +90,8 @@ def test_stamps_shifted_from_start_up_fail_against_the_usual_delays(make_rig, sh
     rig.stop()
     feeds["top/color"].shift_ns = feeds["top/depth"].shift_ns = shift_ms * 10**6
     rig.start()
-    assert wait_for(lambda: alert_of(rig, "desync"))["streams"][:2] == ["top/color", "top/depth"]
+    both = ["top/color", "top/depth"]  # one may be found a moment before the other
+    wait_for(lambda: (alert := alert_of(rig, "desync")) and alert["streams"][:2] == both)
     (finding,) = [it for it in rig.take(1).findings if it["check"] == "desync"]
     assert finding["severity"] == "fail" and finding["value"] == pytest.approx(50, abs=12)
     if shift_ms < 0:  # a camera may really take that long; none delivers before it captures
