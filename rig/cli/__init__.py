@@ -7,6 +7,7 @@ import click
 from rig.cli import check, control, demo, episodes, export, operator, remote, running, setup
 from rig.cli.calibrate import calibrate
 from rig.cli.imports import import_
+from rig.cli.report import report
 from rig.cli.review import review
 from rig.cli.service import service
 from rig.cli.sync import sync
@@ -31,6 +32,7 @@ for module in (check, control, demo, episodes, export, operator, remote, running
 rig.add_command(calibrate)
 rig.add_command(import_)
 rig.add_command(view)
+rig.add_command(report)
 rig.add_command(review)
 rig.add_command(service)
 rig.add_command(sync)
