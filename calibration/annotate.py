@@ -1,6 +1,7 @@
 """A picture of a check, for a person to look at."""
 
 import textwrap
+from collections.abc import Sequence
 
 import cv2
 import numpy as np
@@ -22,14 +23,14 @@ _LINE_PX = 20
 
 
 def annotate(
-    frame: Image, name: str, baseline: Sighting, now: Sighting | None, drift: Drift
+    frame: Image, name: str, baseline: Sighting | None, now: Sighting | None, drift: Drift
 ) -> Image:
     """An RGB copy of a grey or RGB frame, with the corners then and now and a caption below."""
     picture = cv2.cvtColor(frame, cv2.COLOR_GRAY2RGB) if frame.ndim == 2 else frame.copy()
     colour = _COLOURS[drift.verdict]
-    for old in baseline.view.pixels:
+    for old in baseline.view.pixels if baseline else ():
         cv2.circle(picture, _whole(old), 5, _BASELINE, 1, cv2.LINE_AA)
-    if now and drift.geometry:
+    if baseline and now and drift.geometry:
         pixels = by_id(numbered_like(now.view, baseline.view))[baseline.view.ids]
         for old, new in zip(baseline.view.pixels, pixels, strict=True):
             if np.isfinite(new).all():
@@ -50,6 +51,11 @@ def annotate(
         at = 8, row * _LINE_PX
         cv2.putText(caption, line, at, cv2.FONT_HERSHEY_SIMPLEX, 0.48, ink, 1, cv2.LINE_AA)
     return np.vstack([picture, caption])
+
+
+def side_by_side(pictures: Sequence[Image]) -> Image:
+    height = max(len(picture) for picture in pictures)
+    return np.hstack([np.pad(it, ((0, height - len(it)), (0, 0), (0, 0))) for it in pictures])
 
 
 def _whole(pixel: Floats) -> tuple[int, int]:

@@ -36,6 +36,17 @@ class Intrinsics:
             "k1, k2, p1, p2, k3, as `rig calibrate intrinsics --json` prints them"
         )
 
+    @classmethod
+    def from_device(cls, fields: Any) -> "Intrinsics | None":
+        """From a stream's fact `intrinsics`; None unless it has a model like ours."""
+        try:
+            # The RealSense variants differ from OpenCV's only in where p1 and p2 are applied.
+            usual = fields.get("model", "none").endswith(("none", "brown_conrady"))
+            coeffs = fields.get("distortion") or fields.get("coeffs") or [0] * 5
+            return cls.from_dict(fields | {"distortion": coeffs}) if usual else None
+        except (AttributeError, CalibrationError):
+            return None
+
     def to_dict(self) -> dict[str, Any]:
         return {**asdict(self), "distortion": list(self.distortion)}
 

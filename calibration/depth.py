@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from calibration.board import Board
 from calibration.camera import Intrinsics
-from calibration.detect import Image
+from calibration.detect import Image, View
 from calibration.drift import Verdict, judge
 from calibration.poses import Floats, floats, transform
 
@@ -31,11 +30,14 @@ def check_depth(
     scale_m: float,
     depth_camera: Intrinsics,
     depth_from_board: Floats,
-    board: Board,
+    view: View,
 ) -> DepthCheck:
-    """`depth_from_board` is the colour camera's pose of the board, if depth is aligned to it."""
-    spots_m = np.linspace(board.points_m[0], board.points_m[-1], 30)
-    grid_m = np.stack(np.meshgrid(spots_m[:, 0], spots_m[:, 1], [0.0]), axis=-1).reshape(-1, 3)
+    """`depth_from_board` is the colour camera's pose of the board, if depth is aligned to it.
+
+    Only the surroundings of the corners in `view` count, as the rest may be hidden by the arm.
+    """
+    around_m = np.mgrid[-2:3, -2:3, :1].reshape(3, -1).T * view.board.square_mm / 8000
+    grid_m = (view.points_m[:, None] + around_m).reshape(-1, 3)
     pixels = np.rint(depth_camera.project(transform(depth_from_board, grid_m)))
     size = depth_camera.width, depth_camera.height
     pixels = pixels[((pixels >= 0) & (pixels < size)).all(axis=1)]

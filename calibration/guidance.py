@@ -17,6 +17,7 @@ WANTED_TILT_DEG = 40.0
 NEW_MM, NEW_DEG = 40.0, 8.0
 NEW_SHARE_OF_WIDTH = 0.04
 STILL_PX = 0.5
+HAND_HELD_PX = 1.5
 _REGIONS = {(0, 0): "top left", (2, 0): "top right", (0, 2): "bottom left", (2, 2): "bottom right"}
 
 
@@ -27,9 +28,9 @@ def shift_px(first: View, second: View) -> float:
     return rms_length(apart) if len(apart) else np.inf
 
 
-def is_still(recent: Sequence[View]) -> bool:
+def is_still(recent: Sequence[View], within_px: float = STILL_PX) -> bool:
     """Whether the board rested throughout these views; half a second of them is enough."""
-    return len(recent) > 1 and all(shift_px(view, recent[-1]) < STILL_PX for view in recent)
+    return len(recent) > 1 and all(shift_px(view, recent[-1]) < within_px for view in recent)
 
 
 def is_new_view(view: View, taken: Sequence[View]) -> bool:
@@ -43,7 +44,7 @@ def is_new_pose(base_from_flange: Floats, taken: Sequence[Floats]) -> bool:
     return all(mm > NEW_MM or degrees > NEW_DEG for mm, degrees in apart)
 
 
-def missing_for_intrinsics(views: Sequence[View]) -> list[str]:
+def missing_for_intrinsics(views: Sequence[View], corners: bool = True) -> list[str]:
     """What to do next, most useful first; empty when the capture is complete."""
     if not views:
         return ["show the board to the camera"]
@@ -53,7 +54,7 @@ def missing_for_intrinsics(views: Sequence[View]) -> list[str]:
     advice = [
         f"bring the board into the {name} of the image"
         for region, name in _REGIONS.items()
-        if region not in reached
+        if corners and region not in reached
     ]
     # A typical lens judges tilt and relative distance well enough.
     rough = Intrinsics(width, height, 0.9 * width, 0.9 * width, width / 2, height / 2)
@@ -64,7 +65,7 @@ def missing_for_intrinsics(views: Sequence[View]) -> list[str]:
         sideways_deg, upwards_deg = np.degrees(np.ptp(np.arcsin(located[:, :2, 2]), axis=0))
         advice += ["tilt the board to the left and right"] * int(sideways_deg < WANTED_TILT_DEG / 2)
         advice += ["tilt the board up and down"] * int(upwards_deg < WANTED_TILT_DEG / 2)
-    return advice + _more(len(views))
+    return advice + missing_views(len(views))
 
 
 def missing_for_hand_eye(base_from_flange: Sequence[Floats]) -> list[str]:
@@ -78,8 +79,8 @@ def missing_for_hand_eye(base_from_flange: Sequence[Floats]) -> list[str]:
         advice.append(f"turn the flange further about its {first} and {second} axes, both ways")
     if np.linalg.norm(np.ptp(poses[:, :3, 3], axis=0)) < 0.1:
         advice.append("move the flange to places 10 cm or more apart")
-    return advice + _more(len(poses))
+    return advice + missing_views(len(poses))
 
 
-def _more(count: int) -> list[str]:
+def missing_views(count: int) -> list[str]:
     return [f"take more views: {count} of {WANTED_VIEWS}"] * (count < WANTED_VIEWS)

@@ -53,6 +53,17 @@ def epipolar_misses_px(
     return floats(off / np.hypot(lines[:, 0] / left.fx, lines[:, 1] / left.fy))
 
 
+def epipolar_error_px(
+    pair: tuple[View, View], left: Intrinsics, right: Intrinsics, left_from_right: Floats
+) -> float | None:
+    """The RMS for one pair of views; None where they share no corner."""
+    misses_px = (
+        epipolar_misses_px((pair[0], view), left, right, left_from_right)
+        for view in pair[1].lookalikes()
+    )
+    return min((rms(each) for each in misses_px if len(each)), default=None)
+
+
 def fit_stereo(
     pairs: Mapping[str, tuple[View, View]], left: Intrinsics, right: Intrinsics
 ) -> Stereo:

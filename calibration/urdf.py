@@ -47,13 +47,15 @@ class Kinematics:
         return result
 
 
-def read_urdf(path: Path, flange: str, base: str | None = None) -> Kinematics:
+def read_urdf(path: Path, flange: str | None, base: str | None = None) -> Kinematics:
     """The chain from the link `base` (by default the root) to the link `flange`."""
     try:
         robot = ElementTree.parse(path).getroot()
         if any("xacro" in element.tag for element in robot.iter()):
             raise ValueError("it holds xacro macros; expand them with `xacro` first")
         links = [link.attrib["name"] for link in robot.findall("link")]
+        if flange is None:
+            raise CalibrationError(f"name the flange's link in {path}: one of {', '.join(links)}")
         for name in (flange, base or flange):
             if name not in links:
                 raise CalibrationError(

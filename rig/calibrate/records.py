@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from rig import durable
+from rig.episode.location import Location
 from rig.errors import DamagedError
 
 FOLDER = "calibration"
@@ -28,15 +29,18 @@ def _digest(fields: Entry) -> str:
     return hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()[:12]
 
 
-def _paths(data: Path, kind: Kind) -> list[Path]:
-    return sorted((data / FOLDER / kind).glob("[0-9]" * 6 + "-*.json"))
+def paths(data: Location, kind: Kind) -> list[Location]:
+    """Oldest first, for each rig."""
+    found: list[Location] = [*(data / FOLDER / kind).glob("[0-9]" * 6 + "-*.json")]
+    return sorted(found, key=lambda path: path.name)
 
 
-def _read(path: Path) -> Entry:
+def read(path: Location) -> Entry:
+    name = path.name.removesuffix(".json")
     with contextlib.suppress(ValueError, TypeError):
         fields = dict(json.loads(path.read_bytes()))
-        if fields.pop("id", None) == path.stem and path.stem.endswith(_digest(fields)):
-            return {"id": path.stem, **fields}
+        if fields.pop("id", None) == name and name.endswith(_digest(fields)):
+            return {"id": name, **fields}
     raise DamagedError(f"{path} is damaged or was edited")
 
 
@@ -47,23 +51,25 @@ def picture_path(data: Path, check_id: str) -> Path:
 def write(data: Path, kind: Kind, fields: Entry) -> Entry:
     """Its id is a running number, which no change of the clock can reorder, and a digest."""
     fields = json.loads(json.dumps({"t_ns": time.time_ns()} | fields))
-    number = max((int(path.name[:6]) for path in _paths(data, kind)), default=0) + 1
+    number = max((int(path.name[:6]) for path in paths(data, kind)), default=0) + 1
     entry = {"id": f"{number:06}-{_digest(fields)}", **fields}
     path = data / FOLDER / kind / f"{entry['id']}.json"
     durable.replace_file(path, json.dumps(entry).encode(), durable.READ_ONLY)
     return entry
 
 
-def newest(data: Path, kind: Kind) -> Entry | None:
-    """Raises DamagedError, for an older one must not pass for it."""
-    paths = _paths(data, kind)
-    return _read(paths[-1]) if paths else None
+def newest(data: Path, kind: Kind, rig: str) -> Entry | None:
+    """A restored folder may hold other rigs' too. Raises DamagedError, and takes no older one."""
+    return next((it for it in map(read, reversed(paths(data, kind))) if it["rig"] == rig), None)
 
 
 def read_checks(data: Path) -> list[Entry]:
     """Oldest first, without those that are damaged."""
     checks = []
-    for path in _paths(data, "checks"):
+    for path in paths(data, "checks"):
         with contextlib.suppress(DamagedError):
-            checks.append(_read(path))
+            checks.append(read(path))
     return checks
+
+
+_paths, _read = paths, read

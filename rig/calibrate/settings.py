@@ -5,11 +5,10 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, model_validator
 
+from rig.calibrate import DEFAULT_BOARD
 from rig.quality.limits import Positive
 from rig.settings import AnyCase, Settings, nearest
 from rig.streams import StreamSpec, device_of
-
-DEFAULT_BOARD = "charuco:5x7:30:22:4X4_50"
 
 
 def _check_board(spec: str) -> str:

@@ -1,4 +1,4 @@
-"""Calibration from files. These commands need no running rig."""
+"""`rig calibrate`: the board, and the fits from files or from a running rig."""
 
 import sys
 from pathlib import Path
@@ -6,13 +6,16 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from rig.cli.shared import json_option, print_json, print_table, say
+from rig.calibrate import DEFAULT_BOARD
+from rig.cli import morning
+from rig.cli.shared import config_option, json_option, print_json, print_table, say
 from rig.errors import RigError
 
 if TYPE_CHECKING:
+    from calibration.board import Board
     from calibration.chain import Mount
+    from rig.calibrate.fits import Session
 
-DEFAULT_BOARD = "charuco:5x7:30:22:4X4_50"
 EXIT_POOR = 3
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
@@ -20,13 +23,26 @@ _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 board_option = click.option(
     "--board",
     "spec",
-    default=DEFAULT_BOARD,
-    show_default=True,
     metavar="SPEC",
-    help="charuco:SQUARES:MM:MARKER_MM:DICTIONARY, or chess:INNER_CORNERS:MM as in chess:9x6:24.",
+    help="charuco:SQUARES:MM:MARKER_MM:DICTIONARY, or chess:INNER_CORNERS:MM as in chess:9x6:24. "
+    f"Default: that of the rig that is being calibrated, or {DEFAULT_BOARD}.",
 )
 images_option = click.option(
-    "--images", type=_FOLDER, required=True, metavar="DIR", help="Photos of the board."
+    "--images",
+    type=_FOLDER,
+    metavar="DIR",
+    help="Photos of the board, instead of a guided capture.",
+)
+camera_option = click.option(
+    "--camera", metavar="NAME", help="The running rig's camera, whose calibration this becomes."
+)
+seconds_option = click.option(
+    "--seconds",
+    type=click.FloatRange(1, 7200),
+    default=900,
+    show_default=True,
+    metavar="S",
+    help="End a guided capture after this long.",
 )
 
 
@@ -42,7 +58,7 @@ class _Group(click.Group):
 
 @click.group(cls=_Group)
 def calibrate() -> None:
-    """Measure cameras' lenses and where the cameras are."""
+    """Measure cameras' lenses, poses and delays, and check that they still hold."""
 
 
 @calibrate.command()
@@ -51,12 +67,11 @@ def calibrate() -> None:
 @click.option(
     "--out", type=click.Path(dir_okay=False, path_type=Path), default="board.pdf", show_default=True
 )
-def board(spec: str, paper: str, out: Path) -> None:
+def board(spec: str | None, paper: str, out: Path) -> None:
     """Write a board as a PDF at true scale."""
-    from calibration.board import parse_board
     from calibration.printing import board_pdf
 
-    parsed = parse_board(spec)
+    parsed = _board(spec)
     document = board_pdf(parsed, paper)
     if out.exists() and out.read_bytes() != document:
         raise RigError(f"{out} exists and is something else; remove it or choose another --out")
@@ -65,89 +80,144 @@ def board(spec: str, paper: str, out: Path) -> None:
     say("Print it at 100%, measure both rulers, and glue it to something flat and stiff.")
 
 
+def _session(config: Path | None, spec: str | None, *names: str | None) -> "Session":
+    from rig.calibrate.fits import Session
+
+    def tell(text: str) -> None:
+        say(text, err=True)
+        if text.startswith("view ") and sys.stderr.isatty():  # the operator looks at the arm
+            click.echo("\a", nl=False, err=True)
+
+    return Session(config, names, spec, tell)
+
+
+def _board(spec: str | None, session: "Session | None" = None) -> "Board":
+    from calibration.board import parse_board
+
+    return session.board if session else parse_board(spec or DEFAULT_BOARD)
+
+
 @calibrate.command()
+@camera_option
 @images_option
 @board_option
+@config_option
+@seconds_option
 @json_option
-def intrinsics(images: Path, spec: str, as_json: bool) -> None:
+def intrinsics(
+    camera: str | None,
+    images: Path | None,
+    spec: str | None,
+    config: Path | None,
+    seconds: float,
+    as_json: bool,
+) -> None:
     """Estimate the focal length and the lens distortion."""
-    from calibration.board import parse_board
-    from calibration.intrinsics import fit_intrinsics
-    from calibration.photos import list_images, read_views
+    from rig.calibrate.fits import intrinsics_from
 
-    parsed, files = parse_board(spec), list_images(images)
-    views = read_views(parsed, files)
-    missed = [name for name in files if name not in views]
-    report(fit_intrinsics(views).to_dict() | {"board": str(parsed), "no_board": missed}, as_json)
+    if not images:
+        return report(_session(config, spec, camera).intrinsics(seconds), as_json)
+    session = _session(config, spec, camera) if camera else None
+    fit = intrinsics_from(images, _board(spec, session))
+    return report(session.store("intrinsics", fit) if session else fit, as_json)
 
 
 @calibrate.command("hand-eye")
+@camera_option
+@click.option(
+    "--mount",
+    type=click.Choice(["wrist", "fixed"], False),
+    help="wrist: the camera rides on the arm. fixed: the board does.",
+)
+@click.option("--arm", metavar="DEVICE", help="Needed where the rig has several.")
+@click.option("--flange", metavar="LINK", help="The link of the arm's URDF that is its flange.")
 @images_option
 @click.option(
     "--poses",
     type=_FILE,
-    required=True,
-    help="CSV of image,x,y,z,qx,qy,qz,qw: the flange in the base frame, in metres.",
-)
-@board_option
-@click.option(
-    "--mount",
-    type=click.Choice(["wrist", "fixed"], False),
-    required=True,
-    help="wrist: the camera rides on the arm. fixed: the board does.",
+    help="With --images: CSV of image,x,y,z,qx,qy,qz,qw, the flange in the base frame, in metres.",
 )
 @click.option(
     "--intrinsics",
-    "lens",
+    "lens_file",
     type=_FILE,
-    help="What `rig calibrate intrinsics --json` printed. Default: estimated from the images.",
+    help="What `rig calibrate intrinsics --json` printed. Default: the rig's, or else estimated.",
 )
+@board_option
+@config_option
+@seconds_option
 @json_option
 def hand_eye(
-    images: Path, poses: Path, spec: str, mount: "Mount", lens: Path | None, as_json: bool
+    camera: str | None,
+    mount: "Mount | None",
+    arm: str | None,
+    flange: str | None,
+    images: Path | None,
+    poses: Path | None,
+    lens_file: Path | None,
+    spec: str | None,
+    config: Path | None,
+    seconds: float,
+    as_json: bool,
 ) -> None:
     """Find the camera in the flange frame (wrist) or the base frame (fixed)."""
-    from calibration.board import parse_board
-    from calibration.hand_eye import fit_hand_eye
-    from calibration.photos import match_images, read_intrinsics, read_views
-    from calibration.pose_table import read_poses
+    from calibration.photos import read_intrinsics
+    from rig.calibrate.fits import hand_eye_from
 
-    parsed, flanges = parse_board(spec), read_poses(poses)
-    camera = read_intrinsics(lens) if lens else None
-    views = read_views(parsed, match_images(images, flanges))
-    missed = [name for name in flanges if name not in views]
-    result = fit_hand_eye(views, flanges, mount, camera).to_dict()
-    report(result | {"board": str(parsed), "no_board": missed}, as_json)
+    lens = read_intrinsics(lens_file) if lens_file else None
+    if not (images or poses):
+        live = _session(config, spec, camera)
+        live.lenses[0] = lens or live.lenses[0]
+        return report(live.hand_eye(seconds, mount, arm, flange), as_json)
+    if not (images and poses and mount) or arm or flange:
+        raise click.UsageError("files need --images, --poses and --mount, and no --arm or --flange")
+    session = _session(config, spec, camera) if camera else None
+    lens = lens or (session.lenses[0] if session else None)
+    fit = hand_eye_from(images, poses, _board(spec, session), mount, lens)
+    return report(session.store("hand_eye", fit) if session else fit, as_json)
 
 
 @calibrate.command()
-@click.argument("left", type=click.Path(path_type=Path))
-@click.argument("right", type=click.Path(path_type=Path))
+@click.argument(
+    "folders", nargs=2, type=click.Path(path_type=Path), required=False, metavar="[LEFT RIGHT]"
+)
+@click.option("--cameras", nargs=2, metavar="LEFT RIGHT", help="Two cameras of the running rig.")
 @board_option
+@config_option
+@seconds_option
 @json_option
-def stereo(left: Path, right: Path, spec: str, as_json: bool) -> None:
+def stereo(
+    folders: tuple[Path, Path] | None,
+    cameras: tuple[str, str] | None,
+    spec: str | None,
+    config: Path | None,
+    seconds: float,
+    as_json: bool,
+) -> None:
     """Find the right camera in the left camera's frame.
 
-    LEFT and RIGHT are folders, or quoted patterns such as 'pairs/left*.jpg'. Two images are a
-    pair when their names end in the same number.
+    With --cameras alone it guides a capture. Or give LEFT and RIGHT: folders, or quoted patterns
+    such as 'pairs/left*.jpg'. Two images are a pair when their names end in the same number.
     """
-    from calibration.board import parse_board
-    from calibration.intrinsics import fit_intrinsics
-    from calibration.photos import list_images, pair_images, read_views
-    from calibration.stereo import fit_stereo
+    from rig.calibrate.fits import stereo_from
 
-    parsed = parse_board(spec)
-    files = [list_images(p) if p.is_dir() else list_images(p.parent, p.name) for p in (left, right)]
-    names = pair_images(*files)
-    lefts, rights = (read_views(parsed, each) for each in files)
-    pairs = {a: (lefts[a], rights[b]) for a, b in names.items() if a in lefts and b in rights}
-    lenses = {"left": fit_intrinsics(lefts), "right": fit_intrinsics(rights)}
-    result = fit_stereo(pairs, *(lens.intrinsics for lens in lenses.values()))
-    for side, lens in lenses.items():
-        result.problems.extend(f"{side} camera: {problem}" for problem in lens.problems)
-    facts = {"board": str(parsed), "no_board": [name for name in names if name not in pairs]}
-    cameras = {side: lens.intrinsics.to_dict() for side, lens in lenses.items()}
-    report(result.to_dict() | cameras | facts, as_json)
+    session = _session(config, spec, *cameras) if cameras else None
+    if folders:
+        fit = stereo_from(folders, _board(spec, session), session.lenses if session else [None] * 2)
+        return report(session.store("stereo", fit) if session else fit, as_json)
+    if not session:
+        raise click.UsageError("name two cameras with --cameras, or give two folders of images")
+    return report(session.stereo(seconds), as_json)
+
+
+for command in (
+    morning.baseline,
+    morning.check,
+    morning.history,
+    morning.latency,
+    morning.override,
+):
+    calibrate.add_command(command)
 
 
 def report(result: dict[str, Any], as_json: bool) -> None:

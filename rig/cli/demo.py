@@ -13,6 +13,7 @@ from typing import Any
 import click
 
 from rig.cli.control import SAVE_TIMEOUT_S
+from rig.cli.morning import CHECK_TIMEOUT_S
 from rig.cli.shared import ask, print_saved, say
 from rig.cli.tui import has_terminal, show
 from rig.errors import NotRunningError, RigError
@@ -27,14 +28,19 @@ robot = "simulated arm"
 [devices.overhead]
 driver = "sim"
 part = "overhead"
+board = true
 
 [devices.wrist]
 driver = "sim"
 part = "wrist"
+board = true
 
 [devices.arm]
 driver = "sim"
 part = "arm"
+
+[calibration]
+cameras.wrist.target = "charuco:5x5:4:3:5X5_50"
 
 [tasks.pick]
 instruction = "Pick up the block and put it down"
@@ -43,11 +49,13 @@ phases = ["reach", "carry", "release"]
 coverage = { start = ["left", "right"], lighting = ["bright", "dim"] }
 """
 FAULTS: tuple[tuple[str, str, dict[str, Any]], ...] = (
-    ("drop frames", "wrist", {"kind": "drop", "share": 0.5, "for_s": 4}),
+    ("drop", "wrist", {"kind": "drop", "share": 0.5, "for_s": 4}),
     ("freeze", "overhead", {"kind": "freeze", "for_s": 4}),
-    ("cover lens", "wrist", {"kind": "black", "for_s": 4}),
+    ("cover", "wrist", {"kind": "black", "for_s": 4}),
     ("unplug", "overhead", {"kind": "disconnect", "for_s": 4}),
     ("desync", "wrist", {"kind": "shift", "ms": -120, "for_s": 4}),
+    ("bump", "overhead", {"kind": "bump", "mm": 6}),
+    ("put back", "overhead", {"kind": "clear"}),
 )
 
 
@@ -70,6 +78,7 @@ def running_rig(data: Path) -> Iterator[Path]:
                 last_words = log_path.read_text().strip().rpartition("\n")[2]
                 raise RigError(last_words.removeprefix("rig: "))
             time.sleep(0.05)
+        _check_cameras(config)
         yield config
     finally:
         daemon.terminate()
@@ -82,6 +91,13 @@ def _is_ready(config: Path, daemon_pid: int) -> bool:
     except NotRunningError:
         return False
     return (status["state"], status["processes"]["daemon"]["pid"]) == ("ready", daemon_pid)
+
+
+def _check_cameras(config: Path) -> None:
+    """The morning check; on the first morning, the baseline."""
+    known = ask(config, "status")["calibration"]["cameras"]
+    command = "calibration_check" if len(known) == 2 else "calibration_baseline"
+    say(f"calibration check: {ask(config, command, timeout_s=CHECK_TIMEOUT_S)['verdict']}")
 
 
 def _record(config: Path, takes: int, seconds: float) -> None:
@@ -104,7 +120,8 @@ def _record(config: Path, takes: int, seconds: float) -> None:
 def demo(headless: bool, data: Path, takes: int, seconds: float) -> None:
     """Record on a simulated rig: an arm and two RGB-D cameras.
 
-    In a terminal it opens the operator's screen, with keys that inject faults.
+    In a terminal it opens the operator's screen, with keys that inject faults. Press 6 to bump a
+    camera, c for the morning check, and 7 to put the camera back.
     """
     with running_rig(data) as config:
         if headless or not has_terminal():
@@ -112,3 +129,4 @@ def demo(headless: bool, data: Path, takes: int, seconds: float) -> None:
         else:
             show(config, *FAULTS)
     say(f"To list the takes: rig ls {shlex.quote(str(data))}")
+    say(f"To see the cameras' drift: rig calibrate history {shlex.quote(str(data))}")

@@ -35,7 +35,8 @@ _KEYS = {
     "p": "mark the beginning of the task's next phase",
     "t": "choose the task, or draw another scene for it",
     "l": "log in or out",
-    "o": "put off a break that is due, giving a reason",
+    "c": "check that the cameras have not moved",
+    "o": "put off a break, or record despite the calibration, giving a reason",
     "q": "quit; a running take goes on",
 }
 
@@ -74,6 +75,7 @@ class RigApp(App[None]):
         self._absence = "looking for the rig"
         self._notice, self._notice_ends_s = Text(), 0.0
         self._last_key, self._last_key_s = "", 0.0
+        self._checking = False
         self._previews = Previews(config)
         self._pictures = Panel(self._previews.draw, "previews")
 
@@ -145,16 +147,20 @@ class RigApp(App[None]):
             pairs = [("space", "stop"), ("f", "failure"), ("d", "discard"), ("i", "intervention")]
             pairs += [("p", "phase")] * bool(status["task"] and status["task"]["phases"])
         elif status:
-            resting = status["block"] and status["block"]["on_break"]
-            pairs = [("o", "override") if resting else ("space", "start")]
+            resting, calibration = (
+                status["block"] and status["block"]["on_break"],
+                status["calibration"],
+            )
+            pairs = [("o", "override") if resting or calibration["blocks"] else ("space", "start")]
             if status["recent"]:
                 undo = status["recent"][-1]["discarded"]
                 pairs += [("f", "failure"), ("u", "undo") if undo else ("d", "discard")]
+            pairs += [("c", "check")] * bool(calibration["cameras"])
             pairs += [("t", "task")] * bool(status["tasks"]) + [("l", "log in")]
         lines = [views.keys([*pairs, ("?", "help"), ("q", "quit")])]
         if self._faults:
             faults = ((str(number), it.name) for number, it in enumerate(self._faults, 1))
-            lines.insert(0, line(("Try a fault:  ", DIM)) + views.keys(faults))
+            lines.insert(0, line(("Try:  ", DIM)) + views.keys(faults))
         for text in lines:
             text.rstrip()
         return lines
@@ -184,6 +190,10 @@ class RigApp(App[None]):
         self._last_key, self._last_key_s = key, now_s
         if key == "q":
             self.exit()
+        elif self.status and key == "c":
+            if not self._checking:
+                self._checking = True
+                self._check_cameras()
         elif self.status and key in "tlo":
             self._open_dialog(key, self.status)
         elif self.status and not held:
@@ -213,6 +223,24 @@ class RigApp(App[None]):
                 self._send("phase", "Phase: {phase}")
 
     @work
+    async def _check_cameras(self) -> None:
+        self._say("Checking the cameras; keep the board and the arm still", BLUE)
+        try:
+            result = await asyncio.to_thread(
+                ask, self._config, "calibration_check", _COMMAND_TIMEOUT_S
+            )
+        except (RigError, OSError) as error:
+            self._say(str(error))
+        else:
+            self._say(f"Calibration check: {result['verdict']}", BLUE)
+            if not (
+                self.status and self.status["take"]
+            ):  # a page would swallow the key that stops it
+                self.push_screen(Page(views.check(result)))
+        finally:
+            self._checking = False
+
+    @work
     async def _open_dialog(self, key: str, status: Status) -> None:
         if status["take"]:  # a dialog would swallow the key that stops it
             self._say("Stop the take first")
@@ -220,6 +248,9 @@ class RigApp(App[None]):
             name = await self.push_screen_wait(Question("Your name, or nothing to log out:"))
             if name is not None:
                 self._send("login", name=name) if name else self._send("logout")
+        elif key == "o" and status["calibration"]["blocks"]:
+            if reason := await self.push_screen_wait(Question("Why record without a good check?")):
+                self._send("calibration_override", reason=reason)
         elif key == "o":
             if reason := await self.push_screen_wait(Question("Why must the break wait?")):
                 self._send("override", reason=reason)

@@ -8,6 +8,7 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
+from rig.calibrate.text import check_notes, check_rows
 from rig.errors import printable
 
 Status = dict[str, Any]
@@ -49,10 +50,14 @@ def header(status: Status, width: int) -> list[Text]:
         facts += [("break in ", DIM), (f"{minutes} min  ", AMBER if minutes <= 10 else "")]
     elif block:
         facts += [("on break  " if block["on_break"] else "break due  ", AMBER)]
-    state, hours = status.get("calibration", {"state": "none"})["state"], status["disk_hours_left"]
+    state, hours = status["calibration"]["state"], status["disk_hours_left"]
+    word = {
+        "none": "not set up",
+        "ok": f"ok, {(status['calibration']['age_s'] or 0) / 3600:.0f} h old",
+    }
     facts += [
         ("calibration ", DIM),
-        ("not set up" if state == "none" else state, _COLOURS.get(state, "")),
+        (word.get(state, state), _COLOURS.get(state, "")),
         ("  disk ", DIM),
         (f"{hours:.{1 if hours < 10 else 0}f} h", AMBER if hours < 1 else ""),
     ]
@@ -132,13 +137,19 @@ def alert(text: str, remedy: str, severity: str) -> Text:
 
 
 def alerts(status: Status) -> list[Text]:
-    said = [alert(it["text"], it["remedy"], it["severity"]) for it in status["alerts"]]
-    calibration = status.get("calibration")
-    if calibration and calibration["state"] not in ("ok", "none"):
-        text = calibration["text"]
-        if not any(it["text"] in text for it in status["alerts"]):
-            said.append(alert(text, "", "fault" if calibration["state"] == "failed" else "warning"))
-    return said
+    return [alert(it["text"], it["remedy"], it["severity"]) for it in status["alerts"]]
+
+
+def check(result: Status) -> list[Text]:
+    """The morning check's page."""
+    lines = [line(("CALIBRATION CHECK", DIM))]
+    for verdict, name, text in check_rows(result):
+        lines += [
+            Text(),
+            line((name, "bold"), "  ", (verdict, _COLOURS.get(verdict, AMBER))),
+            line(text),
+        ]
+    return [*lines, Text(), *map(line, check_notes(result))]
 
 
 def fitted(texts: list[Text], width: int, height: int) -> list[Text]:
