@@ -29,10 +29,10 @@ def read_listing(folder: str) -> "Listing":
         return catalogue(folder, show)
 
 
-def exit_naming_damage(listing: "Listing") -> NoReturn:
-    for damage in listing.damaged:
-        say(f"rig: {damage.reason}", err=True)
-    sys.exit(1 if listing.damaged else 0)
+def exit_naming_damage(reasons: list[str]) -> NoReturn:
+    for reason in reasons:
+        say(f"rig: {reason}", err=True)
+    sys.exit(1 if reasons else 0)
 
 
 @click.command()
@@ -51,7 +51,7 @@ def ls(as_json: bool, folder: str) -> None:
         _print_episodes(listing)
     elif not listing.damaged:
         say(f"no episodes in {folder}")
-    exit_naming_damage(listing)
+    exit_naming_damage([damage.reason for damage in listing.damaged])
 
 
 def _print_episodes(listing: "Listing") -> None:

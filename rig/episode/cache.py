@@ -8,59 +8,86 @@ import hashlib
 import os
 import sqlite3
 import time
-from collections.abc import Iterable, Iterator
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from typing import Generic, TypeVar
+
+import msgspec
 
 _FORGET_AFTER_S = 30 * 86400
 _WAIT_FOR_WRITER_S = 2
+_CREATE = "CREATE TABLE IF NOT EXISTS known (name PRIMARY KEY, stamp, crc32, content)"
+_SELECT = """SELECT name, stamp, crc32, content FROM known
+    WHERE typeof(name) = 'blob' AND typeof(stamp) = 'integer' AND typeof(content) = 'blob'"""
 
-Row = tuple[bytes, int, bytes]
-"""An episode's path, the stamp of its files, and its entry."""
+Value = TypeVar("Value")
 
 
-class Cache:
+class Cache(Generic[Value]):
     """Never raises: without a cache, episodes are only slower to list."""
 
-    def __init__(self, folder: str, reader: bytes) -> None:
-        """`reader` stands for the code that makes entries. Other code has another cache."""
+    def __init__(self, folder: str, reader: bytes, kind: type[Value]) -> None:
+        """`reader` stands for the code that makes the values. Other code has another cache."""
         home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
         name = hashlib.sha256(os.fsencode(folder) + b"\0" + reader).hexdigest()[:32]
         self._path = Path(home, "rig", f"catalogue-{name}.sqlite")
+        self._decode = msgspec.msgpack.Decoder(kind).decode
 
     @contextmanager
     def _opened(self) -> Iterator[sqlite3.Connection]:
         with closing(sqlite3.connect(self._path, _WAIT_FOR_WRITER_S)) as database, database:
             yield database
 
-    def load(self) -> list[Row]:
-        with suppress(OSError):
-            os.utime(self._path)  # in use, so not to be forgotten
+    def current(self, stamps: Mapping[str, int | None]) -> dict[str, Value]:
+        """The values that were added under these very stamps. All others are removed."""
+        values, outdated = {}, []
+        for key, stamp, crc32, content in self._rows():
+            name = os.fsdecode(key)
+            # SQLite does not notice a changed byte within a value.
+            if stamps.get(name) == stamp and zlib.crc32(content) == crc32:
+                values[name] = self._decode(content)
+            else:
+                outdated.append((key,))
+        self._write("DELETE FROM known WHERE name = ?", outdated)
+        return values
+
+    def add(self, values: Sequence[tuple[str, int, Value]]) -> None:
+        """Each with its name and stamp."""
+        rows = []
+        for name, stamp, value in values:
+            with suppress(UnicodeError, OverflowError):  # msgpack cannot hold it
+                content = msgspec.msgpack.encode(value)
+                rows.append((os.fsencode(name), stamp, zlib.crc32(content), content))
+        self._write("REPLACE INTO known VALUES (?, ?, ?, ?)", rows)
+
+    def _rows(self) -> list[tuple[bytes, int, int, bytes]]:
         try:
+            os.utime(self._path)  # in use, so not to be forgotten
             with self._opened() as database:
-                return database.execute(
-                    "SELECT CAST(path AS BLOB), stamp, entry FROM episodes WHERE path NOT NULL"
-                ).fetchall()
-        except sqlite3.OperationalError:  # absent, or locked
-            pass
-        except sqlite3.DatabaseError:
-            with suppress(OSError):
-                self._path.unlink()
+                return database.execute(_SELECT).fetchall()
+        except OSError:
+            self._forget_unused()
+        except (sqlite3.Error, UnicodeError) as error:
+            if getattr(error, "sqlite_errorname", None) != "SQLITE_BUSY":
+                with suppress(OSError):
+                    self._path.unlink()
         return []
 
-    def update(self, rows: list[Row], gone: Iterable[bytes] = ()) -> None:
+    def _write(self, statement: str, rows: Sequence[tuple[object, ...]]) -> None:
+        if not rows:
+            return
         with suppress(OSError, sqlite3.Error):
             self._path.parent.mkdir(0o700, parents=True, exist_ok=True)  # it holds people's names
             with self._opened() as database:
-                database.execute(
-                    "CREATE TABLE IF NOT EXISTS episodes (path PRIMARY KEY, stamp, entry)"
-                )
-                database.executemany("REPLACE INTO episodes VALUES (?, ?, ?)", rows)
-                database.executemany("DELETE FROM episodes WHERE path = ?", zip(gone))
+                database.execute("BEGIN IMMEDIATE")
+                database.execute(_CREATE)
+                database.executemany(statement, rows)
 
-    def forget_unused(self) -> None:
+    def _forget_unused(self) -> None:
         """Removes the caches of folders that nobody has listed for a month."""
-        for path in self._path.parent.glob("catalogue-*.sqlite"):
-            with suppress(OSError):
+        with suppress(OSError):
+            for path in self._path.parent.glob("catalogue-*.sqlite"):
                 if time.time() - path.stat().st_mtime > _FORGET_AFTER_S:
                     path.unlink()

@@ -2,13 +2,10 @@
 
 import gc
 import os
-import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
-
-import msgspec
 
 from rig.episode.cache import Cache
 from rig.episode.entry import Entry, read_entry
@@ -23,7 +20,6 @@ _READER = b"".join(
     Path(__file__).with_name(f"{name}.py").read_bytes()
     for name in ("entry", "standing", "labels", "reader")
 )
-_decode = msgspec.msgpack.Decoder(Entry).decode
 
 
 class Listing(NamedTuple):
@@ -72,20 +68,10 @@ def catalogue(folder: Address, progress: Callable[[int, int], None] | None = Non
     """The folder as it is now. `progress` gets how many episodes are read, and of how many."""
     top = locate(folder)
     stamps, damaged = scan(top)
-    cache, entries, outdated = Cache(str(top), _READER), [], []
+    cache = Cache(str(top), _READER, Entry)
     with _collector_paused():
-        for key, stamp, content in cache.load():
-            path = os.fsdecode(key)
-            if stamp is not None and stamps.get(path) == stamp and (entry := _unpacked(content)):
-                entries.append(entry)
-                del stamps[path]
-            else:
-                outdated.append(key)
-    if outdated:
-        cache.update([], outdated)
-    if stamps and not entries:
-        cache.forget_unused()
-    unread = sorted(stamps)
+        known = cache.current(stamps)
+    entries, unread = list(known.values()), sorted(stamps.keys() - known.keys())
     for first in range(0, len(unread), _BATCH):
         if progress and len(unread) > _BATCH:
             progress(first, len(unread))
@@ -95,23 +81,8 @@ def catalogue(folder: Address, progress: Callable[[int, int], None] | None = Non
                 damaged.append(found)
             elif found:
                 entries.append(found)
-                if (now := stamps[found.path]) is not None:
-                    with suppress(UnicodeError, OverflowError):  # msgpack cannot hold it
-                        rows.append((os.fsencode(found.path), now, _packed(found)))
-        if rows:
-            cache.update(rows)
+                if (stamp := stamps[found.path]) is not None:
+                    rows.append((found.path, stamp, found))
+        cache.add(rows)
     entries.sort(key=lambda entry: (entry.start_ns, entry.id, entry.path))
     return Listing(entries, sorted(damaged))
-
-
-def _packed(entry: Entry) -> bytes:
-    """SQLite does not notice a changed byte within a value."""
-    content = msgspec.msgpack.encode(entry)
-    return zlib.crc32(content).to_bytes(4) + content
-
-
-def _unpacked(packed: object) -> Entry | None:
-    if isinstance(packed, bytes) and zlib.crc32(packed[4:]).to_bytes(4) == packed[:4]:
-        with suppress(msgspec.DecodeError):
-            return _decode(packed[4:])
-    return None

@@ -4,6 +4,7 @@ import operator
 import warnings
 from collections.abc import Mapping, Sequence
 from functools import lru_cache, partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -33,7 +34,8 @@ def _count_steps(path: Location, wanted: set[str]) -> int | Damage:
         episode = Episode(path)
         if missing := wanted - episode.streams.keys():
             raise RigError(f"{path} has no stream {', '.join(sorted(missing))}")
-        for name in wanted or episode.streams:
+        # Not of a remote episode, whose manifest is written last and whose files arrive whole.
+        for name in (wanted or episode.streams) if isinstance(path, Path) else ():
             episode.steps.index(name)
             if count := len(stream := episode.streams[name]):
                 stream.encoded(count - 1, count)

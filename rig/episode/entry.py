@@ -78,6 +78,11 @@ class Entry(msgspec.Struct, frozen=True, array_like=True, gc=False):
         }
 
 
+def plain_text(text: object) -> str:
+    """For comparing names: without regard to case and spacing."""
+    return " ".join(str(text).casefold().split())
+
+
 _AS_STORED = (
     *("id", "start_ns", "task", "operator", "operator_session", "rig", "robot", "source"),
     *("origin", "calibration_id", "minutes_into_block", "target", "rate_hz", "reference"),

@@ -9,6 +9,7 @@ from functools import lru_cache
 from typing import Any
 
 from rig.episode.catalogue import Entry, catalogue, read_entry
+from rig.episode.entry import plain_text
 from rig.episode.location import Address, Location, locate
 from rig.errors import RigError
 from rig.exchange.export.options import Selection
@@ -35,10 +36,7 @@ class Candidate:
 
 
 def _matches(wanted: tuple[str, ...], *values: Any) -> bool:
-    def plain(text: Any) -> str:
-        return " ".join(str(text).casefold().split())
-
-    return not wanted or bool({*map(plain, wanted)} & {plain(it) for it in values if it})
+    return not wanted or bool({*map(plain_text, wanted)} & {plain_text(it) for it in values if it})
 
 
 def _why_unusable(entry: Entry, selection: Selection) -> str | None:

@@ -1,0 +1,91 @@
+"""`rig report`"""
+
+import json
+import sys
+from datetime import datetime
+from pathlib import Path
+
+import click
+
+from rig.cli.episodes import exit_naming_damage, read_listing
+from rig.cli.shared import json_option, say
+from rig.errors import RigError
+
+TABLES = (
+    *("hours", "day", "week", "rig", "operator", "task", "source", "rejections", "interventions"),
+    *("jerk", "fatigue", "drift", "mix", "coverage", "agreement", "reviewers", "audit"),
+    *("disagreements", "flags"),
+)
+_DAY = click.DateTime(["%Y-%m-%d"])
+_FILE = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
+
+
+def _write(path: Path, content: bytes) -> None:
+    from rig import durable
+
+    if str(path) == "-":
+        sys.stdout.buffer.write(content)
+    elif path.exists() and not path.is_file():  # such as /dev/stdout, which must not be replaced
+        path.write_bytes(content)
+    else:
+        try:
+            durable.replace_file(path.expanduser().resolve(), content)
+        except OSError as error:
+            raise RigError(f"{path} cannot be written ({error.strerror}); choose another") from None
+        say(f"wrote {path}", err=True)
+
+
+@click.command()
+@click.argument("folder", metavar="DIR", type=click.Path())
+@click.option("--since", type=_DAY, metavar="YYYY-MM-DD", help="From this local day on.")
+@click.option("--until", type=_DAY, metavar="YYYY-MM-DD", help="Up to and with this local day.")
+@click.option("--html", "page", type=_FILE, metavar="FILE", help="Write one page, with plots.")
+@click.option("--csv", "sheet", type=_FILE, metavar="FILE", help="Write a table; - prints it.")
+@click.option(
+    "--table",
+    type=click.Choice(TABLES),
+    metavar="NAME",
+    help=f"For --csv: {', '.join(TABLES)}. Default: hours.",
+)
+@json_option
+def report(
+    folder: str,
+    since: datetime | None,
+    until: datetime | None,
+    page: Path | None,
+    sheet: Path | None,
+    table: str | None,
+    as_json: bool,
+) -> None:
+    """Usable hours, where the rest went, and how far to trust the labels.
+
+    DIR is a folder or an s3:// address. The exit status is 1 if something could not be read.
+    """
+    from rig.episode.location import locate
+    from rig.report.build import build_report
+
+    printed = [str(page), str(sheet)].count("-") + as_json
+    if table and not sheet:
+        raise click.UsageError("--table chooses what --csv writes; add --csv FILE")
+    if printed > 1 or (page and page == sheet):
+        raise click.UsageError("two forms would go to one place; give each its own file")
+    if since and until and since > until:
+        raise click.UsageError("--since is later than --until")
+    listing = read_listing(folder)
+    first, last = (day and str(day.date()) for day in (since, until))
+    found = build_report(locate(folder), listing, first, last)
+    if page:
+        from rig.report.page import to_html
+
+        _write(page, to_html(found).encode())
+    if sheet:
+        from rig.report.tables import tables, to_csv
+
+        _write(sheet, to_csv(tables(found)[table or "hours"]))
+    if as_json:
+        click.echo(json.dumps(found))
+    elif not printed:
+        from rig.report.terminal import to_text
+
+        click.echo(to_text(found))
+    exit_naming_damage([it["reason"] for it in found["damaged"]])

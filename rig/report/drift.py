@@ -1,0 +1,84 @@
+"""How far each camera has moved from its calibration, by the rigs' own checks."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+
+import msgspec
+
+from rig.calibrate import records
+from rig.episode.cache import Cache
+from rig.episode.location import Location, each, locate
+from rig.episode.scan import Damage
+from rig.errors import DamagedError
+from rig.report.groups import Row, day_of
+
+
+class _Camera(msgspec.Struct, gc=False):
+    verdict: str
+    displacement_mm: float | None = None
+    rotation_deg: float | None = None
+
+
+class _Limits(msgspec.Struct, gc=False):
+    warn_mm: float | None = None
+    fail_mm: float | None = None
+
+
+class Check(msgspec.Struct, gc=False):
+    id: str
+    t_ns: int
+    rig: str | None
+    cameras: dict[str, _Camera]
+    limits: _Limits
+
+
+def _read(path: Location) -> Check | Damage:
+    try:
+        return msgspec.convert(records._read(path), Check)
+    except (DamagedError, OSError, msgspec.ValidationError):
+        return Damage(str(path), f"the check {path} is unreadable; restore it from a copy")
+
+
+def _checks_of(data: Location) -> list[Check | Damage]:
+    """A check's name holds a digest of its content, so what was read once stays true."""
+    if not (paths := {it.name: it for it in records._paths(data, "checks")}):
+        return []
+    cache = Cache(str(data / records.FOLDER), Path(__file__).read_bytes(), Check)
+    known = cache.current(dict.fromkeys(paths, 0))
+    unread = [name for name in paths if name not in known]
+    read = dict(zip(unread, each(_read, map(paths.__getitem__, unread)), strict=True))
+    cache.add([(name, 0, it) for name, it in read.items() if isinstance(it, Check)])
+    return [*known.values(), *read.values()]
+
+
+def read_checks(top: Location, episodes: Iterable[str]) -> tuple[list[Check], list[Damage]]:
+    """Of `top`, and of every data folder that one of the episodes lies in. Oldest first."""
+    folders = {str(top)} | {path.rpartition("/episodes/")[0] for path in episodes}
+    found = [it for folder in sorted(folders - {""}) for it in _checks_of(locate(folder))]
+    checks = {it.id: it for it in found if isinstance(it, Check)}.values()
+    return sorted(checks, key=lambda it: it.t_ns), [it for it in found if isinstance(it, Damage)]
+
+
+def drift(checks: Iterable[Check]) -> list[Row]:
+    """A row for each camera. A check that could not tell changes nothing but the count."""
+    cameras = defaultdict(list)
+    for check in checks:
+        for name, camera in check.cameras.items():
+            cameras[check.rig or "", name].append((check, camera))
+    rows = []
+    for (rig, name), history in sorted(cameras.items()):
+        told = [it for it in history if it[1].verdict != "inconclusive"]
+        worst_mm: dict[str, float] = {}
+        for check, camera in told:
+            if camera.displacement_mm is not None and (day := day_of(check.t_ns)):
+                worst_mm[day] = max(worst_mm.get(day, 0), camera.displacement_mm)
+        check, camera = (told or history)[-1]
+        rows.append(
+            {"rig": rig or None, "camera": name, "checks": len(history)}
+            | {"inconclusive": len(history) - len(told), "last_day": day_of(check.t_ns)}
+            | msgspec.structs.asdict(camera)
+            | {"worst_mm": max(worst_mm.values(), default=None), "worst_mm_by_day": worst_mm}
+            | msgspec.structs.asdict(check.limits)
+        )
+    return rows

@@ -1,0 +1,112 @@
+"""The report's plots. Each is None where there is nothing to plot."""
+
+from collections import defaultdict
+
+from rig.report.flags import percent
+from rig.report.groups import Row
+from rig.report.hours import LEAST_YIELD
+from rig.report.markup import Markup
+from rig.report.plots import Plot, day_label, day_number
+from rig.report.tables import hours_text
+from rig.report.trends import BIN_MINUTES, HEALTHY_INTERVENTIONS, RED_INTERVENTIONS
+
+_MOST_DAYS, _MOST_LINES = 100, 6
+
+
+def _dated(report: Row, key: str) -> dict[int, Row]:
+    return {day_number(row[key]): row for row in report["by"][key] if row[key]}
+
+
+def hours_figure(report: Row) -> Markup | None:
+    if not (rows := _dated(report, "day")):
+        return None
+    key, step = ("day", 1) if max(rows) - min(rows) < _MOST_DAYS else ("week", 7)
+    rows = _dated(report, key)
+    top = max(row["recorded_hours"] for row in rows.values())
+    plot = Plot(f"Hours by {key}", list(rows), top, step)
+    for x, row in rows.items():
+        recorded, usable = row["recorded_hours"], row["usable_hours"]
+        hint = f"{row[key]}: {hours_text(usable)} usable of {hours_text(recorded)} hours"
+        plot.bar(x, recorded, "lost", hint)
+        plot.bar(x, usable, "s0", hint)
+    plot.key("usable", "s0")
+    plot.key("lost", "lost")
+    return plot.figure()
+
+
+def yield_figure(report: Row) -> Markup | None:
+    if not (days := {x: it for x, it in _dated(report, "day").items() if it["yield"] is not None}):
+        return None
+    plot, running = Plot("Yield", list(days), 1, y_label="{:.0%}".format), []
+    for x in days:
+        week = [days[day] for day in range(x - 6, x + 1) if day in days]
+        usable = sum(row["usable_hours"] for row in week)
+        running.append((x, usable / sum(row["recorded_hours"] for row in week)))
+    daily = [(x, row["yield"]) for x, row in days.items()]
+    plot.dots(daily, "faint", lambda point: f"{day_label(point[0])}: {percent(point[1])}")
+    plot.key("each day", "faint")
+    plot.line(running, "s0", "over seven days")
+    plot.limit(LEAST_YIELD, f"{LEAST_YIELD:.0%}", "red")
+    return plot.figure()
+
+
+def _lines(title: str, series: dict[str, list[tuple[float, float]]], top: float, step: int) -> Plot:
+    """Of many series, those that end highest."""
+    names = sorted(sorted(series, key=lambda name: -series[name][-1][1])[:_MOST_LINES])
+    points = [point for name in names for point in series[name]]
+    title += f": the highest {len(names)} of {len(series)}" * (len(names) < len(series))
+    top = max(top * 1.1, *(y for _, y in points))
+    plot = Plot(title, [x for x, _ in points], top, step)
+    for number, name in enumerate(names):
+        plot.line(series[name], f"s{number}", name)
+        dotted = series[name] if len(series[name]) < 20 else series[name][-1:]
+        plot.dots(dotted, f"s{number}", lambda it: f"{day_label(it[0])}: {it[1]:.2f}")
+    return plot
+
+
+def interventions_figure(report: Row) -> Markup | None:
+    series: dict[str, list[tuple[float, float]]] = defaultdict(list)
+    for row in report["interventions"]["by_week"]:
+        series[row["source"] or "(none)"].append((day_number(row["week"]), row["per_episode"]))
+    if not series:
+        return None
+    plot = _lines("Interventions per episode, by week", series, RED_INTERVENTIONS, 7)
+    plot.limit(HEALTHY_INTERVENTIONS, f"healthy under {HEALTHY_INTERVENTIONS}", "good")
+    plot.limit(RED_INTERVENTIONS, f"red over {RED_INTERVENTIONS} and rising", "red")
+    return plot.figure()
+
+
+def jerk_figure(report: Row) -> Markup | None:
+    if not (rows := report["jerk"]["by_minute"]):
+        return None
+    lows, medians, highs = (
+        [(row["from_minute"], row[key]) for row in rows] for key in ("low", "median", "high")
+    )
+    plot = Plot(
+        "Jerk against minutes into the block",
+        [x for x, _ in medians],
+        max(y for _, y in highs),
+        BIN_MINUTES,
+        lambda x: f"{x:g}-{x + BIN_MINUTES:g}",
+    )
+    plot.band(lows, highs, "middle half")
+    plot.line(medians, "s0", "median; 1 is usual for the operator, task and rig")
+    counts = {row["from_minute"]: row["episodes"] for row in rows}
+    plot.dots(medians, "s0", lambda it: f"{it[1]:.2f}, of {counts[it[0]]} episodes")
+    return plot.figure()
+
+
+def drift_figure(report: Row) -> Markup | None:
+    if not (rows := [row for row in report["drift"] if row["worst_mm_by_day"]]):
+        return None
+    series: dict[str, list[tuple[float, float]]] = {
+        f"{row['rig']} {row['camera']}": sorted(
+            (day_number(day), mm) for day, mm in row["worst_mm_by_day"].items()
+        )
+        for row in rows
+    }
+    plot = _lines("Each day's worst displacement, mm", series, rows[0]["fail_mm"] or 0, 1)
+    for name, level in (("warn", "amber"), ("fail", "red")):
+        if len(limits := {row[f"{name}_mm"] for row in rows}) == 1 and (mm := limits.pop()):
+            plot.limit(mm, f"{name}s at {mm:g}", level)
+    return plot.figure()

@@ -1,0 +1,228 @@
+"""A report's tables, defined once for the terminal, the CSV and the page."""
+
+import csv
+import io
+import re
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from rig.errors import printable
+from rig.report.flags import is_low, level_of, percent
+from rig.report.groups import KEYS, Row
+
+
+class Column(NamedTuple):
+    key: str
+    """Dots lead into a row's parts. In a CSV it is the heading."""
+    title: str
+    shown: Callable[[Any], str] | None = None
+    """None for text, which is aligned left."""
+    level: Callable[[Row], str | None] = lambda row: None
+    """`red`, `amber` or `good`."""
+
+    def value(self, row: Any) -> Any:
+        for key in self.key.split("."):
+            row = None if row is None else row[int(key) if key.isdigit() else key]
+        return row
+
+    def text(self, row: Row) -> str:
+        value = self.value(row)
+        return "-" if value is None else printable((self.shown or str)(value))
+
+
+class Table(NamedTuple):
+    title: str
+    columns: list[Column]
+    rows: list[Row]
+
+
+COUNT, ONE_PLACE, TWO_PLACES = "{:,}".format, "{:.1f}".format, "{:.2f}".format
+_SIGNED = "{:+.0%}".format
+_LEVELS = {"healthy": "good", "watch": "amber", "red": "red"}
+_LEVELS |= {"pass": "good", "warn": "amber", "fail": "red"}
+_EPISODES = Column("episodes", "episodes", COUNT)
+
+
+def hours_text(hours: float) -> str:
+    """A few takes must not read as none."""
+    return f"{hours:,.{2 if hours >= 0.1 or not hours else 3}f}"
+
+
+def _text(*keys: str) -> list[Column]:
+    return [Column(key, key) for key in keys]
+
+
+def _hours(report: Row) -> dict[str, Table]:
+    sums = [
+        _EPISODES,
+        Column("usable_episodes", "usable", COUNT),
+        Column("recorded_hours", "recorded h", hours_text),
+        Column("usable_hours", "usable h", hours_text),
+        Column("yield", "yield", percent, lambda row: "red" if is_low(row) else None),
+    ]
+    lately = Column(
+        "last_week.yield",
+        "last week",
+        percent,
+        lambda it: "red" if is_low(it["last_week"]) else None,
+    )
+    found = {"hours": Table("Hours", [*_text(*KEYS), *sums], report["hours"])}
+    for key, rows in report["by"].items():
+        found[key] = Table(f"By {key}", [*_text(key), *sums, *[lately] * (key in KEYS[1:])], rows)
+    found["rejections"] = Table(
+        "Rejections, by hours lost",
+        [
+            *_text("cause"),
+            _EPISODES,
+            Column("hours", "hours", hours_text),
+            Column("share", "share", percent),
+            Column("commonest_place", "most at"),
+            Column("episodes_there", "there", COUNT),
+            *_text("remedy"),
+        ],
+        report["rejections"],
+    )
+    return found
+
+
+def _work(report: Row) -> dict[str, Table]:
+    tasks = report["coverage"]["by_task"]
+    cells = [
+        {"task": task["task"], "scene": scene(it["cell"]), "usable": it["usable"]}
+        | {"thin": "thin" if it["thin"] else ""}
+        for task in tasks
+        for it in task["cells"]
+    ]
+    interventions = [
+        *_text("source"),
+        _EPISODES,
+        Column("per_episode", "overall", TWO_PLACES),
+        Column("week_before.per_episode", "week before", TWO_PLACES),
+        Column("last_week.per_episode", "last week", TWO_PLACES),
+        Column("last_week.episodes", "n", COUNT),
+        Column("level", "level", None, lambda row: _LEVELS[row["level"]]),
+    ]
+    by_minute = [
+        Column("from_minute", "from minute", COUNT),
+        _EPISODES,
+        Column("median", "median", TWO_PLACES),
+        Column("low", "lower quartile", TWO_PLACES),
+        Column("high", "upper quartile", TWO_PLACES),
+    ]
+    fatigue = [
+        *_text("operator"),
+        _EPISODES,
+        Column(
+            "rise_per_hour", "per hour", _SIGNED, lambda row: "amber" if row["tiring"] else None
+        ),
+        Column("interval.0", "95% from", _SIGNED),
+        Column("interval.1", "to", _SIGNED),
+    ]
+    drift = [
+        *_text("rig", "camera"),
+        Column("checks", "checks", COUNT),
+        Column("inconclusive", "inconclusive", COUNT),
+        Column("worst_mm", "worst mm", ONE_PLACE),
+        Column("displacement_mm", "last mm", ONE_PLACE),
+        Column("rotation_deg", "last deg", TWO_PLACES),
+        Column("last_day", "on"),
+        Column("verdict", "verdict", None, lambda row: _LEVELS.get(row["verdict"])),
+    ]
+    mix = [
+        *_text("task"),
+        Column("usable", "usable", COUNT),
+        Column("target", "target", COUNT),
+        Column("failure_share", "failures", percent),
+        Column("recovery_share", "recoveries", percent),
+        Column("thin_cells", "thin cells", COUNT, lambda it: "amber" if it["thin_cells"] else None),
+        Column("in_no_cell", "in no cell", COUNT),
+    ]
+    scenes = [*_text("task", "scene"), Column("usable", "usable", COUNT), *_text("thin")]
+    jerk = report["jerk"]
+    return {
+        "interventions": Table(
+            "Interventions per episode", interventions, report["interventions"]["by_source"]
+        ),
+        "jerk": Table("Jerk into the block (1 is usual)", by_minute, jerk["by_minute"]),
+        "fatigue": Table("Rise of jerk into the block", fatigue, jerk["by_operator"]),
+        "drift": Table("Calibration drift", drift, report["drift"]),
+        "mix": Table("Demonstrations by task", mix, tasks),
+        "coverage": Table("Coverage", scenes, cells),
+    }
+
+
+def scene(cell: dict[str, str]) -> str:
+    return ", ".join(f"{factor} {value}" for factor, value in cell.items())
+
+
+def _trust(report: Row) -> dict[str, Table]:
+    agreed, count = report["agreement"], Column("n", "n", COUNT)
+    interval = [
+        Column("interval.0", "95% from", TWO_PLACES),
+        Column("interval.1", "to", TWO_PLACES),
+    ]
+    measures = {
+        "Cohen's kappa, accept or reject": agreed["kappa"],
+        "Same decision": agreed["decision"],
+        "Agreement on success": agreed["success"],
+        "Overlap of phases": agreed["phase_overlap"],
+        "Accuracy of operators' success labels": report["audit"],
+    }
+    value = Column("value", "value", "{:.3f}".format, level_of)
+    pairs = [
+        Column("first", "reviewer"),
+        Column("second", "with"),
+        Column("kappa.value", "kappa", TWO_PLACES, lambda row: level_of(row["kappa"])),
+        Column("kappa.n", "n", COUNT),
+        Column("success.value", "success", TWO_PLACES, lambda row: level_of(row["success"])),
+        Column("success.n", "n", COUNT),
+        Column("phase_overlap.value", "phases", TWO_PLACES),
+        Column("phase_overlap.n", "n", COUNT),
+    ]
+    return {
+        "agreement": Table(
+            "Agreement of blind reviews, and the audit",
+            [*_text("measure"), value, Column("target", "target", TWO_PLACES), count, *interval],
+            [{"measure": name, "interval": None, **it} for name, it in measures.items()],
+        ),
+        "reviewers": Table("By pair of reviewers", pairs, agreed["by_pair"]),
+        "audit": Table(
+            "Accuracy of success labels, by operator",
+            [*_text("operator"), value._replace(title="accuracy"), count, *interval],
+            report["audit"]["by_operator"],
+        ),
+        "disagreements": Table(
+            "Disagreements between sources",
+            [*_text("what", "of", "value"), _EPISODES, *_text("sources", "remedy")],
+            [
+                row | variant | {"sources": ", ".join(variant["sources"])}
+                for row in report["disagreements"]
+                for variant in row["variants"]
+            ],
+        ),
+    }
+
+
+def tables(report: Row) -> dict[str, Table]:
+    flags = Table("Flags", _text("level", "topic", "text"), report["flags"])
+    return _hours(report) | _work(report) | _trust(report) | {"flags": flags}
+
+
+def _spreadsheet_cell(value: Any) -> Any:
+    if isinstance(value, float):
+        return round(value, 6)
+    if not isinstance(value, str):
+        return value
+    # Where the list separator is `;`, a spreadsheet begins a new cell after one.
+    return re.sub(r"(^|;)(?=[\s\"]*[-+=@\uff0b\uff0d\uff1d\uff20])", r"\1'", printable(value))
+
+
+def to_csv(table: Table) -> bytes:
+    """Text that a spreadsheet would run as a formula gets a `'` before it."""
+    text = io.StringIO()
+    writer = csv.writer(text)
+    names = [it.key.replace(".0", "_low").replace(".1", "_high") for it in table.columns]
+    writer.writerow(name.replace(".", "_") for name in names)
+    for row in table.rows:
+        writer.writerow([_spreadsheet_cell(column.value(row)) for column in table.columns])
+    return text.getvalue().encode("utf-8-sig")  # without the mark, Excel garbles names
