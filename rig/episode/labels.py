@@ -5,6 +5,7 @@ import uuid
 from typing import Any
 
 from rig import checked, durable
+from rig.episode.hold import held
 from rig.episode.location import Location, replace_file
 from rig.episode.names import LABELS
 from rig.episode.standing import OPINIONS
@@ -46,9 +47,10 @@ def add_label(episode: Location, label: Label) -> None:
 
     It overrules those of its kind, unless its own `over` says which its writer saw.
     """
-    present = read_labels(episode)
-    if label["kind"] in OPINIONS:
-        label = {"over": overruled_by(label["kind"], present)} | label
-    after_ns = max((earlier["written_ns"] + 1 for earlier in present), default=0)
-    name, content = label_file(label | {"written_ns": max(label["written_ns"], after_ns)})
-    replace_file(episode / name, content, durable.READ_ONLY)
+    with held(episode):
+        present = read_labels(episode)
+        if label["kind"] in OPINIONS:
+            label = {"over": overruled_by(label["kind"], present)} | label
+        after_ns = max((earlier["written_ns"] + 1 for earlier in present), default=0)
+        name, content = label_file(label | {"written_ns": max(label["written_ns"], after_ns)})
+        replace_file(episode / name, content, durable.READ_ONLY)
