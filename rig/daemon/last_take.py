@@ -11,10 +11,7 @@ _TRY_AGAIN_S = 1
 
 
 def noted_last_take(data: Path) -> str | None:
-    try:
-        return str(checked.loads((data / _FILE).read_bytes())["id"])
-    except (FileNotFoundError, ValueError):
-        return None
+    return checked.remembered(data / _FILE).get("id")
 
 
 class LastTake(Part):
