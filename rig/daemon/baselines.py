@@ -7,7 +7,7 @@ import threading
 import zlib
 from typing import Any
 
-from rig import durable
+from rig import checked, durable
 from rig.config import Config
 from rig.episode.reader import Episode
 from rig.streams import device_of
@@ -23,11 +23,8 @@ class Baselines:
     def __init__(self, config: Config) -> None:
         self._path, self._limit_ms = config.rig.data / FILE, config.sections.quality.lag_ms
         self._writing = threading.Lock()
-        try:
-            stored = json.loads(self._path.read_bytes())
-            streams, self._lengths_s = dict(stored["streams"]), dict(stored["lengths_s"])
-        except (FileNotFoundError, ValueError, KeyError, TypeError):
-            streams, self._lengths_s = {}, {}
+        stored = checked.remembered(self._path)
+        streams, self._lengths_s = stored.get("streams", {}), stored.get("lengths_s", {})
         self._streams: dict[str, dict[str, Any]] = {}
         for name, spec in config.streams.items():
             # Other settings mean other delays, so what was learnt under the old ones is void.
@@ -43,9 +40,9 @@ class Baselines:
     def save(self) -> None:
         """Blocks; a failure costs only what was learnt since the last save."""
         with self._writing:
-            content = json.dumps({"streams": self._streams, "lengths_s": self._lengths_s})
+            content = checked.dumps({"streams": self._streams, "lengths_s": self._lengths_s})
             try:
-                durable.replace_file(self._path, content.encode())
+                durable.replace_file(self._path, content)
             except OSError as error:
                 log.error("cannot write %s: %s", self._path, error.strerror)
 

@@ -6,7 +6,7 @@ import logging
 import time
 from typing import Any
 
-from rig import durable
+from rig import checked, durable
 from rig.config import Config
 from rig.daemon.part import Alert, Command, OpenTake, Part, ShortText
 from rig.errors import RigError
@@ -21,7 +21,7 @@ _WALL_STEP_S = 1
 class Operators(Part):
     def __init__(self, config: Config) -> None:
         self._path = config.rig.data / "operators.json"
-        saved = self._path.read_bytes() if self._path.exists() else None
+        saved = checked.remembered(self._path)
         self._blocks = Blocks(config.sections.operator, saved, Moment.now())
         self._working = False
         self._changed, self._saving = asyncio.Event(), asyncio.Lock()
@@ -56,7 +56,7 @@ class Operators(Part):
         async with self._saving:
             self._now_s()
             try:
-                content = self._blocks.dump(Moment.now())
+                content = checked.dumps(self._blocks.dump(Moment.now()))
                 await asyncio.to_thread(durable.replace_file, self._path, content)
             except OSError as error:  # the disk has its own alert, and the timers run on
                 log.warning("the operators' timers could not be saved: %s", error)

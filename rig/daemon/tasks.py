@@ -1,13 +1,11 @@
 """The task in hand, its progress, and the next scene."""
 
 import asyncio
-import contextlib
-import json
 import logging
 import secrets
 from typing import Any
 
-from rig import durable
+from rig import checked, durable
 from rig.config import Config
 from rig.daemon.part import Command, OpenTake, Part, Text
 from rig.daemon.takes import Takes
@@ -26,8 +24,8 @@ class Tasks(Part):
         self._path, self._tally = config.rig.data / "task.json", Tally(config.rig.data)
         self._id = next(iter(self._tasks)) if len(self._tasks) == 1 else None
         self._seed = config.rig.id
-        with contextlib.suppress(FileNotFoundError, ValueError, TypeError):
-            chosen, self._seed = json.loads(self._path.read_bytes())
+        if saved := checked.remembered(self._path):
+            chosen, self._seed = saved["task"], saved["seed"]
             self._id = chosen if chosen is None or chosen in self._tasks else self._id
         self._phases_marked = 0
         self._unwritten: list[Entry] = []
@@ -68,7 +66,7 @@ class Tasks(Part):
                     await asyncio.to_thread(self._tally.append, entries)
                 if self._choice_changed:
                     self._choice_changed = False
-                    choice = json.dumps([self._id, self._seed]).encode()
+                    choice = checked.dumps({"task": self._id, "seed": self._seed})
                     await asyncio.to_thread(durable.replace_file, self._path, choice)
             except OSError as error:
                 log.warning("the task's progress could not be saved: %s", error)

@@ -1,18 +1,16 @@
 """Who is at the rig, and each operator's block of work. It outlives the daemon and a reboot."""
 
-import logging
 import time
 import unicodedata
 import uuid
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel, Field
 
 from rig.errors import RigError
 from rig.operator.settings import OperatorSettings
 
-log = logging.getLogger(__name__)
 OVERRIDE_S = 10 * 60
 SESSION_IDLE_S = 6 * 3600
 _WARNINGS_MINUTES = (2, 10)
@@ -69,13 +67,9 @@ class Standing(NamedTuple):
 class Blocks:
     """Every `now_s` is an uptime."""
 
-    def __init__(self, settings: OperatorSettings, saved: bytes | None, now: Moment) -> None:
+    def __init__(self, settings: OperatorSettings, saved: dict[str, Any], now: Moment) -> None:
         self._block_s, self._break_s = settings.block_minutes * 60, settings.break_minutes * 60
-        self.roster = _Roster(saved=now)
-        try:
-            self.roster = _Roster.model_validate_json(saved) if saved is not None else self.roster
-        except ValueError:
-            log.error("the operators' timers are damaged, and start again")
+        self.roster = _Roster.model_validate({"saved": now} | saved)
         then = self.roster.saved
         if then.boot != now.boot or then.uptime_s > now.uptime_s:
             # Only the wall clock knows how long the PC was off; if set back, it is not believed.
@@ -87,11 +81,11 @@ class Blocks:
                 block.worked_s += shift_s
                 block.override_ends_s += shift_s
 
-    def dump(self, now: Moment) -> bytes:
+    def dump(self, now: Moment) -> dict[str, Any]:
         roster = self.roster
         roster.saved = now
         roster.blocks = {key: it for key in roster.blocks if (it := self._open(key, now.uptime_s))}
-        return roster.model_dump_json().encode()
+        return roster.model_dump(mode="json")
 
     def _open(self, key: str, now_s: float) -> _Block | None:
         block = self.roster.blocks.get(key)
