@@ -47,16 +47,16 @@ def footage(video: Path) -> list[bytes]:
 
 def store(data: Path, start_ns: int, seconds: int, packets: list[bytes]) -> None:
     attrs = {"id": new_id(start_ns), "start_ns": start_ns, "rate_hz": 30, "reference": "top/color"}
-    writer = EpisodeWriter(data, attrs | {"instruction": "benchmark"}, SPECS, "h264")
+    attrs |= {"instruction": "benchmark", "origin": "simulated", "task": None, "operator": None}
+    writer = EpisodeWriter(data, attrs, SPECS, "h264")
     for name, spec in SPECS.items():
         rate_hz, phase = spec.rate_hz or 0, random.random()
         for number in range(int((seconds + 0.5) * rate_hz)):
             since_ns = ((number + phase) / rate_hz - 0.5) * 1e9 + random.normal(0, JITTER_NS)
             times = [start_ns + int(since_ns)] * 3
             value = packets[number % len(packets)] if spec.is_image else random.random(14).tobytes()
-            writer.append(
-                name, pack_row(*times, number, ABSENT, ABSENT, *NONE_LOST, *Look()), value
-            )
+            look = Look(120, 200, 1 + random.random()) if spec.is_image else Look()
+            writer.append(name, pack_row(*times, number, ABSENT, ABSENT, *NONE_LOST, *look), value)
     writer.note(stop_ns=start_ns + seconds * 10**9, interrupted=None)
     writer.commit()
     seal(writer.journal)
