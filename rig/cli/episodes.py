@@ -1,5 +1,6 @@
 """Commands on stored episodes. They need no running rig."""
 
+import gc
 import json
 import sys
 from contextlib import ExitStack
@@ -26,7 +27,9 @@ def read_listing(folder: str) -> "Listing":
                 bars.append(stack.enter_context(progress("cataloguing")))
             bars[0](done, total)
 
-        return catalogue(folder, show)
+        listing = catalogue(folder, show)
+    gc.freeze()  # it lives as long as the command, so the collector need not search it again
+    return listing
 
 
 def exit_naming_damage(reasons: list[str]) -> NoReturn:

@@ -31,6 +31,8 @@ class Cache(Generic[Value]):
     def __init__(self, folder: str, reader: bytes, kind: type[Value]) -> None:
         """`reader` stands for the code that makes the values. Other code has another cache."""
         home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
+        if not os.path.isabs(home):  # noqa: PTH117  (a user without a home, in a container)
+            home = os.devnull
         name = hashlib.sha256(os.fsencode(folder) + b"\0" + reader).hexdigest()[:32]
         self._path = Path(home, "rig", f"catalogue-{name}.sqlite")
         self._decode = msgspec.msgpack.Decoder(kind).decode
@@ -72,7 +74,8 @@ class Cache(Generic[Value]):
         except (sqlite3.Error, UnicodeError) as error:
             if getattr(error, "sqlite_errorname", None) != "SQLITE_BUSY":
                 with suppress(OSError):
-                    self._path.unlink()
+                    if self._path.stat().st_size:  # else someone is just making it
+                        self._path.unlink()
         return []
 
     def _write(self, statement: str, rows: Sequence[tuple[object, ...]]) -> None:

@@ -94,11 +94,12 @@ def _fields(episode: "Episode") -> dict[str, Any]:
     prompt = attrs.get("prompt") or {}
     streams = {
         name: {
-            "spec": it.attrs["spec"],
+            "spec": it.spec.to_json(),
             "intrinsics": (it.attrs.get("info") or {}).get("intrinsics"),
         }
         for name, it in episode.streams.items()
     }
+    coverage = msgspec.convert(attrs.get("coverage") or {}, dict[str, list[str]])
     people = [attrs.get("operator"), *(label["by"] for label in episode.labels)]
     return {
         **{key: attrs.get(key) for key in _AS_STORED},
@@ -108,7 +109,7 @@ def _fields(episode: "Episode") -> dict[str, Any]:
         "imported_from": (attrs.get("imported_from") or {}).get("path"),
         "cell": prompt.get("cell", {}),
         "recovery": prompt.get("recovery", False),
-        "coverage_json": json.dumps(attrs.get("coverage") or {}),
+        "coverage_json": json.dumps(coverage),
         "streams_json": json.dumps(streams),
         "verdict": episode.verdict,
         "findings": episode.findings,

@@ -12,7 +12,7 @@ THIN_SHARE = 0.5
 
 
 def _cells(factors: dict[str, list[str]], usable: list[Take]) -> list[Row]:
-    if not factors:
+    if not (factors and all(factors.values())):
         return []
     filled = Counter(tuple(map(take.entry.cell.get, factors)) for take in usable)
     counts = {values: filled[values] for values in itertools.product(*factors.values())}
@@ -56,8 +56,9 @@ def coverage(takes: list[Take]) -> Row:
         usable = [take for take in own if not take.entry.standing.unusable]
         cells = _cells(factors, usable)
         outside = len(usable) - sum(cell["usable"] for cell in cells) if cells else None
+        thin = sum(it["thin"] for it in cells) if cells else None
         rows.append(
             {"task": task, "target": plan.target, **_mix(own), "factors": factors}
-            | {"thin_cells": sum(it["thin"] for it in cells), "in_no_cell": outside, "cells": cells}
+            | {"thin_cells": thin, "in_no_cell": outside, "cells": cells}
         )
     return _mix(shown) | {"by_task": sorted(rows, key=lambda row: -row["usable"])}

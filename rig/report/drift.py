@@ -35,14 +35,14 @@ class Check(msgspec.Struct, gc=False):
 
 def _read(path: Location) -> Check | Damage:
     try:
-        return msgspec.convert(records._read(path), Check)
+        return msgspec.convert(records.read(path), Check)
     except (DamagedError, OSError, msgspec.ValidationError):
         return Damage(str(path), f"the check {path} is unreadable; restore it from a copy")
 
 
 def _checks_of(data: Location) -> list[Check | Damage]:
     """A check's name holds a digest of its content, so what was read once stays true."""
-    if not (paths := {it.name: it for it in records._paths(data, "checks")}):
+    if not (paths := {it.name: it for it in records.paths(data, "checks")}):
         return []
     cache = Cache(str(data / records.FOLDER), Path(__file__).read_bytes(), Check)
     known = cache.current(dict.fromkeys(paths, 0))
@@ -55,6 +55,8 @@ def _checks_of(data: Location) -> list[Check | Damage]:
 def read_checks(top: Location, episodes: Iterable[str]) -> tuple[list[Check], list[Damage]]:
     """Of `top`, and of every data folder that one of the episodes lies in. Oldest first."""
     folders = {str(top)} | {path.rpartition("/episodes/")[0] for path in episodes}
+    if not isinstance(top, Path):  # the credentials may end at this prefix
+        folders = {folder for folder in folders if len(folder) >= len(str(top))}
     found = [it for folder in sorted(folders - {""}) for it in _checks_of(locate(folder))]
     checks = {it.id: it for it in found if isinstance(it, Check)}.values()
     return sorted(checks, key=lambda it: it.t_ns), [it for it in found if isinstance(it, Damage)]

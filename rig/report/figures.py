@@ -6,7 +6,7 @@ from rig.report.flags import percent
 from rig.report.groups import Row
 from rig.report.hours import LEAST_YIELD
 from rig.report.markup import Markup
-from rig.report.plots import Plot, day_label, day_number
+from rig.report.plots import FULL_WIDTH, HALF_WIDTH, Plot, Point, day_label, day_number
 from rig.report.tables import hours_text
 from rig.report.trends import BIN_MINUTES, HEALTHY_INTERVENTIONS, RED_INTERVENTIONS
 
@@ -50,13 +50,13 @@ def yield_figure(report: Row) -> Markup | None:
     return plot.figure()
 
 
-def _lines(title: str, series: dict[str, list[tuple[float, float]]], top: float, step: int) -> Plot:
+def _lines(title: str, series: dict[str, list[Point]], top: float, step: int, width: int) -> Plot:
     """Of many series, those that end highest."""
     names = sorted(sorted(series, key=lambda name: -series[name][-1][1])[:_MOST_LINES])
     points = [point for name in names for point in series[name]]
     title += f": the highest {len(names)} of {len(series)}" * (len(names) < len(series))
     top = max(top * 1.1, *(y for _, y in points))
-    plot = Plot(title, [x for x, _ in points], top, step)
+    plot = Plot(title, [x for x, _ in points], top, step, width=width)
     for number, name in enumerate(names):
         plot.line(series[name], f"s{number}", name)
         dotted = series[name] if len(series[name]) < 20 else series[name][-1:]
@@ -65,12 +65,12 @@ def _lines(title: str, series: dict[str, list[tuple[float, float]]], top: float,
 
 
 def interventions_figure(report: Row) -> Markup | None:
-    series: dict[str, list[tuple[float, float]]] = defaultdict(list)
+    series: dict[str, list[Point]] = defaultdict(list)
     for row in report["interventions"]["by_week"]:
         series[row["source"] or "(none)"].append((day_number(row["week"]), row["per_episode"]))
     if not series:
         return None
-    plot = _lines("Interventions per episode, by week", series, RED_INTERVENTIONS, 7)
+    plot = _lines("Interventions per episode, by week", series, RED_INTERVENTIONS, 7, HALF_WIDTH)
     plot.limit(HEALTHY_INTERVENTIONS, f"healthy under {HEALTHY_INTERVENTIONS}", "good")
     plot.limit(RED_INTERVENTIONS, f"red over {RED_INTERVENTIONS} and rising", "red")
     return plot.figure()
@@ -99,13 +99,15 @@ def jerk_figure(report: Row) -> Markup | None:
 def drift_figure(report: Row) -> Markup | None:
     if not (rows := [row for row in report["drift"] if row["worst_mm_by_day"]]):
         return None
-    series: dict[str, list[tuple[float, float]]] = {
+    series: dict[str, list[Point]] = {
         f"{row['rig']} {row['camera']}": sorted(
             (day_number(day), mm) for day, mm in row["worst_mm_by_day"].items()
         )
         for row in rows
     }
-    plot = _lines("Each day's worst displacement, mm", series, rows[0]["fail_mm"] or 0, 1)
+    plot = _lines(
+        "Each day's worst displacement, mm", series, rows[0]["fail_mm"] or 0, 1, FULL_WIDTH
+    )
     for name, level in (("warn", "amber"), ("fail", "red")):
         if len(limits := {row[f"{name}_mm"] for row in rows}) == 1 and (mm := limits.pop()):
             plot.limit(mm, f"{name}s at {mm:g}", level)

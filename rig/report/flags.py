@@ -47,16 +47,10 @@ def _yield(report: Row) -> Iterator[Flag]:
 
 def _work(report: Row) -> Iterator[Flag]:
     for row in report["interventions"]["by_source"]:
-        now, before = row["last_week"]["per_episode"], row["week_before"]["per_episode"]
-        text = f"Interventions are at {now:.2f} an episode" + f" for {row['source']}" * bool(
-            row["source"]
-        )
+        whose = f" for {row['source']}" if row["source"] else ""
+        text = f"Interventions are at {row['last_week']['per_episode']:.2f} an episode{whose}"
         if row["level"] == "red":
-            yield (
-                "red",
-                "interventions",
-                f"{text}: over {RED_INTERVENTIONS}, and up from {before:.2f}",
-            )
+            yield "red", "interventions", f"{text}: over {RED_INTERVENTIONS}, and rising"
         elif row["level"] == "watch":
             yield "amber", "interventions", text
     tiring = [
@@ -68,7 +62,7 @@ def _work(report: Row) -> Iterator[Flag]:
         yield (
             "amber",
             "jerk",
-            f"Jerk rises each hour into the block for {_listed(tiring)}; shorten it",
+            f"Jerk rises by the hour for {_listed(tiring)}; try shorter blocks",
         )
     for verdict, level, how in (("fail", "red", "failed"), ("warn", "amber", "warned of drift")):
         cameras = [
@@ -96,7 +90,7 @@ def level_of(measure: Row) -> str | None:
 
 def _trust(report: Row) -> Iterator[Flag]:
     measures = (
-        ("agreement", "Reviewers' kappa", report["agreement"]["kappa"], "{:.2f}".format),
+        ("agreement", "Reviewers' kappa", report["agreement"]["kappa"], "{:.3g}".format),
         ("agreement", "Reviewers' agreement on success", report["agreement"]["success"], percent),
         ("audit", "The accuracy of operators' success labels", report["audit"], percent),
     )

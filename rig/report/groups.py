@@ -66,9 +66,9 @@ def last_day(takes: Iterable[Take]) -> str | None:
     return max((take.day for take in takes if take.day), default=None)
 
 
-def seven_days(takes: Iterable[Take], last: str | None) -> list[Take]:
-    """Those of the seven days that end with `last`."""
+def weeks_to(takes: Iterable[Take], last: str | None, weeks: int = 1) -> list[Take]:
+    """Those of the weeks that end with `last`."""
     if not last:
         return []
-    first = days_before(last, 6)
+    first = days_before(last, 7 * weeks - 1)
     return [take for take in takes if take.day and first <= take.day <= last]

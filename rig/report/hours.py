@@ -82,7 +82,7 @@ _OTHERS = {
         "Interrupted before the stop",
         "check the PC's power and disk space; the daemon's log says what ended each take",
     ),
-    "outcome is failure": _Cause("outcome", "Attempt failed", RUBRIC["incomplete"].remedy),
+    "outcome is failure": _Cause("outcome", "Outcome was failure", RUBRIC["incomplete"].remedy),
     "discarded": _Cause(
         "discarded",
         "Discarded by the operator",
@@ -103,7 +103,7 @@ def _cause(entry: Entry) -> tuple[_Cause, str | None]:
     failed = [it for it in entry.findings if it.get("severity") == "fail"]
     if "verdict is fail" in reasons and failed and "interrupted" not in reasons:
         check, cause = str(failed[0].get("check")), failed[0].get("cause")
-        title = check if cause in (None, check) else f"{check} ({cause})"
+        title = check if str(cause or "") in check else f"{check} ({cause})"
         device = next((str(it).partition("/")[0] for it in failed[0].get("streams", ())), None)
         return _Cause("check", title, str(failed[0].get("remedy", ""))), device
     return _UNEXPLAINED if rejected else next(_OTHERS[it] for it in _OTHERS if it in reasons), None

@@ -93,10 +93,11 @@ def _matrix(task: Row) -> Markup:
     across = list(itertools.product(*(factors[name] for name in names[down:])))
     head = [tag("th", name) for name in names[:down]]
     for values in across:
-        hint = scene(dict(zip(names[down:], values, strict=True)))
-        head.append(
-            tag("th", [tag("div", it) for it in values or ["usable"]], title=hint, cls="across")
-        )
+        lines = [
+            tag("div", name, " ", tag("b", it))
+            for name, it in zip(names[down:], values, strict=True)
+        ]
+        head.append(tag("th", lines or "usable", cls="across"))
     most, body = max(1, *(it["usable"] for it in cells)), []
     for first in range(0, len(cells), len(across)):
         line = [tag("td", cells[first]["cell"][name]) for name in names[:down]]
@@ -124,9 +125,7 @@ def _coverage(report: Row, found: dict[str, Table]) -> Content:
         tag("p", mix, cls="note") if it["with_outcome"] else None,
         _table(found["mix"]),
         _pair(*matrices),
-        tag(
-            "p", note if matrices else "No task has a `coverage` matrix in its config.", cls="note"
-        ),
+        tag("p", note if matrices else "No task has a coverage matrix in its config.", cls="note"),
     )
 
 

@@ -7,6 +7,7 @@ from datetime import date
 from rig.report.markup import Content, Markup, tag
 
 _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 220, 46, 22, 10, 26
+HALF_WIDTH, FULL_WIDTH = 528, 1092
 Point = tuple[float, float]
 
 
@@ -35,7 +36,7 @@ class Plot:
         x_step: int = 1,
         x_label: Callable[[float], str] = day_label,
         y_label: Callable[[float], str] = "{:g}".format,
-        width: int = 520,
+        width: int = HALF_WIDTH,
     ) -> None:
         self._title, self._width, self._x_step = title, width, x_step
         self._first, self._last = min(xs) - x_step / 2, max(xs) + x_step / 2

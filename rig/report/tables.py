@@ -37,7 +37,7 @@ class Table(NamedTuple):
 
 
 COUNT, ONE_PLACE, TWO_PLACES = "{:,}".format, "{:.1f}".format, "{:.2f}".format
-_SIGNED = "{:+.0%}".format
+_SIGNED = "{:+z.0%}".format
 _LEVELS = {"healthy": "good", "watch": "amber", "red": "red"}
 _LEVELS |= {"pass": "good", "warn": "amber", "fail": "red"}
 _EPISODES = Column("episodes", "episodes", COUNT)
@@ -77,7 +77,7 @@ def _hours(report: Row) -> dict[str, Table]:
             Column("hours", "hours", hours_text),
             Column("share", "share", percent),
             Column("commonest_place", "most at"),
-            Column("episodes_there", "there", COUNT),
+            Column("episodes_there", "of them", COUNT),
             *_text("remedy"),
         ],
         report["rejections"],
@@ -97,7 +97,7 @@ def _work(report: Row) -> dict[str, Table]:
         *_text("source"),
         _EPISODES,
         Column("per_episode", "overall", TWO_PLACES),
-        Column("week_before.per_episode", "week before", TWO_PLACES),
+        Column("before.per_episode", "before", TWO_PLACES),
         Column("last_week.per_episode", "last week", TWO_PLACES),
         Column("last_week.episodes", "n", COUNT),
         Column("level", "level", None, lambda row: _LEVELS[row["level"]]),

@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable
 
-from rig.report.groups import Row, Take, days_before, last_day, monday_of, seven_days
+from rig.report.groups import Row, Take, days_before, last_day, monday_of, weeks_to
 from rig.report.stats import Z_95, common_slope, quantile, ratio
 
 HEALTHY_INTERVENTIONS, RED_INTERVENTIONS = 0.3, 0.5
@@ -20,10 +20,24 @@ def _rate(takes: Iterable[Take]) -> Row:
     return {"episodes": len(marks), "interventions": count, "per_episode": ratio(count, len(marks))}
 
 
-def _level(now: float, before: float | None) -> str:
-    if now < HEALTHY_INTERVENTIONS:
-        return "healthy"
-    return "red" if now > RED_INTERVENTIONS and before is not None and now > before else "watch"
+def _of_source(takes: list[Take]) -> Row:
+    last = last_day(takes)
+    week = weeks_to(takes, last) or takes
+    # After a pause, the weeks to compare with are the last that were worked.
+    earlier = last and last_day(it for it in takes if it.day and it.day < days_before(last, 6))
+    now, before = _rate(week), _rate(weeks_to(takes, earlier, weeks=4))
+    if before["episodes"]:
+        rising = now["per_episode"] > before["per_episode"]
+    else:
+        halves = [
+            _rate(it)["per_episode"] for it in (week[: len(week) // 2], week[len(week) // 2 :])
+        ]
+        rising = halves[0] is not None and halves[1] > halves[0]
+    is_red = rising and now["per_episode"] > RED_INTERVENTIONS
+    level = (
+        "red" if is_red else "healthy" if now["per_episode"] < HEALTHY_INTERVENTIONS else "watch"
+    )
+    return _rate(takes) | {"last_week": now, "before": before, "rising": rising, "level": level}
 
 
 def interventions(takes: list[Take]) -> Row:
@@ -33,17 +47,7 @@ def interventions(takes: list[Take]) -> Row:
         sources[take.source].append(take)
         if take.day:
             weeks[monday_of(take.day), take.source or ""].append(take)
-    rows = []
-    for source, own in sources.items():
-        last = last_day(own)
-        now = _rate(seven_days(own, last) or own)
-        # After a pause, the week to compare with is the last one that was worked.
-        earlier = last and last_day(it for it in own if it.day and it.day < days_before(last, 6))
-        before = _rate(seven_days(own, earlier))
-        rows.append(
-            {"source": source, **_rate(own), "last_week": now, "week_before": before}
-            | {"level": _level(now["per_episode"], before["per_episode"])}
-        )
+    rows = [{"source": source, **_of_source(own)} for source, own in sources.items()]
     by_week = [
         {"week": week, "source": source or None, **_rate(own)}
         for (week, source), own in sorted(weeks.items())
@@ -68,12 +72,10 @@ def jerk(takes: Iterable[Take]) -> Row:
     for take in takes:
         minutes, jerk_per_s2 = take.entry.minutes_into_block, take.entry.jerk_per_s2
         # A check's fault, such as a gap, looks like jerk.
-        if (
-            minutes is not None
-            and 0 < (jerk_per_s2 or 0) < math.inf
-            and take.entry.verdict != "fail"
-        ):
-            groups[take.operator, take.task, take.rig].append((minutes, math.log(jerk_per_s2 or 1)))
+        if take.entry.verdict == "fail" or minutes is None or jerk_per_s2 is None:
+            continue
+        if 0 <= minutes < math.inf and 0 < jerk_per_s2 < math.inf:
+            groups[take.operator, take.task, take.rig].append((minutes, math.log(jerk_per_s2)))
     bins, by_operator = defaultdict(list), defaultdict(list)
     for (operator, *_), points in groups.items():
         by_operator[operator].append(points)

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
 
-from rig.episode.catalogue import Entry, catalogue, read_entry
+from rig.episode.catalogue import Entry, catalogue
 from rig.episode.entry import plain_text
 from rig.episode.location import Address, Location, locate
 from rig.errors import RigError
@@ -87,20 +87,11 @@ def _candidate(entry: Entry, selection: Selection) -> Candidate:
     )
 
 
-def survey(path: Address, selection: Selection) -> Candidate:
-    return _candidate(read_entry(path), selection)
-
-
 def survey_folder(folder: Address, selection: Selection) -> tuple[list[Candidate], list[Failure]]:
     """Every episode of a folder, from the catalogue, and those that cannot be read."""
-    listing, candidates = catalogue(folder), []
+    listing = catalogue(folder)
     unreadable = [Failure(locate(it.path), it.reason) for it in listing.damaged]
-    for entry in listing.entries:
-        try:
-            candidates.append(_candidate(entry, selection))
-        except (ValueError, TypeError) as error:  # a stream that this release cannot describe
-            unreadable.append(Failure(locate(entry.path), repr(error)))
-    return candidates, unreadable
+    return [_candidate(entry, selection) for entry in listing.entries], unreadable
 
 
 def choose(
