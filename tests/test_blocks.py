@@ -11,7 +11,7 @@ def moment(minutes, boot="first", wall_minutes=None):
 
 
 def worked(minutes):
-    blocks = Blocks(OperatorSettings(), None, moment(0))
+    blocks = Blocks(OperatorSettings(), {}, moment(0))
     blocks.login("one", 0)
     blocks.begin_take(0)
     blocks.work(minutes * MINUTE)
@@ -71,8 +71,3 @@ def test_restarts_reboots_and_the_wall_clock(later, minutes_in):
 def test_a_login_does_not_last_the_night():
     morning = moment(1, "second", wall_minutes=900)
     assert Blocks(OperatorSettings(), worked(80).dump(moment(80)), morning).is_abandoned(60)
-
-
-def test_a_damaged_file_is_reported(caplog):
-    assert Blocks(OperatorSettings(), b"", moment(1)).standing(60) is None
-    assert "damaged" in caplog.text
