@@ -1,6 +1,7 @@
 """Runs the rules, keeps the root causes, and gives the verdict."""
 
 import logging
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from rig import checked
+from rig.episode.hold import held
 from rig.episode.layout import QA
 from rig.episode.location import Location, replace_file
 from rig.episode.reader import Episode
@@ -205,7 +207,7 @@ def check(path: Location, profile: Profile | None = None, save: bool = False) ->
         return {"id": path.name, "path": str(path), **unreadable_qa(str(error))}
     qa = judge(episode, profile)
     if save:
-        save_qa(episode, qa)
+        save_qa(episode, qa | {"judged_ns": time.time_ns()})  # between copies, the later wins
     else:
         try:
             episode.qa  # noqa: B018  (reading checks it)
@@ -216,4 +218,5 @@ def check(path: Location, profile: Profile | None = None, save: bool = False) ->
 
 
 def save_qa(episode: Episode, qa: dict[str, Any]) -> None:
-    replace_file(episode.path / QA, checked.dumps(qa))
+    with held(episode.path):
+        replace_file(episode.path / QA, checked.dumps(qa))
