@@ -109,7 +109,7 @@ def compare(
         moved = "camera or board"
         reason = (
             f"the camera or the board moved by {moved_mm:.1f} mm and {moved_deg:.2f} degrees; "
-            "seat the board and check again, then calibrate the camera"
+            "seat the board and check again, or calibrate the camera and renew its baseline"
         )
     geometry = before, after, old.points_m
     return Drift(verdict, reason, moved, moved_mm, moved_deg, floor_mm, floor_deg, geometry)
@@ -166,7 +166,7 @@ def attribute(drifts: Mapping[str, Drift], limits: Limits = DEFAULT_LIMITS) -> d
                 moved="camera",
                 reason=f"the camera moved by {drift.displacement_mm:.1f} mm and "
                 f"{drift.rotation_deg:.2f} degrees, for the board is in place for "
-                f"{', '.join(still)}; tighten the mount and calibrate the camera",
+                f"{', '.join(still)}; tighten its mount, calibrate it and renew its baseline",
             )
     return result
 

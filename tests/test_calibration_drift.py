@@ -114,10 +114,10 @@ def test_depth_is_compared_with_the_plane(gain, verdict):
     plane_mm = 1000 * (TOP[:3, 2] @ TOP[:3, 3]) / (a * (u - 324) / 612 + b * (v - 236) / 610 + c)
     depth = np.rint(gain * plane_mm + random.normal(0, 2, u.shape)).astype(np.uint16)
     depth[random.random(u.shape) < 0.2] = 0
-    result = check_depth([depth], 0.001, camera, TOP, BOARD)
+    result = check_depth([depth], 0.001, camera, TOP, exact(TOP).view)
     assert result.verdict == verdict
     assert result.offset_mm == pytest.approx((gain - 1) * 635, abs=2)
-    assert check_depth([depth * 0], 0.001, camera, TOP, BOARD).verdict == "inconclusive"
+    assert check_depth([depth * 0], 0.001, camera, TOP, exact(TOP).view).verdict == "inconclusive"
 
 
 def test_the_picture_marks_the_corners_in_the_verdicts_colour():

@@ -205,7 +205,9 @@ class Examination:
         self._baselines |= renewed
         self._rests = {n: [it["arms"][n] for it in placements if it["arms"][n]] for n in self._arms}
         return {
-            "baselines": {name: it.to_dict() for name, it in renewed.items()},
+            "baselines": {
+                name: it.to_dict() | {"t_ns": time.time_ns()} for name, it in renewed.items()
+            },
             "rest": {
                 name: {"names": spec.names, "units": spec.units, "placements": self._rests[name]}
                 for name, spec in self._arms.items()

@@ -3,14 +3,14 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Container
 
 from rig import durable
 from rig.calibrate import records
 from rig.calibrate.cameras import EMPTY, Camera, checked_cameras, in_force, pair_name
 from rig.calibrate.flags import flag_since
 from rig.calibrate.records import Entry, Kind
-from rig.calibrate.standing import carried_on, has_drifted, results_of, worst
+from rig.calibrate.standing import BETWEEN_TAKES, carried_on, has_drifted, results_of, worst
 from rig.config import Config
 from rig.errors import DamagedError
 
@@ -78,14 +78,21 @@ class Ledger:
         log.info("calibration %s: %s", self.record["id"], change)
         return self.record
 
-    async def add_check(self, result: Entry, trigger: str, limits: Entry) -> Entry:
-        """Returns the check, with its `picture` and the episodes `sent_to_review`."""
+    async def add_check(
+        self, result: Entry, trigger: str, limits: Entry, renewed: Container[str] = ()
+    ) -> Entry:
+        """Returns the check, with its `picture` and the episodes `sent_to_review`.
+
+        What stood against the cameras with a `renewed` baseline is over.
+        """
+        standing = {name: it for name, it in self.standing.items() if name not in renewed}
         check = {key: value for key, value in result.items() if key != "jpeg"}
         check |= {"t_ns": time.time_ns(), "trigger": trigger, "limits": limits}
         check |= {"verdict": worst(results_of(check).values()), "calibration_id": self.record["id"]}
-        check |= carried_on(self.check | {"standing": self.standing}, check, self.good_ns)
-        # Only a pass or a new failure ends an override.
-        if check["verdict"] in ("warn", "inconclusive") and self.overridden:
+        check |= carried_on(self.check | {"standing": standing}, check, self.good_ns)
+        # Only a new failure, or a whole check that passes, ends an override.
+        passed = check["verdict"] == "pass" and trigger != BETWEEN_TAKES
+        if self.overridden and not passed and check["verdict"] != "fail":
             check["override_id"] = self.override["id"]
         self.check = await self._write("checks", check)
         log.info("calibration check %s (%s): %s", self.check["id"], trigger, check["verdict"])

@@ -192,34 +192,40 @@ class Calibration(Part):
             if earlier and earlier != len(self._placements):
                 raise RigError("the earlier placements are gone; begin again")
             result = await self._examine("baseline", earlier=self._placements[:earlier])
-            now_ns, moved = time.time_ns(), {}
-            for name in () if board_moved else result["baselines"]:
-                if has_drifted(before := result["before"][name]):
-                    was = ledger.standing.get(name, {})
-                    good_ns = max(was.get("good_ns", now_ns), ledger.good_ns.get(name, 0))
-                    self._refuse_if_stale(name, before, was.get("found_ns") or good_ns)
-                    moved[name] = before | {"good_ns": good_ns}
+            moved = {} if board_moved else self._moved(result)
             flagged = await ledger.flag(moved)
             if cameras := {name: {"baseline": it} for name, it in result["baselines"].items()}:
                 await ledger.amend(
                     f"baseline of {', '.join(cameras)}", cameras, rest=result["rest"]
                 )
-            check = await ledger.add_check(result["after"], "baseline", self._examiner.limits)
+            check = await ledger.add_check(
+                result["after"], "baseline", self._examiner.limits, cameras
+            )
         return self._concluded(check | {"sent_to_review": flagged + check["sent_to_review"]})
 
     def _concluded(self, check: Entry) -> Entry:
         self.bumps.resume()
         return check | {"blocks": self.status()["calibration"]["blocks"]}
 
-    def _refuse_if_stale(self, name: str, drift: Entry, since_ns: int) -> None:
+    def _moved(self, baseline: Entry) -> dict[str, Entry]:
         """A new baseline must not hide that a camera has left the pose that episodes carry."""
-        hand_eye = self._ledger.record["cameras"][name].get("hand_eye")
-        if hand_eye and hand_eye["t_ns"] < since_ns:
-            raise RigError(
-                f"{name} is {drift['displacement_mm']:.1f} mm and {drift['rotation_deg']:.2f} "
-                "degrees from its old baseline, so its hand-eye no longer holds. Run `rig "
-                "calibrate hand-eye` first; or, if only the board was moved, add --board-moved"
-            )
+        ledger, moved = self._ledger, {}
+        for name in baseline["baselines"]:
+            drift, was = baseline["before"][name], ledger.standing.get(name)
+            drift = was if was and drift["verdict"] == "inconclusive" else drift
+            if not has_drifted(drift):
+                continue
+            known = ledger.record["cameras"].get(name, {})
+            was = was or {"good_ns": known["baseline"]["t_ns"], "found_ns": None}
+            good_ns = max(was["good_ns"], ledger.good_ns.get(name, 0))
+            if "hand_eye" in known and known["hand_eye"]["t_ns"] < (was["found_ns"] or good_ns):
+                raise RigError(
+                    f"{name} is {drift['displacement_mm']:.1f} mm and {drift['rotation_deg']:.2f} "
+                    "degrees from its old baseline, so its hand-eye no longer holds. Run `rig "
+                    "calibrate hand-eye` first; or, if only the board was moved, add --board-moved"
+                )
+            moved[name] = drift | {"good_ns": good_ns}
+        return moved
 
     async def check(self) -> Entry:
         async with self._ledger.lock:
