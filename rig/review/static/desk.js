@@ -10,10 +10,13 @@ import { drawLanes, moveCursor } from "./timeline.js";
 
 const NO_CAMERAS = { steps_s: [], cameras: [] };
 const KEPT_UNDOS = 50;
+const GLANCE_MS = 600;
 
 export class Desk {
   sheet = null;
   openRecovery_s = null;
+  /** It has only just followed another: A is more likely a double press than a decision. */
+  unseen = false;
   player = new Player(moveCursor);
   list = new List((id) => this.run(() => this.open(id)));
   #work = Promise.resolve();
@@ -44,7 +47,7 @@ export class Desk {
     else $("empty").textContent = total ? "Choose an episode. J opens the next." : "The queue is empty.";
     if (!sheet) return;
     drawLanes(sheet, this.openRecovery_s);
-    drawPanel(sheet, this.groupIds, {
+    drawPanel(sheet, this.groupIds, this.unseen, {
       seek: (t_s) => this.player.seek(t_s),
       undo: (done) => this.run(() => this.undo(done)),
       settle: ({ kind, value, reason }) =>
@@ -77,9 +80,15 @@ export class Desk {
     for (const { name } of this.player.wanted(cameras)) await touchVideo(id, name);
   }
 
-  async refresh(scan = false) {
-    await this.list.refresh(scan);
+  async #reread() {
+    this.sheet = await get(episodePath(this.sheet.id));
     this.draw();
+  }
+
+  async refresh(scan = false) {
+    const before = this.sheet && this.groupIds.join();
+    await this.list.refresh(scan);
+    if (!this.sheet || before !== this.groupIds.join()) this.draw();
   }
 
   // In the tab's storage, so that a reload does not cost the undo of a group's decision.
@@ -100,8 +109,7 @@ export class Desk {
     const { id, seen } = this.sheet;
     const next = this.list.others();
     const { action, ids, sheet } = await post(episodePath(id), { ...change, seen }).catch(async (error) => {
-      this.sheet = await get(episodePath(id)); // it may have changed hands
-      this.draw();
+      await this.#reread(); // another's label may have made it a blind review
       throw error;
     });
     this.#undos = [...this.#undos, { action, ids }];
@@ -126,12 +134,15 @@ export class Desk {
   async #moveOn(next) {
     const group = this.groupIds.filter((id) => id !== this.sheet.id);
     await this.list.refresh();
-    if (this.list.showsAll) {
-      this.sheet = await get(episodePath(this.sheet.id));
-      return this.draw();
-    }
+    if (this.list.showsAll) return this.#reread();
     const free = this.list.queue.rows.map((row) => row.id).filter((id) => !Object.hasOwn(this.list.queue.open, id));
-    await this.open([...group, ...next].find((id) => free.includes(id)) ?? free[0]);
+    this.unseen = true;
+    await this.open([...group, ...next].find((id) => free.includes(id)) ?? free[0]).finally(() =>
+      setTimeout(() => {
+        this.unseen = false;
+        this.draw();
+      }, GLANCE_MS),
+    );
   }
 
   /** By default the last thing saved in this tab, on whichever episode. */
@@ -142,8 +153,7 @@ export class Desk {
     this.#undos = this.#undos.map((it) => ({ ...it, ids: rest(it) })).filter((it) => it.ids.length);
     tell(ids.length > 1 ? `Undone for ${ids.length} episodes.` : "Undone.");
     const here = done.ids.includes(this.sheet?.id);
-    if (here) this.sheet = await get(episodePath(this.sheet.id));
-    await this.refresh();
-    if (!here) await this.open(done.ids[0]);
+    await this.list.refresh();
+    await (here ? this.#reread() : this.open(done.ids[0]));
   }
 }

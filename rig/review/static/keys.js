@@ -127,12 +127,12 @@ function labelling(desk) {
 
   const grades = [0, 1, 2, 3, 4].map((it) => [it, () => label(() => ({ grade: it / 4 }))]);
   return {
-    a: () => label(() => ({ review: "accept" })),
+    a: () => desk.unseen || label(() => ({ review: "accept" })),
     r: async () => {
       const reason = await chooseReason("Reject: why?");
       if (reason) label(() => ({ review: "reject", reason }));
     },
-    "shift+a": () => together("accept"),
+    "shift+a": () => desk.unseen || together("accept"),
     "shift+r": () => together("reject"),
     s: () => label(() => ({ outcome: "success" })),
     f: () => label(() => ({ outcome: "failure" })),

@@ -25,9 +25,11 @@ export class List {
     $("show-queue").onclick = () => this.show(false);
     $("show-all").onclick = () => this.show(true);
     $("search").oninput = () => this.show(true);
-    $("search").onkeydown = (event) => {
-      if (event.key === "Enter" && this.rows.length) open(this.rows[0].id);
-      if (event.key === "Enter" || event.key === "Escape") $("search").blur();
+    $("search").onkeydown = async ({ key }) => {
+      if (key === "Enter" || key === "Escape") $("search").blur();
+      if (key !== "Enter") return;
+      await this.show(true); // the last letters may not have been answered yet
+      if (this.rows.length) open(this.rows[0].id);
     };
   }
 
@@ -51,6 +53,8 @@ export class List {
     const queue = await get("queue", { limit, scan, watching: this.#current });
     const found = this.#all ? await get("episodes", { limit, search: $("search").value }) : null;
     if (asked !== this.#asked) return;
+    // Drawing the same again would swallow a click that is under way.
+    if (JSON.stringify([queue, found]) === JSON.stringify([this.queue, this.#found])) return;
     [this.queue, this.#found] = [queue, found];
     this.#draw();
   }

@@ -77,22 +77,24 @@ function decision(sheet) {
   const spoilt = sheet.outcome === "failure" || sheet.interrupted || sheet.verdict === "fail";
   const corrected = sheet.claimed_outcome && sheet.claimed_outcome !== sheet.outcome;
   const is = (kind, value) => sheet[kind] === value;
+  const grade = (it) =>
+    make("button", { dataset: { key: it }, ariaPressed: is("grade", it / 4) }, percent(it / 4));
   return [
-    section(
-      "Outcome",
-      make("div.choice", key("s", "Success", is("outcome", "success")), key("f", "Failure", is("outcome", "failure"))),
-      corrected && make("small", `The operator said ${sheet.claimed_outcome}.`),
-      make("div.choice.grades", [0, 1, 2, 3, 4].map((it) => key(`${it}`, percent(it / 4), is("grade", it / 4)))),
-    ),
-    section(
-      "Decision",
-      make("div.choice", key("a", "Accept", is("review", "accept"), "accept"), key("r", "Reject", is("review", "reject"), "reject")),
-      spoilt && !sheet.review && make("small.warn", "Accepting puts it in exports, despite its fault."),
-    ),
     section(
       "At the cursor",
       make("div.choice", key("i", "Trim start"), key("o", "Trim end")),
       make("div.choice", key("p", "Phase"), key("c", "Recovery"), key("x", "Clear")),
+    ),
+    section(
+      "Outcome",
+      make("div.choice", key("s", "Success", is("outcome", "success")), key("f", "Failure", is("outcome", "failure"))),
+      corrected && make("small", `The operator said ${sheet.claimed_outcome}.`),
+    ),
+    section(["Grade", make("kbd", "0 to 4")], make("div.choice.grades", [0, 1, 2, 3, 4].map(grade))),
+    section(
+      "Decision",
+      make("div.choice", key("a", "Accept", is("review", "accept"), "accept"), key("r", "Reject", is("review", "reject"), "reject")),
+      spoilt && !sheet.review && make("small.warn", "Accepting puts it in exports, despite its fault."),
     ),
   ];
 }
@@ -108,7 +110,7 @@ function history(sheet, commands) {
   return sheet.history.length > 0 && section("Labels", make("ul", { id: "history" }, sheet.history.toReversed().map(line)));
 }
 
-export function drawPanel(sheet, groupIds, commands) {
+export function drawPanel(sheet, groupIds, unseen, commands) {
   const interruption = sheet.interrupted && { text: `interrupted: ${sheet.interrupted}`, severity: "fail" };
   const findings = [interruption, ...sheet.flags, ...sheet.findings].filter(Boolean);
   const remarks = sheet.marks.filter((it) => !("t_s" in it)).map((it) => `marked “${it.value}”`);
@@ -123,9 +125,10 @@ export function drawPanel(sheet, groupIds, commands) {
     $("panel"),
     state(sheet),
     Object.entries(sheet.conflicts).map(([kind, rivals]) => conflict(kind, rivals, commands)),
-    findings.length > 0 && section("Findings", findings.map((it) => finding(it, commands))),
-    groupIds.length > 1 && group(sheet, groupIds),
     decision(sheet),
+    groupIds.length > 1 && group(sheet, groupIds),
+    findings.length > 0 && section("Findings", findings.map((it) => finding(it, commands))),
     history(sheet, commands),
   );
+  $("panel").querySelector(".accept").disabled = unseen;
 }

@@ -49,12 +49,13 @@ function plot(panel, curves, duration_s) {
   const canvas = make("canvas");
   painters.set(canvas, () => paint(canvas, lines, range, duration_s));
   resizes.observe(canvas);
-  const [low, high] = range.map((it) => make("span", `${+it.toPrecision(3)} ${panel.unit}`));
+  const [low, high] = range.map((it) => make("span", `${+it.toPrecision(3)}`));
   return make(
     `div.plot.${panel.gripper ? "gripper" : "joints"}`,
     make(
       "p.legend",
       make("b", panel.title),
+      panel.unit && make("span.dim", panel.unit === "unknown" ? "unit unknown" : panel.unit),
       names.map((name) => make("span", { style: { color: colour(name) } }, name)),
       lines.some((it) => it.commanded) && make("span.dim", "dashed: command"),
     ),

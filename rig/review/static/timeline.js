@@ -61,7 +61,7 @@ export function moveCursor(t_s) {
 /** A click or a drag seeks. On a finding or a mark, a click goes to its beginning. */
 export function onSeek(seek) {
   const under = (event) => {
-    const { left, width } = $("overlay").getBoundingClientRect();
+    const { left, width } = $("lanes").querySelector(".lane").getBoundingClientRect();
     return ((event.clientX - left) / width) * duration_s;
   };
   $("tracks").onpointerdown = (event) => {

@@ -1,0 +1,63 @@
+"""A reviewer who speaks HTTP to a real `rig review`, as the page does."""
+
+import http.client
+import json
+from urllib.parse import parse_qs, urlencode, urlsplit
+
+
+def finding(check="flicker", cause="exposure", severity="review", start_s=0.2, **more):
+    facts = {"check": check, "cause": cause, "severity": severity, "streams": ["top/color"]}
+    words = {"text": f"top/color shows {cause}", "remedy": "mend it", "standing": False}
+    return facts | words | {"start_s": start_s, "end_s": start_s + 0.2} | more
+
+
+def judged(*findings):
+    return {"verdict": findings[0]["severity"] if findings else "pass", "findings": findings}
+
+
+LATE = finding("measured_lag", "camera")
+
+
+class Refused(Exception):
+    pass
+
+
+class Reviewer:
+    def __init__(self, address, name):
+        url = urlsplit(address)
+        self.host, self._query = url.netloc, {"token": parse_qs(url.query)["token"][0]}
+        self._query["reviewer"] = name
+
+    def send(self, path, body=None, headers=(), **query):
+        """The response, with its `body`."""
+        connection = http.client.HTTPConnection(self.host, timeout=60)
+        target = f"{path}?{urlencode(self._query | query)}"
+        content = body if isinstance(body, bytes | None) else json.dumps(body)
+        connection.request("GET" if body is None else "POST", target, content, dict(headers))
+        response = connection.getresponse()
+        response.body = response.read()
+        connection.close()
+        return response
+
+    def ask(self, path, body=None, **query):
+        response = self.send(f"/api/{path}", body, **query)
+        if response.status != 200:
+            raise Refused(response.body.decode())
+        return json.loads(response.body)
+
+    def open(self, episode):
+        return self.ask(f"episodes/{episode.id}")
+
+    def say(self, episode, seen=None, **change):
+        """By default after a fresh look."""
+        seen = self.open(episode)["seen"] if seen is None else seen
+        return self.ask(f"episodes/{episode.id}", change | {"seen": seen})
+
+    def undo(self, done):
+        return self.ask("undo", {"action": done["action"], "ids": done["ids"]})
+
+    def queue(self):
+        return [(row["why"], *row["ids"]) for row in self.ask("queue", scan=True)["rows"]]
+
+    def why(self, episode):
+        return next((row[0] for row in self.queue() if episode.id in row), None)
