@@ -55,7 +55,7 @@ def store(data: Path, start_ns: int, seconds: int, packets: list[bytes]) -> None
             since_ns = ((number + phase) / rate_hz - 0.5) * 1e9 + random.normal(0, JITTER_NS)
             times = [start_ns + int(since_ns)] * 3
             value = packets[number % len(packets)] if spec.is_image else random.random(14).tobytes()
-            look = Look(120, 200, 1 + random.random()) if spec.is_image else Look()
+            look = Look(0.5, 0.9, (1 + random.random()) / 100) if spec.is_image else Look()
             writer.append(name, pack_row(*times, number, ABSENT, ABSENT, *NONE_LOST, *look), value)
     writer.note(stop_ns=start_ns + seconds * 10**9, interrupted=None)
     writer.commit()
