@@ -26,7 +26,7 @@ import zmq
 WIRE_VERSION = 1
 SAMPLE, BEAT, MARK = range(3)
 BEAT_PERIOD_S = 0.2
-MAX_PAYLOAD_BYTES = 64 << 20
+MAX_HEADER_BYTES, MAX_PAYLOAD_BYTES = 64 << 10, 64 << 20
 SMALL_PAYLOAD_BYTES = 4096
 # Images have a socket of their own, so that they cannot crowd out joint samples.
 SMALL_LANE, LARGE_LANE = LANES = ("samples", "frames")
@@ -74,6 +74,8 @@ _FIELD_TYPES: dict[int, tuple[Any, tuple[Any, ...]]] = {
 
 def parse(header: bytes) -> Sample | Beat | Mark:
     """Raises ValueError for anything but a well-formed header."""
+    if len(header) > MAX_HEADER_BYTES:
+        raise ValueError(f"a header of over {MAX_HEADER_BYTES} bytes")
     try:
         version, kind, *fields = msgpack.unpackb(header)
         if version != WIRE_VERSION:
@@ -257,9 +259,12 @@ class Tap:
     def describe(self, channel: str, **info: Any) -> None:
         """Adds facts (a serial number, intrinsics) to the stream in each episode. JSON values."""
         publisher = self._own_publisher()
-        msgpack.packb(info)  # fail here rather than in the heartbeat
         with publisher.lock:
-            publisher.outlet(channel).info.update(info)
+            outlet = publisher.outlet(channel)
+            info = {**outlet.info, **info}
+            # Fail here rather than in the heartbeat.
+            parse(pack(BEAT, outlet.stream, publisher.run, 1 << 62, info, False))
+            outlet.info = info
             publisher.beat()
 
     def mark(self, label: str) -> bool:

@@ -11,12 +11,16 @@ from rig.recorder.pixels import as_stored
 from rig.settings import nearest
 from rig.streams import DOWN_AFTER_NS
 
+_MAX_REQUEST_BYTES = 256
+
 
 def answer(
     request: bytes, intakes: Mapping[str, Intake], now_ns: int, wall_offset_ns: int
 ) -> list[Any]:
     """The frames of the reply."""
     try:
+        if len(request) > _MAX_REQUEST_BYTES:
+            raise ValueError("no stream has so long a name")
         stream, cursor = msgpack.unpackb(request)
         if stream not in intakes:
             raise ValueError(f"the rig has no stream {stream!r}; {nearest(str(stream), intakes)}")
