@@ -72,7 +72,7 @@ def report(
     if since and until and since > until:
         raise click.UsageError("--since is later than --until")
     listing = read_listing(folder)
-    first, last = (day and str(day.date()) for day in (since, until))
+    first, last = (str(day.date()) if day else None for day in (since, until))
     found = build_report(locate(folder), listing, first, last)
     if page:
         from rig.report.page import to_html

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from rig import checked
+from rig import checked, durable
 from rig.episode import catalogue, entry
 from rig.episode.reader import Episode
 from rig.errors import RigError
@@ -46,28 +46,37 @@ class Tally:
 
     def __init__(self, data: Path) -> None:
         self._episodes, self._path = data / "episodes", data / "tally.jsonl"
-        self.entries: dict[str, Entry] = {}
+        self._read_bytes = 0
+        self.entries = self._new_lines()
+
+    def _new_lines(self) -> dict[str, Entry]:
+        takes = {}
         with contextlib.suppress(FileNotFoundError), self._path.open("rb") as lines:
+            lines.seek(self._read_bytes)
             for line in lines:
                 with contextlib.suppress(ValueError, TypeError):  # torn by a power cut
                     take = Entry(**checked.loads(line))
-                    self.entries[take.id] = take
+                    takes[take.id], self._read_bytes = take, lines.tell()
+        return takes
 
     def unseen(self, since_ns: int) -> list[Entry]:
         """Episodes that are new or relabelled, from the day of `since_ns` on. Reads the disk."""
         first_day = time.strftime("%Y-%m-%d", time.gmtime(since_ns // 10**9))
         days = [day for day in self._episodes.glob("*/") if day.name >= first_day]
-        read_ns, found = time.monotonic_ns(), []
+        read_ns = time.monotonic_ns()
+        # `rig sync --free` adds the last word on each episode that it removes.
+        found = {key: it._replace(changed_ns=read_ns) for key, it in self._new_lines().items()}
         for folder in days if since_ns else [self._episodes]:
             with contextlib.suppress(RigError):  # not there yet, or just moved away
                 listing = catalogue.catalogue(folder)
-                found += [_counted(it, read_ns) for it in listing.distinct()]
+                found |= {it.id: _counted(it, read_ns) for it in listing.distinct()}
                 for damage in listing.damaged:
                     log.warning("a take counts as it did when last read: %s", damage.reason)
-        return [it for it in found if it[:-1] != self.entries.get(it.id, ())[:-1]]
+        return [it for it in found.values() if it[:-1] != self.entries.get(it.id, ())[:-1]]
 
     def append(self, entries: Iterable[Entry]) -> None:
-        """Needs no sync: a lost line is found again by `unseen`."""
+        """Durable on return, for an episode that is moved away cannot be counted again."""
+        lines = [checked.dumps(take._asdict() | {"changed_ns": 0}) for take in entries]
         with self._path.open("ab") as file:
-            for take in entries:
-                file.write(b"\n" + checked.dumps(take._asdict() | {"changed_ns": 0}))
+            file.write(b"\n".join([b"", *lines]))  # at once, since `rig sync` writes here too
+        durable.sync(self._path)

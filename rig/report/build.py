@@ -1,6 +1,5 @@
 """A report as plain JSON. The terminal, the CSV and the page only show it."""
 
-import time
 from collections import Counter
 
 from rig.episode.catalogue import Listing
@@ -30,7 +29,6 @@ def build_report(
     awaiting = [it for it in entries if it.standing.awaiting_review]
     report = {
         "folder": str(folder),
-        "made": time.strftime("%Y-%m-%d %H:%M %Z"),
         "since": since,
         "until": until,
         **hours(takes),

@@ -46,7 +46,7 @@ def coverage(takes: list[Take]) -> Row:
     tasks = defaultdict(list)
     for take in shown:
         tasks[take.task].append(take)
-    rows = []
+    rows: list[Row] = []
     for task, own in tasks.items():
         plans = (
             it.entry for it in reversed(own) if it.entry.coverage_json != "{}" or it.entry.target

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -186,7 +187,8 @@ def _sections(report: Row) -> Iterator[tuple[str, str, Content]]:
 
 def to_html(report: Row) -> str:
     days = [row["day"] for row in report["by"]["day"] if row["day"]]
-    facts = [report["folder"], days and f"{days[0]} to {days[-1]}", f"made {report['made']}"]
+    made = time.strftime("made %Y-%m-%d %H:%M %Z")
+    facts = [report["folder"], days and f"{days[0]} to {days[-1]}", made]
     body = tag(
         "main",
         tag("h1", "Collection report"),

@@ -42,6 +42,8 @@ def _of_source(takes: list[Take]) -> Row:
 
 def interventions(takes: list[Take]) -> Row:
     """By source, for a few rollouts of a bad policy would vanish among the demonstrations."""
+    # Other recorders' data has no marks, which does not make it healthy.
+    takes = [it for it in takes if it.entry.origin != "imported" or it.entry.marks]
     sources, weeks = defaultdict(list), defaultdict(list)
     for take in takes:
         sources[take.source].append(take)
