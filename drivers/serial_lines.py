@@ -17,6 +17,7 @@ from rig.settings import AnyCase
 from rig.streams import Name, StreamSpec
 
 MAX_LINE_BYTES = 16384
+_TOO_LONG = b"(a line of over %d bytes)" % MAX_LINE_BYTES
 _TICK_NS = {"ms": 1_000_000, "us": 1_000}
 # More bad lines in a row than a greeting has, for longer than noise lasts.
 _MAX_BAD_LINES, _MAX_BAD_NS = 20, 1_000_000_000
@@ -44,10 +45,10 @@ def _lines(link: Link) -> Iterator[tuple[bytes, int] | None]:
         *lines, rest = re.split(rb"[\r\n]", rest + data)
         for line in lines:
             if whole and line.strip():
-                yield line, arrival_ns
+                yield line if len(line) <= MAX_LINE_BYTES else _TOO_LONG, arrival_ns
             whole = True
         if len(rest) > MAX_LINE_BYTES:
-            yield b"(no end of line)", arrival_ns
+            yield _TOO_LONG, arrival_ns
             rest, whole = b"", False
         if not data:
             whole = whole or not rest  # after a pause, the next byte begins a line

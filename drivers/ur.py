@@ -19,6 +19,7 @@ JOINTS = ["shoulder_pan", "shoulder_lift", "elbow", "wrist_1", "wrist_2", "wrist
 _OUTPUTS = b"timestamp,actual_q,target_q,actual_TCP_pose,actual_TCP_force"
 _TYPES = b"DOUBLE" + b",VECTOR6D" * 4
 _DATA = struct.Struct(">x25d")  # after the recipe's id
+_ASKED_FOR = b"VvOSU"
 _TIMEOUT_S = 0.5
 _SILENCE_NS = 1_000_000_000
 
@@ -77,7 +78,8 @@ def _packets(link: Link) -> Iterator[tuple[bytes, bytes, int]]:
     while True:
         now_ns, _, data = link.receive(_TIMEOUT_S)
         found, rest = split_packets(rest + data)
-        heard_ns = now_ns if found else heard_ns
+        if any(kind in _ASKED_FOR for kind, _ in found):  # text messages are no sign of data
+            heard_ns = now_ns
         if now_ns - heard_ns >= _SILENCE_NS:
             raise DeviceError("the controller sends no RTDE data; check its network cable")
         for kind, payload in found or [(b"", b"")]:
@@ -117,7 +119,7 @@ class UniversalRobots(LinkDriver):
                     yield None
                     continue
                 numbers = _DATA.unpack(payload) if len(payload) == _DATA.size else (math.nan,)
-                if not abs(sum(numbers)) < 1e9 or numbers[0] == previous_s:  # NaN fails this too
+                if not sum(map(abs, numbers)) < 1e9 or numbers[0] == previous_s:  # NaN too
                     yield self.count_bad("state")
                     continue
                 # A busy controller skips packets, which only its clock reveals.

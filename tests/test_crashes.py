@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from tests import standard
-from tests.faults import bad_disks, crashes
+from tests.faults import bad_disks, crashes, damage, fuzz, neighbours
 from tests.harness import wait_for
 
 
@@ -51,5 +51,35 @@ def test_a_killed_driver_returns_and_disturbs_no_other_stream(make_rig):
         assert np.all(np.diff(numbers) == 1)
 
 
-def test_a_full_disk(tmp_path):
-    run(bad_disks.full_disk(tmp_path, 1, 1))
+def test_failing_calls_on_the_disk(tmp_path):
+    assert any(it and it["struck"] for it in run(bad_disks.io_errors(tmp_path, 1, 3)))
+
+
+def test_a_disk_without_room_or_inodes(tmp_path):
+    run(bad_disks.full_disk(tmp_path, 1, 3))
+
+
+def test_a_frozen_disk(tmp_path):
+    measured = run(bad_disks.frozen_disk(tmp_path, 1, 1, long_s=6, noise_hz=120))
+    assert measured[-1]["counted_as_lost"]
+
+
+def test_damaged_files(tmp_path):
+    run(damage.damage(tmp_path, 1, 6))
+
+
+def test_a_step_of_the_wall_clock(tmp_path):
+    run(neighbours.clock_steps(tmp_path, 1, 1))
+
+
+def test_bad_neighbours(tmp_path):
+    cases = [
+        "a flooding publisher",
+        "clients that never read",
+        "a start while the recorder is stopped",
+    ]
+    run(neighbours.neighbours(tmp_path, 1, 1, cases))
+
+
+def test_fuzzing(tmp_path):
+    run(fuzz.fuzz(tmp_path, 1, 25))

@@ -5,6 +5,7 @@ A failed trial leaves its folder behind, with the daemon's log.
 
 import argparse
 import contextlib
+import os
 import pkgutil
 import shutil
 import signal
@@ -25,6 +26,7 @@ CAMPAIGNS = {
     "damage": "damage:damage",
     "clock-steps": "neighbours:clock_steps",
     "neighbours": "neighbours:neighbours",
+    "fuzz": "fuzz:fuzz",
 }
 
 
@@ -43,6 +45,7 @@ def main() -> int:
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it thaws and unmounts
     folder = Path(tempfile.mkdtemp(prefix="rig-faults-"))
+    os.environ["XDG_CACHE_HOME"] = os.environ["HYPOTHESIS_STORAGE_DIRECTORY"] = f"{folder}/cache"
     counts: Counter[str] = Counter()
     worst: dict[str, float] = {}
     with contextlib.closing(campaign(folder, given.seed, **options)) as trials:

@@ -19,7 +19,6 @@ from rig.errors import RigError
 from rig.link import Message
 
 log = logging.getLogger(__name__)
-RECENT_TAKES = 10
 _START_PATIENCE_S = 1.0
 _MAY_PASS = ("starting", "stream_down")
 Outcome = Literal["success", "failure"]

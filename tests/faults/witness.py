@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import time
+import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -43,8 +44,10 @@ class Witness:
         self.saved = {}  # path: the digest of its sealed files
         self.promised = {}  # path: what the rig has said of its labels and verdict
         self.feeds, self._published_ns = {}, {}
+        declared = tomllib.loads(devices)["devices"]
         for name in standard.VALUES:
-            if f"streams.{name.partition('/')[2]} =" in devices:
+            device, channel = name.split("/")
+            if channel in declared.get(device, {}).get("streams", ()):
                 self._published_ns[name] = {}
                 rate_hz = camera_hz if name.startswith("top") else 100
                 self.feeds[name] = self.rig.feed(name, rate_hz, partial(self._value, name))
