@@ -33,6 +33,7 @@ SMALL_LANE, LARGE_LANE = LANES = ("samples", "frames")
 VIEW_SOCKET = "view"
 SMALL_QUEUE_MESSAGES = 16384
 LARGE_QUEUE_BYTES = 64 << 20
+_LARGE_QUEUE_MESSAGES = 256  # for later frames may be larger than the first
 _CONNECT_MS = 100
 _LINGER_MS = 500
 _NOW, _MORE_NOW = int(zmq.DONTWAIT), int(zmq.DONTWAIT | zmq.SNDMORE)  # enum arithmetic is slow
@@ -161,7 +162,7 @@ class _Publisher:
         self.small, self.large = (
             _connect(self.context, zmq.PUSH, folder / lane, _LINGER_MS) for lane in LANES
         )
-        self.largest_bytes = SMALL_PAYLOAD_BYTES
+        self.sized = False
         self.outlets: dict[str, _Outlet] = {}
         threading.Thread(target=self._beat_until_closed, name="rig-tap", daemon=True).start()
 
@@ -172,9 +173,10 @@ class _Publisher:
 
     def make_room(self, outlet: _Outlet, size_bytes: int) -> None:
         outlet.socket = self.large  # for good: one socket per stream keeps its order
-        if size_bytes > self.largest_bytes:
-            self.largest_bytes = size_bytes
-            self.large.sndhwm = max(2, LARGE_QUEUE_BYTES // size_bytes)
+        # Only once: lowered on a socket that is in use, the limit can stall it for good.
+        if not self.sized:
+            self.sized = True
+            self.large.sndhwm = max(2, min(_LARGE_QUEUE_MESSAGES, LARGE_QUEUE_BYTES // size_bytes))
 
     @staticmethod
     def send(socket: zmq.Socket[bytes], header: bytes, payload: Any = b"") -> bool:

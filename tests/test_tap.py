@@ -42,6 +42,13 @@ def test_a_publisher_outlives_a_restart_of_the_daemon(make_rig):
             wait_for(lambda: not arm.publish("state", [-1, -1]))
 
 
+def test_frames_may_grow(make_rig):
+    rig = make_rig(DEVICES)
+    with tap.Tap("cam", rig.config) as camera:
+        for frame in [bytes(10_000)] * 700 + [bytes(150_000)] * 20:
+            wait_for(lambda frame=frame: camera.publish("color", frame), "room in the queue", 10)
+
+
 PROGRAM = """
 import os, sys
 from rig_tap import Tap
