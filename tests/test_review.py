@@ -5,7 +5,9 @@ import io
 import json
 import shutil
 import socket
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import av
 import numpy as np
@@ -237,6 +239,8 @@ def test_a_video_holds_each_frame_at_its_true_time(plain, color):
     path, headers = f"/api/episodes/{episode.id}/video", {"Range": "bytes=100-299"}
     part = plain.a.send(path, headers=headers, stream="top/color")
     assert (part.status, part.body) == (206, body[100:300])
+    for unmet in (f"bytes={len(body)}-", "bytes=9-3", "frames=1-2"):
+        assert plain.a.send(path, headers={"Range": unmet}, stream="top/color").status == 416
 
 
 def test_depth_is_red_when_near_blue_when_far_and_black_without_a_reading(plain):
@@ -280,10 +284,39 @@ def test_the_oldest_videos_are_dropped(tmp_path, monkeypatch):
     a, b, c = (record(tmp_path, minute, 0.1, SMALL) for minute in range(3))
 
     async def watch():
-        kept = films.Films(tmp_path)
-        return [await kept.path(episode, "top/color") for episode in (a, b, a, c)]
+        with closing(films.Films(tmp_path)) as kept:
+            return [await kept.path(episode, "top/color") for episode in (a, b, a, c)]
 
     assert [path.exists() for path in asyncio.run(watch())] == [True, False, True, True]
+
+
+def test_a_video_is_given_up_only_when_nobody_waits_for_it(tmp_path, monkeypatch):
+    episode, real, made = record(tmp_path, specs=SMALL), films.packets, []
+    begun, go_on = threading.Event(), threading.Event()
+
+    def held_up(*arguments):
+        for packet in real(*arguments):
+            yield packet
+            made.append(packet)
+            begun.set()
+            go_on.wait()
+
+    async def ask_twice(leaving):
+        for state in (made, begun, go_on):
+            state.clear()
+        with closing(films.Films(tmp_path)) as kept:
+            asked = [asyncio.create_task(kept.path(episode, "top/color")) for _ in range(2)]
+            await asyncio.to_thread(begun.wait)
+            for task in asked[:leaving]:
+                task.cancel()
+            await asyncio.wait(asked[:leaving])
+            go_on.set()
+            await asyncio.wait(asked)
+        return len(made), len(list(tmp_path.glob("*.mp4")))
+
+    monkeypatch.setattr(films, "packets", held_up)
+    assert asyncio.run(ask_twice(leaving=2)) == (1, 0)
+    assert asyncio.run(ask_twice(leaving=1)) == (len(episode.streams["top/color"]), 1)
 
 
 def test_a_taken_port_is_a_clear_error(tmp_path):

@@ -17,7 +17,7 @@ from rig.exchange.imports.write import root_attrs, write
 from rig.quality.judge import check
 from tests.exported import record
 from tests.harness import need, number_of, run_rig, wait_for
-from tests.reviewed import LATE, finding, judged
+from tests.reviewed import LATE, Reviewer, finding, judged
 from tools.reviewing import chromium, serving
 
 expect.set_options(timeout=60_000)
@@ -119,6 +119,10 @@ def test_a_real_so101_episode_plays_seeks_and_is_labelled_for_the_export(
         decoded = f"{VIDEOS}.map((it) => it.getVideoPlaybackQuality().totalVideoFrames)"
         assert len(cameras) == 2 and min(page.page.evaluate(decoded)) > 5
         expect(page.at(".plot")).to_have_count(2)
+        # Long answers would hold all the browser's connections on a rig with six cameras.
+        video, rest = f"/api/episodes/{episode.id}/video", {"Range": "bytes=0-"}
+        piece = Reviewer(address, "reviewer-a").send(video, headers=rest, stream=cameras[0])
+        assert len(piece.body) == 1 << 20 < int(piece.headers["Content-Range"].split("/")[1])
 
         def assert_shows(step):
             for name, picture in zip(cameras, page.pictures(), strict=True):

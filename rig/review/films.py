@@ -1,10 +1,13 @@
 """Image streams as MP4 files that a browser plays, each frame at its own time."""
 
 import asyncio
+import threading
 import uuid
 from collections import Counter
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
+from itertools import takewhile
 from pathlib import Path
 
 import cv2
@@ -35,10 +38,10 @@ def _depth_packets(stream: Stream, rate_hz: float) -> Iterator[tuple[bytes, bool
         yield encoder.encode(image), index % GROUP_FRAMES == 0
 
 
-def write_film(path: Path, episode: Episode, name: str) -> None:
+def _write(path: Path, episode: Episode, name: str, unwanted: threading.Event) -> None:
     """Stored H.264 is copied. Lossless colour and depth are encoded, for the eye only."""
     stream = episode.streams.get(name)
-    if not stream or not stream.spec.is_image:
+    if stream is None or not (stream.spec.is_image and len(stream)):
         raise RigError(f"{episode.id} has no pictures in {name}")
     spec, rate_hz, ticks = stream.spec, stream.spec.rate_hz or 30, frame_ticks(episode, stream)
     if spec.kind == "depth":
@@ -46,7 +49,12 @@ def write_film(path: Path, episode: Episode, name: str) -> None:
     else:
         coded = packets(stream, np.arange(len(stream)), spec, rate_hz, Counter())
     rate = Fraction(rate_hz).limit_denominator(1001)
-    mux_mp4(path, coded, spec, Fraction(1, TICKS_PER_S), (ticks - ticks[0]).tolist(), rate)
+    wanted = takewhile(lambda _: not unwanted.is_set(), coded)
+    try:  # too few packets are an error too
+        mux_mp4(path, wanted, spec, Fraction(1, TICKS_PER_S), (ticks - ticks[0]).tolist(), rate)
+    except Exception:
+        path.unlink(missing_ok=True)
+        raise
 
 
 class Films:
@@ -55,28 +63,38 @@ class Films:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._made: dict[tuple[str, str], asyncio.Task[Path]] = {}
+        self._waiting: Counter[asyncio.Task[Path]] = Counter()
+        self._pool = ThreadPoolExecutor(8)  # its own, so that no label waits for an encoder
 
     async def path(self, episode: Episode, name: str) -> Path:
+        """Work on a film ends when the last caller who waits for it is cancelled."""
         key = episode.id, name
         task = self._made.pop(key, None) or asyncio.create_task(self._make(episode, name))
         self._made[key] = task
-        return await asyncio.shield(task)
+        self._waiting += Counter([task])
+        try:
+            return await asyncio.shield(task)
+        finally:
+            self._waiting -= Counter([task])
+            if task not in self._waiting and (task.cancel() or task.exception()):
+                del self._made[key]
 
     async def _make(self, episode: Episode, name: str) -> Path:
-        path = self._folder / f"{uuid.uuid4().hex}.mp4"
+        path, unwanted = self._folder / f"{uuid.uuid4().hex}.mp4", threading.Event()
         try:
-            await asyncio.to_thread(write_film, path, episode, name)
-        except Exception:
-            path.unlink(missing_ok=True)
-            del self._made[episode.id, name]
-            raise
+            await asyncio.wrap_future(self._pool.submit(_write, path, episode, name, unwanted))
+        finally:
+            unwanted.set()
         self._prune()
         return path
 
     def _prune(self) -> None:
         kept_bytes = 0
         for age, (key, task) in enumerate(reversed(list(self._made.items()))):
-            if task.done():
+            if task not in self._waiting:
                 kept_bytes += task.result().stat().st_size
                 if kept_bytes > KEPT_BYTES and age >= KEPT_FILMS:
                     self._made.pop(key).result().unlink()
+
+    def close(self) -> None:
+        self._pool.shutdown()

@@ -6,6 +6,7 @@ import signal
 import socket
 import tempfile
 from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from pydantic import BaseModel, Field, ValidationError
 
+from rig.episode.location import read_range
 from rig.episode.reader import Episode
 from rig.episode.rubric import RUBRIC
 from rig.errors import RigError
@@ -22,6 +24,7 @@ from rig.review.films import Films
 from rig.review.guard import add_headers, guard
 
 STATIC = Path(__file__).with_name("static")
+_PIECE_BYTES = 1 << 20
 
 
 class _Listing(BaseModel):
@@ -54,6 +57,30 @@ async def _answer(work: Callable[..., Any], *arguments: Any) -> web.Response:
 
 def _reviewer(request: web.Request) -> str:
     return actions.REVIEWER.validate_python(request.query.get("reviewer", ""))
+
+
+async def _piece(request: web.Request, path: Path) -> web.Response:
+    """The beginning of the range that was asked for; the browser asks again for the rest.
+
+    It would hold a long answer open until it needs more. It has only six connections, so with
+    six cameras none would be left for saving a label.
+    """
+    size_bytes = path.stat().st_size
+    try:
+        wanted = range(size_bytes)[request.http_range][:_PIECE_BYTES]
+    except ValueError:
+        wanted = range(0)
+    if not wanted:
+        raise web.HTTPRequestRangeNotSatisfiable(headers={"Content-Range": f"bytes */{size_bytes}"})
+    return web.Response(
+        status=206,
+        body=await asyncio.to_thread(read_range, path, wanted.start, wanted.stop),
+        content_type="video/mp4",
+        headers={
+            "Content-Range": f"bytes {wanted[0]}-{wanted[-1]}/{size_bytes}",
+            "Accept-Ranges": "bytes",
+        },
+    )
 
 
 class _Routes:
@@ -97,7 +124,8 @@ class _Routes:
 
     async def video(self, request: web.Request) -> web.StreamResponse:
         episode, stream = await self._episode(request), request.query.get("stream", "")
-        return web.FileResponse(await self._films.path(episode, stream))
+        path = await self._films.path(episode, stream)
+        return await _piece(request, path) if "Range" in request.headers else web.FileResponse(path)
 
     async def change(self, request: web.Request) -> web.Response:
         change = actions.Change.model_validate_json(await request.read())
@@ -149,13 +177,14 @@ async def serve(desk: Desk, port: int, ready: Callable[[str], None]) -> None:
     token, ended = secrets.token_urlsafe(24), asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, ended.set)
-    with tempfile.TemporaryDirectory(prefix="rig-review-") as folder:
-        app = _application(desk, Films(Path(folder)), token)
-        # A paused video holds its request open.
-        runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.2)
+    with (
+        tempfile.TemporaryDirectory(prefix="rig-review-") as folder,
+        closing(Films(Path(folder))) as films,
+    ):
+        app = _application(desk, films, token)
+        runner = web.AppRunner(app, access_log=None, shutdown_timeout=1, handler_cancellation=True)
         await runner.setup()
         await web.SockSite(runner, listener).start()
         ready(f"http://127.0.0.1:{listener.getsockname()[1]}/?token={token}")
         await ended.wait()
         await runner.cleanup()
-        await asyncio.get_running_loop().shutdown_default_executor()

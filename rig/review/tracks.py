@@ -113,11 +113,18 @@ def plots(episode: Episode) -> dict[str, Any]:
         for column, (label, unit) in enumerate(zip(spec.names, spec.units, strict=True)):
             line = {"stream": name, "column": column, "name": label, "commanded": commanded}
             panels.setdefault((owner, spec.is_gripper(label), unit), []).append(line)
+    # Joints first, and then grippers, which must not hide below a pose's or an IMU's plots.
+    order = sorted(panels, key=lambda it: (not it[1] and specs[it[0]].kind != "joints", it[1]))
     return {
         "curves": curves,
         "errors": errors,
         "panels": [
-            {"title": owner, "gripper": gripper, "unit": unit, "lines": lines}
-            for (owner, gripper, unit), lines in panels.items()
+            {
+                "title": owner,
+                "gripper": gripper,
+                "unit": unit,
+                "lines": panels[owner, gripper, unit],
+            }
+            for owner, gripper, unit in order
         ],
     }

@@ -16,7 +16,7 @@ export async function request(target, options) {
   const response = await fetch(target, options).catch(() => {
     throw new Error("`rig review` does not answer. Start it again, and open the address it prints.");
   });
-  if (!response.ok) throw new Error(await response.text());
+  if (!response.ok) throw new Error(await response.text(), { cause: response.status });
   return response;
 }
 

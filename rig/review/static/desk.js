@@ -148,7 +148,11 @@ export class Desk {
   /** By default the last thing saved in this tab, on whichever episode. */
   async undo(done = this.#undos.at(-1)) {
     if (!done) return tell("Nothing to undo. Older labels of yours have an Undo button.");
-    const { ids } = await post("undo", done);
+    const { ids } = await post("undo", done).catch((error) => {
+      // What can no longer be undone must not bar the way to what can.
+      if (error.cause === 400) this.#undos = this.#undos.filter((it) => it.action !== done.action);
+      throw error;
+    });
     const rest = (it) => it.ids.filter((id) => it.action !== done.action || !done.ids.includes(id));
     this.#undos = this.#undos.map((it) => ({ ...it, ids: rest(it) })).filter((it) => it.ids.length);
     tell(ids.length > 1 ? `Undone for ${ids.length} episodes.` : "Undone.");

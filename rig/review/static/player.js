@@ -27,13 +27,14 @@ class Camera {
     this.notice = make("p.notice");
     this.caption = make("span");
     const range = this.range_m?.map((it) => it.toFixed(2));
-    const note = range ? `red ${range[0]} m, blue ${range[1]} m` : this.preview && "preview";
+    const note = range ? `red ${range[0]} m, blue ${range[1]} m` : this.preview && "preview; stored lossless";
     this.element = make(
       "figure",
       { dataset: { stream: this.name } },
       this.video,
       this.notice,
-      make("figcaption", make("b", this.name), note && make("span", note), this.caption),
+      make("figcaption", make("b", this.name), this.caption),
+      note && make("p.scale", note),
     );
     this.video.onerror = async () => {
       this.error = "this browser cannot play the video (H.264)";
@@ -93,7 +94,7 @@ class Camera {
   close() {
     this.video.onerror = null;
     this.video.removeAttribute("src");
-    this.video.load(); // frees its connection, of which a browser has only six
+    this.video.load(); // ends its download and frees its decoder
   }
 }
 
