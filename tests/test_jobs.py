@@ -12,6 +12,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+from distributed import Client
 
 from rig.episode.folder import find_episodes
 from rig.errors import FatalError
@@ -24,6 +25,7 @@ from tests.exported import JOINTS, record
 from tests.foreign import write_aloha
 from tests.fragile import work
 from tests.harness import is_gone, run_rig, wait_for
+from tests.test_export_formats import export
 
 
 @pytest.fixture(scope="module")
@@ -65,11 +67,11 @@ def test_a_check_on_the_cluster_equals_a_local_one(cluster, data):
 
 
 def test_an_export_on_the_cluster_equals_a_local_one(cluster, data, tmp_path):
-    for name, *options in (("here", "--jobs", 1), ("there", "--scheduler", cluster.address)):
-        arguments = data, "--format", "lerobot-v3", "--out", tmp_path / name, *options
-        done = run_rig("export", *arguments, check=False)
-        assert done.returncode == 3
-        assert f"{find_episodes(data)[1].name} is not in the export" in done.stderr
+    arguments = data, "--format", "lerobot-v3", "--out", tmp_path / "there"
+    done = run_rig("export", *arguments, "--scheduler", cluster.address, check=False)
+    assert done.returncode == 3
+    assert f"{find_episodes(data)[1].name} is not in the export" in done.stderr
+    export(data, tmp_path / "here", "lerobot-v3")
     assert digests(tmp_path / "there") == digests(tmp_path / "here")
     assert len(list(tmp_path.glob("there/videos/*/*/*.mp4"))) == 6
 
@@ -167,6 +169,19 @@ def test_a_worker_of_another_version_ends_the_job(cluster, monkeypatch):
     monkeypatch.setattr(on_dask, "_version", lambda: "99")
     with pytest.raises(FatalError, match="not 99; install the same"):
         Workers(scheduler=cluster.address).map(str, [1], lambda _: ())
+
+
+def test_a_worker_without_rig_says_so_and_lives(cluster):
+    entry = f"__import__('sys').modules[{on_dask.__name__!r}]"
+    with Client(cluster.address, set_as_default=False) as client:
+        before = client.run(os.getpid)
+        client.run(exec, f"{entry} = None", {})
+        try:
+            with pytest.raises(FatalError, match=r"ModuleNotFoundError.*install the same"):
+                Workers(scheduler=cluster.address).map(str, [1], lambda _: ())
+        finally:
+            client.run(exec, f"del {entry}", {})
+        assert client.run(os.getpid) == before
 
 
 def test_the_work_of_a_lost_dask_worker_is_done_again(cluster, data, tmp_path):

@@ -9,9 +9,11 @@ from pathlib import Path
 
 import pytest
 from botocore.exceptions import ClientError, NoCredentialsError
+from click.testing import CliRunner
 from s3fs.errors import translate_boto_error
 
 import rig
+from rig.cli import rig as cli
 from rig.episode import location
 from rig.episode.folder import find_episodes
 from rig.episode.labels import add_label, new_label
@@ -25,7 +27,7 @@ from tests.exported import JOINTS, RIG, record
 from tests.harness import number_of, run_rig
 from tests.s3 import Bucket
 from tests.test_export_formats import export
-from tests.test_jobs import digests
+from tests.test_jobs import as_json, digests
 
 SPECS = {name: spec for name, spec in RIG.items() if name != "wrist/color"}
 FRAMES = data_file("top/color", RIG["top/color"].shape)
@@ -88,11 +90,11 @@ def test_reading_in_order_takes_few_requests(both):
 def test_the_commands_say_the_same_as_of_a_folder(both, tmp_path):
     episode, bucket, _ = both
     data, url = episode.path.parents[2], f"{bucket.url}/our lab"
-    for command in ("ls", "check", "report"):
-        here, there = (run_rig(command, it, "--json").stdout for it in (data, url))
-        here, there = json.loads(here), json.loads(there.replace(url, str(data)))
-        assert there == here
-        assert here
+    for command in ("ls", "report"):
+        here, there = (CliRunner().invoke(cli, [command, str(it), "--json"]) for it in (data, url))
+        assert json.loads(there.stdout.replace(url, str(data))) == json.loads(here.stdout) != []
+    checked = run_rig("check", url, "--json").stdout.replace(url, str(data))
+    assert json.loads(checked) == as_json([check(episode.path)])
     run_rig("export", f"{url}/", "--format", "lerobot-v3", "--out", tmp_path / "there")
     export(data, tmp_path / "here", "lerobot-v3")
     assert digests(tmp_path / "there") == digests(tmp_path / "here")
@@ -183,6 +185,16 @@ def test_a_damaged_copy_is_never_read_as_sound(bucket, small, monkeypatch):
             rig.open_episode(small).streams["arm/state"][100]
         (found,) = episode.store.damage()
         assert fault in found
+
+
+def test_an_export_names_a_damaged_copy_but_not_its_bucket(bucket, tmp_path):
+    sound, damaged = (record(tmp_path / "data", it, specs={"arm/state": JOINTS}) for it in (0, 1))
+    bucket.upload(tmp_path / "data", "our lab")
+    (find_episodes(bucket.url)[1] / data_file("arm/state", JOINTS.shape)).write_bytes(b"cut")
+    summary = export(bucket.url, tmp_path / "out", "mcap")
+    assert (summary["exported"], summary["failed"][0]["id"]) == (1, damaged.id)
+    manifest = (tmp_path / "out/manifest.json").read_text()
+    assert [it in manifest for it in (sound.id, damaged.id, bucket.name)] == [True, True, False]
 
 
 def test_a_request_that_fails_is_no_verdict(small, monkeypatch):

@@ -64,7 +64,7 @@ class RemotePath:
 
     def read_bytes(self) -> bytes:
         with self.session() as files:
-            return bytes(files.cat_file(self.key, max_concurrency=1))  # else it first asks the size
+            return bytes(files.cat_file(self.key))
 
     def write_bytes(self, content: bytes) -> None:
         """Readers see the old file or the whole new one."""

@@ -30,9 +30,11 @@ def _connected(pid: int, settings: frozenset[tuple[str, str]]) -> Any:
     """
     s3fs = import_extra("s3fs", "an s3:// address", "s3")
     options = {"retries": {"mode": "standard"}, "max_pool_connections": CONNECTIONS}
-    # No listing is kept, since other rigs add episodes and labels all the time.
     files = s3fs.S3FileSystem(
-        config_kwargs=options, use_listings_cache=False, skip_instance_cache=True
+        config_kwargs=options,
+        use_listings_cache=False,  # other rigs add episodes and labels all the time
+        max_concurrency=1,  # else each read first asks for the file's size
+        skip_instance_cache=True,
     )
     files.retries = 2  # they multiply botocore's own
     return files

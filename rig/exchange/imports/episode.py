@@ -45,9 +45,9 @@ def import_episode(
             attrs = root_attrs(take, _origin(source))
             target, is_new = sealed_folder(data, attrs["id"]), False
             if not target.exists():
-                episode = Episode(write(take, attrs, Path(own), keep_pixels=True))
+                episode = Episode(sealed := write(take, attrs, Path(own), keep_pixels=True))
                 save_qa(episode, judge(episode))
-                is_new = _publish(episode.path, target)
+                is_new = _publish(sealed, target)
         told = {"source": source.name, "status": "imported" if is_new else "present"}
         return told | Episode(target).summary() | {"missing": take.missing, "notes": take.notes}
     except Exception as error:

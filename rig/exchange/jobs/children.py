@@ -97,7 +97,7 @@ class Children:
                     return answer
             deaths += (status := child.end()) != _RETIRED
         how = signal.strsignal(-status) if status < 0 else f"exit status {status}"
-        remedy = "if memory ran out, try fewer --jobs; otherwise its files may be corrupt"
+        remedy = "if memory ran out, run fewer at once; otherwise its files may be corrupt"
         return pickle.dumps(Failed(f"its worker died twice ({how}); {remedy}"))
 
     def close(self) -> None:

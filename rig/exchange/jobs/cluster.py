@@ -1,15 +1,18 @@
 """Runs a job on a Dask cluster, whose workers make the same calls as local ones."""
 
 import logging
+import os
 import re
 import socket
 import time
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, partial
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from distributed import Client, KilledWorker, as_completed
+from distributed.client import ClosedClientError
 
 from rig.episode.location import Location
 from rig.errors import FatalError
@@ -20,7 +23,8 @@ log = logging.getLogger(__name__)
 CONNECT_S = 10
 NO_WORKER_S = 600
 """Long enough for a cluster that starts its machines on demand."""
-_SAME_SOFTWARE = "install the same teleop-rig[dask] on the scheduler and on every worker"
+_SAME_SOFTWARE = "install the same teleop-rig[dask] on every worker"
+_LOST = "the Dask scheduler was lost, or cancelled the job; run it again"
 
 _children = Children()
 
@@ -35,14 +39,17 @@ def _version() -> str:
     return version("teleop-rig")
 
 
+def _is_seen(path: Location) -> bool:
+    return os.access(path, os.R_OK) if isinstance(path, Path) else path.exists()
+
+
 def _where_seen(function: Callable[[Any], Any], paths: list[Location], item: Any) -> Any:
     """Otherwise a worker that lacks a mount would call a sound episode damaged."""
-    unseen = next((path for path in paths if not path.exists()), None)
+    unseen = next((path for path in paths if not _is_seen(path)), None)
     return _Unseen(socket.gethostname(), unseen) if unseen else function(item)
 
 
-def episode(packed: bytes, wanted_version: str) -> bytes:
-    """The task, by the name that Dask's dashboard shows."""
+def _on_worker(packed: bytes, wanted_version: str) -> bytes:
     if _version() != wanted_version:
         raise FatalError(
             f"{socket.gethostname()} has teleop-rig {_version()}, not {wanted_version}; "
@@ -72,13 +79,13 @@ def _result(status: str, answer: Any) -> Any:
             raise error
         raise FatalError(f"the cluster cannot run this job ({error!r:.300}); {_SAME_SOFTWARE}")
     if not isinstance(answer, bytes):
-        raise FatalError("the Dask scheduler was lost, or cancelled the job; run it again")
+        raise FatalError(_LOST)
     if isinstance(result := unpack(answer), _Unseen):
-        if not result.path.exists():
-            return Failed(f"{result.path} was removed while the job ran")
+        if not _is_seen(result.path):
+            return Failed(f"{result.path} is gone, or cannot be read")
         raise FatalError(
             f"the worker on {result.host} does not see {result.path}; every worker needs the "
-            "folders at the same paths as here, and the same AWS_ settings"
+            "same user, mounts and AWS_ settings as this command"
         )
     return result
 
@@ -89,22 +96,37 @@ def run(
     items: Sequence[Any],
     needs: Callable[[Any], Iterable[Location]],
 ) -> Coming:
+    # Nested, so that it travels by value: a worker that cannot import a task's function dies.
+    def episode(packed: bytes, wanted_version: str) -> bytes:
+        from rig.exchange.jobs.cluster import _on_worker
+
+        return _on_worker(packed, wanted_version)
+
     with _connect(address) as client:
-        places = {}
-        for place, item in enumerate(items):
-            packed = pack(partial(_where_seen, function, list(needs(item))), item)
-            places[client.submit(episode, packed, _version(), pure=False, priority=-place)] = place
-        coming = as_completed(places, loop=client.loop, with_results=True, raise_errors=False)
-        asked_s = staffed_s = time.monotonic()
-        while places:
-            for future, answer in coming.next_batch(block=False):
-                yield places.pop(future), _result(future.status, answer)
-            time.sleep(0.02)
-            if (now_s := time.monotonic()) - asked_s > 1 and client.status == "running":
-                if client.nthreads():
-                    staffed_s = now_s
-                elif now_s - staffed_s > NO_WORKER_S:
-                    raise FatalError(f"{address} has no worker; start `dask worker {address}`")
-                elif staffed_s == asked_s:
-                    log.warning("rig: %s has no worker; waiting for one", address)
-                asked_s = now_s
+        try:
+            places = {}
+            for place, item in enumerate(items):
+                packed = pack(partial(_where_seen, function, list(needs(item))), item)
+                future = client.submit(episode, packed, _version(), pure=False, priority=-place)
+                places[future] = place
+            yield from _collect(client, address, places)
+        except (OSError, ClosedClientError):
+            raise FatalError(_LOST) from None
+
+
+def _collect(client: Any, address: str, places: dict[Any, int]) -> Coming:
+    """Dask itself would wait for ever, and in silence, on a cluster without workers."""
+    coming = as_completed(places, loop=client.loop, with_results=True, raise_errors=False)
+    asked_s = staffed_s = time.monotonic()
+    while places:
+        time.sleep(0.02)
+        if (now_s := time.monotonic()) - asked_s > 1 and client.status == "running":
+            if client.nthreads():
+                staffed_s = now_s
+            elif now_s - staffed_s > NO_WORKER_S:
+                raise FatalError(f"{address} has no worker; start `dask worker {address}`")
+            elif staffed_s == asked_s:
+                log.warning("rig: %s has no worker; waiting for one", address)
+            asked_s = now_s
+        for future, answer in coming.next_batch(block=False):
+            yield places.pop(future), _result(future.status, answer)
