@@ -12,8 +12,9 @@ import pytest
 
 from rig.config import load_config
 from rig.daemon.locks import lock_sockets
+from rig.episode.location import locate
 from rig.errors import RigError
-from rig.service.unit import FILES, Unit
+from rig.service.unit import FILES, SyncUnit, Unit
 from tests.harness import need, run_rig, wait_for
 
 CONFIGS = Path(__file__).parents[1] / "configs"
@@ -35,6 +36,17 @@ def test_each_kind_of_unit_verifies(tmp_path, host, system):
     done = analyze("verify", "--recursive-errors=no", tmp_path / unit.name)
     assert (done.returncode, done.stderr) == (0, "")
     assert ("User=rig" in unit.text()) == system
+
+
+@pytest.mark.parametrize(("dest", "system"), [("s3://lab/50% done", True), ("/mnt/my nas", False)])
+def test_the_timer_verifies(tmp_path, dest, system):
+    unit = SyncUnit(load_config(CONFIGS / "sim.toml"), None, system, locate(dest), ())
+    for name, text in unit.files().items():
+        (tmp_path / name).write_text(text)
+    done = analyze("verify", "--recursive-errors=no", *tmp_path.iterdir())
+    assert (done.returncode, done.stderr) == (0, "")
+    assert f' "{dest.replace("%", "%%")}"\n' in unit.text() and "--free" not in unit.text()
+    assert ("ProtectSystem=strict" in unit.text()) == system
 
 
 def test_the_system_unit_is_hardened(tmp_path):

@@ -142,6 +142,27 @@ def test_the_watchdog_restarts_a_hung_daemon_and_the_take_is_recovered(machine):
     machine.run("systemctl", "stop", UNIT)
 
 
+def test_the_timer_is_off_until_asked_for_and_then_syncs_from_the_sandbox(machine):
+    assert "rig-sync" not in machine.run("systemctl", "list-unit-files").stdout
+    machine.run("systemctl", "start", UNIT)
+    record(machine), rig(machine, "stop")
+    machine.run("systemctl", "stop", UNIT)
+    taken = [it["id"] for it in json.loads(machine.run(*RIG, "ls", DATA, "--json").stdout)]
+
+    nas, timer = "/mnt/my nas", "rig-sync-cell.timer"
+    install = ("service", "sync", nas, "--free", "--keep-days", "0")
+    assert "mount it or make it" in rig(machine, *install, check=False).stderr
+    machine.run("mkdir", nas)
+    assert "rig cannot write" in rig(machine, *install, check=False).stderr
+    machine.run("mount", "-t", "tmpfs", "-o", "mode=1777", "nas", nas)
+    rig(machine, *install)
+    assert machine.show(timer, "SubState") == "waiting"
+    assert machine.show(timer, "UnitFileState") == "enabled"
+    machine.run("systemctl", "start", machine.show(timer, "Unit"))
+    assert [it["id"] for it in json.loads(machine.run(*RIG, "ls", nas, "--json").stdout)] == taken
+    assert machine.run("find", f"{DATA}/episodes", "-type", "f").stdout == ""
+
+
 def test_a_second_pc_starts_once_the_printed_remedy_is_run(machine):
     config = "/srv/side/rig.toml"
     remote = '[remote]\naddress = "127.0.0.1"\nhosts.side.devices = ["top"]\n'

@@ -43,6 +43,8 @@ class Snapshot:
         yield self._state("state", "1 for the daemon's state.", status["state"], *states)
         alerts = sorted({(it["check"], it["severity"], 1) for it in status["alerts"]})
         yield family("alert", "An alert that the operator sees.", alerts, "check", "severity")
+        attended = [(status["operator"] is not None,)]
+        yield family("operator_logged_in", "Whether anyone is.", attended)
         yield family("takes_total", "Saved takes.", self.takes.items(), "verdict")
         yield family(
             "recorded_seconds_total",

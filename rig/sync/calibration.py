@@ -7,7 +7,6 @@ from typing import Any
 
 from rig import durable
 from rig.calibrate.records import FOLDER
-from rig.episode.layout import open_folder
 from rig.errors import DamagedError
 from rig.sync.destination import Destination
 from rig.sync.pace import FILE_BYTES, Pace
@@ -15,8 +14,6 @@ from rig.sync.pace import FILE_BYTES, Pace
 
 def send_calibrations(data: Path, destination: Destination[Any], pace: Pace, verify: bool) -> None:
     top, series, unlike = destination.top, defaultdict(list), []
-    if isinstance(top, Path) and open_folder(top).is_dir():
-        return  # another rig records there, and must not take these for its own
     for path in sorted((data / FOLDER).glob("*/[0-9]*.*")):
         series[path.parent, path.suffix].append(str(path.relative_to(data)))
     for names in series.values():

@@ -20,6 +20,11 @@ class ConflictError(RigError):
         )
 
 
+class UnreliableError(RigError):
+    def __init__(self, place: object) -> None:
+        super().__init__(f"{place} does not read back as it was written; check that storage")
+
+
 class Destination(ABC, Generic[Place]):
     """Laid out like a data folder."""
 

@@ -11,11 +11,12 @@ from pathlib import Path
 
 from rig import durable
 from rig.calibrate import records
+from rig.calibrate.standing import has_drifted
 from rig.episode.folder import newest
 from rig.episode.hold import held
 from rig.episode.names import IMPORTING, MANIFEST, STORE
 from rig.episode.reader import Episode
-from rig.errors import DamagedError, RigError
+from rig.errors import RigError
 from rig.operator.tally import Tally, entry_of
 from rig.sync.merge import Notes, is_note, read_notes
 from rig.sync.mirror import Mirror
@@ -24,12 +25,17 @@ from rig.sync.sealed import Sealed
 from rig.sync.to_folder import files_below
 
 _LEAVING, _FREED = ".leaving", ".freed"
+_UNCHECKED_DAYS = 7  # or a rig that has given up its checks would never free anything
 _LITTER = (".*.draft", ".DS_Store", "._*", "Thumbs.db")
 
 
 def data_folder_of(episode: Path) -> Path | None:
     """None for an episode that was moved out of `<data>/episodes/<date>/`."""
     return episode.parents[2] if episode.parent.parent.name == "episodes" else None
+
+
+def _age_days(source: Sealed) -> float:
+    return float(time.time_ns() - source.attrs["start_ns"]) / 86_400e9
 
 
 def _is_locked(descriptor: int, kind: int) -> bool:
@@ -57,39 +63,36 @@ class Needs:
     """What the rig that records into a data folder still wants of its episodes."""
 
     def __init__(self, data: Path) -> None:
-        self._data, self.tally = data, Tally(data)
+        self._tally = Tally(data)
         self._recent: set[Path] = set()
         descriptor = os.open(data, os.O_RDONLY)
         has_daemon = _is_locked(descriptor, fcntl.LOCK_SH)
         os.close(descriptor)
         if has_daemon:
-            from rig.daemon.takes import RECENT_TAKES
+            from rig.daemon.saving import RECENT_TAKES
 
             self._recent = {episode.path for episode in newest(data, RECENT_TAKES)}
-        self._calibration_id = None
-        with suppress(DamagedError):
-            self._calibration_id = (records.newest(data, "records") or {}).get("id")
-        checks = [it for it in records.read_checks(data) if it["verdict"] != "inconclusive"]
-        self._checked_ns = max((it["t_ns"] for it in checks), default=0)
+        self._last_checks = {it["rig"]: it for it in records.read_checks(data)}
 
     def reason(self, source: Sealed) -> str | None:
         if source.path in self._recent:
             return "among the last takes of a running rig, which its operator may relabel"
-        in_force = (
-            self._calibration_id and source.attrs.get("calibration_id") == self._calibration_id
-        )
-        if in_force and source.attrs["start_ns"] > self._checked_ns:
-            return "newer than the last check of the calibration; run `rig calibrate check`"
+        # A check that finds a camera moved flags the episodes since it was last in place.
+        cameras = self._last_checks.get(source.attrs.get("rig"), {}).get("standing", {}).values()
+        settled_ns = [it["t_ns"] if has_drifted(it) else it["good_ns"] for it in cameras]
+        unchecked = any(source.attrs["stop_ns"] > it for it in settled_ns)
+        if unchecked and _age_days(source) < _UNCHECKED_DAYS:
+            return "newer than the last good check of the cameras; run `rig calibrate check`"
         return None
 
     def remember(self, episode: Path) -> None:
         """A task's progress goes on counting it, as it is labelled now."""
-        if self.tally.entries:
-            self.tally.append([entry_of(Episode(episode))])
+        if self._tally.entries:
+            self._tally.append([entry_of(Episode(episode))])
 
 
 def reason_to_keep(source: Sealed, top: Path, keep_days: float) -> str | None:
-    if keep_days and time.time_ns() - source.attrs["start_ns"] < keep_days * 86_400e9:
+    if keep_days and _age_days(source) < keep_days:
         return "younger than --keep-days"
     real, own = source.path.resolve(), (top.resolve(), (top / "episodes").resolve())
     if source.path.is_symlink() or not any(map(real.is_relative_to, own)):

@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from rig.episode.folder import find_episodes
 from rig.episode.location import Location
 from rig.episode.s3 import CONNECTIONS
+from rig.episode.scan import scan
 from rig.errors import DamagedError, FatalError, RigError, StorageError
 from rig.sync import free, history
 from rig.sync.calibration import send_calibrations
@@ -70,8 +70,8 @@ class Job:
         self._needs = {it: free.Needs(it) for it in self._data_folders if options.free}
 
     def _find(self) -> list[Path]:
-        found = [path for path in find_episodes(self._top) if isinstance(path, Path)]
-        return sorted(found, key=lambda path: path.name)
+        found, self._closed = scan(self._top)
+        return sorted(map(Path, found), key=lambda path: path.name)
 
     def _open(self, address: Location) -> Destination[Any]:
         if not isinstance(address, Path):
@@ -80,13 +80,15 @@ class Job:
         before = history.read_history(self._top).get(str(address), {})
         folder = Folder(address, self._top, before.get("device"))
         if not self._options.dry_run:
-            folder.create()
+            folder.prepare()
             history.note(self._top, address, device=folder.device)
         return folder
 
     def run(self) -> Iterator[Result]:
         """Oldest first."""
-        failed, began_ns = 0, time.time_ns()
+        failed, began_ns = len(self._closed), time.time_ns()
+        for path, reason in self._closed:
+            yield Result(Path(path).name, path, state="failed", error=reason)
         with (
             ThreadPoolExecutor(CONNECTIONS) as self._files,
             ThreadPoolExecutor(_EPISODES_AT_ONCE) as episodes,
@@ -117,7 +119,7 @@ class Job:
         except FatalError:
             raise
         except (RigError, OSError) as error:
-            if not path.exists():
+            if not (path.exists() or result.copy):
                 return None
             self._end_if_general(error)
             result.state, result.error = "failed", _told(error)

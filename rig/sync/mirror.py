@@ -13,7 +13,7 @@ from rig.episode.location import Location
 from rig.episode.names import MANIFEST, QA
 from rig.episode.store import Store
 from rig.errors import DamagedError, RigError
-from rig.sync.destination import ConflictError, Destination, Listing
+from rig.sync.destination import ConflictError, Destination, Listing, UnreliableError
 from rig.sync.merge import Notes, differing, intact, merge, read_notes, tells_of_damage
 from rig.sync.sealed import ROOT, Sealed
 
@@ -44,7 +44,6 @@ class Mirror:
                 if not destination.is_published(found := self._listing(self.target)):
                     raise
         self._mend(found, thorough=False)
-        destination.tidy(self.source, self.target, found)
         return False
 
     def _make(self, found: Listing) -> None:
@@ -66,7 +65,7 @@ class Mirror:
             if self._counts == before:
                 self._destination.settle(self.target)
                 return notes
-        raise RigError(f"{self.target} does not read back as it was written; check that storage")
+        raise UnreliableError(self.target)
 
     def _mend(self, found: Listing, thorough: bool) -> Notes:
         source, destination, target = self.source, self._destination, self.target
@@ -89,6 +88,7 @@ class Mirror:
             destination.write(path, source.manifest, durable.READ_ONLY)
             self._counts["files_mended"] += 1
         merge(source.path, notes, others, destination, target, self._counts)
+        destination.tidy(source, target, found)
         return notes
 
     def _refuse_other_content(self, found: Listing) -> None:

@@ -21,13 +21,14 @@ ROOT = f"{STORE}/zarr.json"
 class Sealed:
     def __init__(self, path: Path, pace: Pace) -> None:
         self.path, self._pace = path, pace
-        store = Store(path)
+        store, self.stat = Store(path), path.stat()
         self.attrs: dict[str, Any] = store.metadata("")["attributes"]
         self.id, self.size_bytes = str(self.attrs.get("id")), store.size_bytes
         self.manifest = (path / MANIFEST).read_bytes()
         self.files: dict[str, dict[str, int]] = json.loads(self.manifest)["files"]
-        self.digest = hashlib.sha256(self.manifest).hexdigest()[:16]
-        # Both become paths at the destination.
+        self.key = f"{self.id}-{hashlib.sha256(self.manifest).hexdigest()[:16]}"
+        """Differs for other content under the same id."""
+        # The id and the files' names become paths at the destination.
         if not re.fullmatch(r"\d{8}-[\w-]{1,100}", self.id, re.ASCII):
             raise DamagedError(f"{path} has the id {self.id!r}, which rig does not give; move it")
         for name in self.files:

@@ -56,26 +56,26 @@ class Bucket(Destination[RemotePath]):
 
     def begin(self, source: Sealed, target: RemotePath, found: Listing) -> RemotePath:
         """Claims the id, and then looks: of two different uploads, at least one sees the other."""
-        claim = _CLAIM + source.digest
+        claim = _CLAIM + source.key
         if claim not in found:
             if ROOT in found and not source.matches(ROOT, blocks(target / ROOT)):
                 raise ConflictError(target)
             source.verify()  # or a damaged manifest's claim would shut out the restored one
             self._refuse_rivals(source, target, found)
-            self.write(target / claim, b"", 0)
+            self.write(target / claim, b"")
             found = self.listing(source, target)
         self._refuse_rivals(source, target, found)
         return target
 
     def _refuse_rivals(self, source: Sealed, target: RemotePath, found: Listing) -> None:
-        rivals = {name for name in found if name.startswith(_CLAIM)} - {_CLAIM + source.digest}
+        rivals = {name for name in found if name.startswith(_CLAIM)} - {_CLAIM + source.key}
         if rivals or (MANIFEST in found and (target / MANIFEST).read_bytes() != source.manifest):
             raise ConflictError(target)
 
     def put(self, source: Sealed, name: str, place: RemotePath) -> None:
         path, size_bytes = place / name, source.files[name]["bytes"]
         if size_bytes <= PART_BYTES:
-            self.write(path, b"".join(map(bytes, source.read(name))), 0)
+            self.write(path, b"".join(map(bytes, source.read(name))))
             return
         # Not s3fs's writer, which sends no checksum and completes a file that was cut short.
         upload = {"UploadId": _call(path, "create_multipart_upload")["UploadId"]}
@@ -91,14 +91,14 @@ class Bucket(Destination[RemotePath]):
                 _call(path, "abort_multipart_upload", **upload)
             raise
 
-    def write(self, path: RemotePath, content: bytes, mode: int) -> None:
+    def write(self, path: RemotePath, content: bytes, mode: int = 0) -> None:
         _call(path, "put_object", **_body(content))
 
     def publish(self, source: Sealed, place: RemotePath, target: RemotePath) -> None:
-        self.write(target / MANIFEST, source.manifest, 0)
+        self.write(target / MANIFEST, source.manifest)
 
     def tidy(self, source: Sealed, target: RemotePath, found: Listing) -> None:
-        if (claim := _CLAIM + source.digest) in found:
+        if (claim := _CLAIM + source.key) in found:
             with suppress(StorageError, FileNotFoundError):  # a rig need not be allowed to delete
                 _call(target / claim, "delete_object")
 

@@ -4,20 +4,23 @@ import errno
 import os
 import re
 import shutil
+import time
 import uuid
 from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from rig import durable
 from rig.episode.location import Entry, blocks
 from rig.episode.names import IMPORTING, MANIFEST, STORE
 from rig.errors import FatalError, RigError
-from rig.sync.destination import Destination, Listing
-from rig.sync.sealed import Sealed
+from rig.sync.destination import Destination, Listing, UnreliableError
+from rig.sync.sealed import Blocks, Sealed
 
 FSTAB = Path("/etc/fstab")
 # More unwritten data than this would hold up the recorder's next flush on a shared disk.
 _FLUSH_BYTES = 16 << 20
+_ABANDONED_S = 86_400
 
 
 def files_below(folder: Path, prefix: str = "") -> Iterator[tuple[str, os.DirEntry[str]]]:
@@ -72,8 +75,12 @@ class Folder(Destination[Path]):
         if nearest not in (top, top.parent):
             raise RigError(f"there is no folder {top.parent}; {remedy}")
 
-    def create(self) -> None:
+    def prepare(self) -> None:
         durable.make_folder(self._episodes)
+        for draft in (self._episodes / IMPORTING).glob("*.draft"):
+            with suppress(OSError):  # another rig's, or just finished
+                if time.time() - draft.stat().st_mtime > _ABANDONED_S:
+                    draft.unlink()
 
     def check(self) -> None:
         if not self._episodes.is_dir():
@@ -81,13 +88,14 @@ class Folder(Destination[Path]):
 
     def _workshop(self, source: Sealed) -> Path:
         """Two syncs of one episode share it: each only ever puts checked files in it."""
-        return self._episodes / IMPORTING / f"{source.id}-{source.digest}"
+        return self._episodes / IMPORTING / source.key
 
     def listing(self, source: Sealed, place: Path) -> Listing:
         if not place.exists():
             return {}
         found = dict(files_below(place))
-        if place.samefile(source.path) or any(it.is_symlink() for it in found.values()):
+        is_source = os.path.samestat(place.stat(), source.stat)
+        if is_source or any(it.is_symlink() for it in found.values()):
             raise RigError(f"{place} is made of links, and is no copy; remove the links")
         return {name: Entry(False, it.stat().st_size, "") for name, it in found.items()}
 
@@ -96,7 +104,7 @@ class Folder(Destination[Path]):
 
     def begin(self, source: Sealed, target: Path, found: Listing) -> Path:
         self.check()
-        place, disk = self._workshop(source) / "episode", shutil.disk_usage(self._episodes)
+        place, disk = self._workshop(source), shutil.disk_usage(self._episodes)
         for_takes = min(4e9, disk.total / 10) if self.shares_disk else 0  # twice the usual reserve
         begun_bytes = sum(it.size_bytes for it in self.listing(source, place).values())
         if disk.free - for_takes < source.size_bytes - begun_bytes:
@@ -104,36 +112,44 @@ class Folder(Destination[Path]):
         durable.make_folder(place / STORE)
         return place
 
-    def put(self, source: Sealed, name: str, place: Path) -> None:
+    @contextmanager
+    def _drafted(self, path: Path, content: Blocks, mode: int) -> Iterator[Path]:
+        """Gives a file of that content to read back, and then puts it in place."""
         self.check()
-        draft, path = self._workshop(source) / f"{uuid.uuid4().hex}.draft", place / name
+        # Not beside `path`, where a kill or another sync's rename would leave it in the episode.
+        draft = self._episodes / IMPORTING / f"{uuid.uuid4().hex}.draft"
         for folder in (draft.parent, path.parent):
             folder.mkdir(parents=True, exist_ok=True)
         try:
-            with os.fdopen(
-                os.open(draft, os.O_WRONLY | os.O_CREAT, durable.READ_ONLY), "wb"
-            ) as file:
-                for block in source.read(name):
+            with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT, mode), "wb") as file:
+                for block in content:
                     if file.write(block) > file.tell() % _FLUSH_BYTES:
                         os.fdatasync(file)
-            if not source.matches(name, self.read_back(draft)):
-                raise RigError(f"{path} does not read back as it was written; check that disk")
+            yield draft
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
 
+    def put(self, source: Sealed, name: str, place: Path) -> None:
+        with self._drafted(place / name, source.read(name), durable.READ_ONLY) as draft:
+            if not source.matches(name, self.read_back(draft)):
+                raise UnreliableError(self.top)
+
     def write(self, path: Path, content: bytes, mode: int) -> None:
-        self.check()
-        durable.replace_file(path, content, mode)
-        if self.read_small(path) != content:
-            raise RigError(f"{path} does not read back as it was written; check that disk")
+        durable.make_folder(path.parent)
+        with self._drafted(path, [content], mode) as draft:
+            if self.read_small(draft) != content:
+                raise UnreliableError(self.top)
+        durable.sync(path.parent)
 
     def publish(self, source: Sealed, place: Path, target: Path) -> None:
         durable.sync_all(place.rglob("*/"))
         self.write(place / MANIFEST, source.manifest, durable.READ_ONLY)
+        if source.files.keys() - self.listing(source, place).keys():
+            raise RigError(f"files were removed from {place} while it was made; sync again")
         durable.make_folder(target.parent)
         place.rename(target)
-        durable.sync_all([target.parent, place.parent])
+        durable.sync(target.parent)
 
     def tidy(self, source: Sealed, target: Path, found: Listing) -> None:
         shutil.rmtree(self._workshop(source), ignore_errors=True)

@@ -16,17 +16,30 @@ tests:
 
   - interval: 1m
     input_series:
-      - { series: 'rig_alert{rig="a",check="stream_down",severity="fault"}', values: _x5 1x15 }
-      - { series: 'rig_recorded_seconds_total{rig="a",usable="true"}', values: 0+30x5 150x15 }
-      - { series: 'rig_alert{rig="idle",check="stream_down",severity="fault"}', values: 1x20 }
-      - { series: 'rig_recorded_seconds_total{rig="idle",usable="true"}', values: 150x20 }
+      - { series: 'rig_alert{rig="a",check="take_lost",severity="fault"}', values: 1x5 }
+      - { series: 'rig_alert{rig="b",check="recorder",severity="fault"}', values: _x5 1 }
+      - { series: 'rig_alert{rig="c",check="frozen",severity="fault"}', values: 1x5 }
     alert_rule_test:
-      - alertname: RigFault
+      - alertname: RigCannotSave
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: { rig: a, check: take_lost, severity: critical }
+            exp_annotations:
+              summary: a cannot save takes (take_lost); see `rig status`
+
+  - interval: 1m
+    input_series:
+      - { series: 'rig_alert{rig="a",check="stream_down",severity="fault"}', values: 1x20 }
+      - { series: 'rig_operator_logged_in{rig="a"}', values: 1x20 }
+      - { series: 'rig_alert{rig="idle",check="stream_down",severity="fault"}', values: 1x20 }
+      - { series: 'rig_operator_logged_in{rig="idle"}', values: 0x20 }
+    alert_rule_test:
+      - alertname: RigStreamDown
         eval_time: 20m
         exp_alerts:
           - exp_labels: { rig: a, check: stream_down, severity: critical }
             exp_annotations:
-              summary: a was in use and is stuck on stream_down; see `rig status`
+              summary: The operator of a is waiting for a stream; see `rig status`
 
   - interval: 1m
     input_series:

@@ -10,15 +10,22 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} does not answer; check its power, network and service"
 
-      - alert: RigFault
-        # Unless the rig is merely idle, with its teleoperation program off.
-        expr: |
-          rig_alert{severity="fault"} == 1
-          and on (instance, rig) increase(rig_recorded_seconds_total[30m]) > 0
-        for: 10m
+      - alert: RigCannotSave
+        expr: rig_alert{check=~"recorder|disk_stalled|take_lost"} == 1
+        for: 2m
         labels: { severity: critical }
         annotations:
-          summary: "{{ $labels.rig }} was in use and is stuck on {{ $labels.check }}; see `rig status`"
+          summary: "{{ $labels.rig }} cannot save takes ({{ $labels.check }}); see `rig status`"
+
+      - alert: RigStreamDown
+        # An unattended rig's teleoperation program is usually off.
+        expr: |
+          rig_alert{check="stream_down", severity="fault"} == 1
+          and on (instance, rig) rig_operator_logged_in == 1
+        for: 15m
+        labels: { severity: critical }
+        annotations:
+          summary: "The operator of {{ $labels.rig }} is waiting for a stream; see `rig status`"
 
       - alert: RigLosingSamples
         expr: |
