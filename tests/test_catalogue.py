@@ -214,3 +214,16 @@ def test_the_tally_takes_another_writer_s_last_word_on_a_removed_episode(data):
     Tally(data).append([running.entries[gone.name]._replace(usable=False)])
     shutil.rmtree(gone)
     assert [(it.id, it.usable) for it in running.unseen(0)] == [(gone.name, False)]
+
+
+def test_a_bucket_is_never_stale_either(data, bucket, reads):
+    url, episode = bucket.upload(data), first(data)
+    assert catalogue(url) == catalogue(url) and len(reads) == 3
+    add_label(episode, new_label("outcome", "failure", None))
+    bucket.upload(data)
+    assert [it.standing.usable for it in catalogue(url).entries] == [False, True, True]
+    rewrite(episode / "qa.json", b"pass", b"fail")
+    bucket.upload(data)
+    listing = catalogue(url)
+    assert (len(listing.entries), len(reads)) == (2, 5)
+    assert [it.path for it in listing.damaged] == [f"{url}/{episode.relative_to(data)}"]

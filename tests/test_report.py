@@ -11,6 +11,7 @@ import time
 import pytest
 from pytest import approx
 
+from calibration.camera import Intrinsics
 from rig.calibrate import records
 from rig.cli.report import TABLES
 from rig.episode.catalogue import catalogue
@@ -315,6 +316,17 @@ def test_sources_that_disagree(take, tmp_path, other, expected):
     for row in rows:
         found = [(it["sources"], it["episodes"]) for it in row["variants"]]
         assert found == [(["cell-1"], 2), (["import vendor"], 1)]
+
+
+def test_a_calibrated_lens_outranks_what_the_device_states(take, tmp_path):
+    take()
+    lens = Intrinsics.from_device(
+        streams(focal_px=700)["top/color"]["info"]["intrinsics"]
+        | {"model": "none", "coeffs": [0] * 5}
+    )
+    take(1, rig="cell-2", calibration={"cameras": {"top/color": {"intrinsics": lens.to_dict()}}})
+    (row,) = report_of(tmp_path)["disagreements"]
+    assert (row["of"], row["variants"][1]["value"][:6]) == ("top/color", "fx 700")
 
 
 def test_arms_are_compared_whatever_their_streams_are_called(take, tmp_path):

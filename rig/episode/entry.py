@@ -89,14 +89,19 @@ _AS_STORED = (
 )
 
 
+def _lens(attrs: dict[str, Any], stream: str, info: dict[str, Any] | None) -> Any:
+    """As calibrated, or else as the device states it."""
+    measured = (attrs.get("calibration") or {}).get("cameras", {}).get(stream, {})
+    lens = measured.get("intrinsics") or (info or {}).get("intrinsics")
+    keys = ("width", "height", "fx", "fy", "cx", "cy")
+    return {key: lens.get(key) for key in keys} if isinstance(lens, dict) else None
+
+
 def _fields(episode: "Episode") -> dict[str, Any]:
     attrs, score = episode.attrs, episode.qa.get("score") or {}
     prompt = attrs.get("prompt") or {}
     streams = {
-        name: {
-            "spec": it.spec.to_json(),
-            "intrinsics": (it.attrs.get("info") or {}).get("intrinsics"),
-        }
+        name: {"spec": it.spec.to_json(), "intrinsics": _lens(attrs, name, it.attrs.get("info"))}
         for name, it in episode.streams.items()
     }
     coverage = msgspec.convert(attrs.get("coverage") or {}, dict[str, list[str]])

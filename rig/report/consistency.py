@@ -103,6 +103,6 @@ def disagreements(takes: Iterable[Take]) -> list[Row]:
                 {"value": value, "episodes": sources.total(), "sources": sorted(sources)}
                 for value, sources in ranked
             ]
-            shown = "joints" if what == "joint order" else subject
+            shown = "the columns" if what == "joint order" else subject
             rows.append({"what": what, "of": shown, "variants": listed, "remedy": REMEDIES[what]})
     return sorted(rows, key=lambda row: (list(REMEDIES).index(str(row["what"])), row["of"]))

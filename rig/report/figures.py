@@ -23,12 +23,13 @@ def hours_figure(report: Row) -> Markup | None:
     key, step = ("day", 1) if max(rows) - min(rows) < _MOST_DAYS else ("week", 7)
     rows = _dated(report, key)
     top = max(row["recorded_hours"] for row in rows.values())
-    plot = Plot(f"Hours by {key}", list(rows), top, step)
+    unit, per_hour = ("Hours", 1) if top >= 0.5 else ("Minutes", 60)
+    plot = Plot(f"{unit} by {key}", list(rows), top * per_hour, step)
     for x, row in rows.items():
         recorded, usable = row["recorded_hours"], row["usable_hours"]
         hint = f"{row[key]}: {hours_text(usable)} usable of {hours_text(recorded)} hours"
-        plot.bar(x, recorded, "lost", hint)
-        plot.bar(x, usable, "s0", hint)
+        plot.bar(x, recorded * per_hour, "lost", hint)
+        plot.bar(x, usable * per_hour, "s0", hint)
     plot.key("usable", "s0")
     plot.key("lost", "lost")
     return plot.figure()

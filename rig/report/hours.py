@@ -100,8 +100,10 @@ def _cause(entry: Entry) -> tuple[_Cause, str | None]:
     rejected = "rejected in review" in reasons
     if rejected and (reason := RUBRIC.get(entry.standing.reason or "")):
         return _Cause("review", *reason), None
+    if "interrupted" in reasons:
+        return _OTHERS["interrupted"], None
     failed = [it for it in entry.findings if it.get("severity") == "fail"]
-    if "verdict is fail" in reasons and failed and "interrupted" not in reasons:
+    if "verdict is fail" in reasons and failed:
         check, cause = str(failed[0].get("check")), failed[0].get("cause")
         title = check if str(cause or "") in check else f"{check} ({cause})"
         device = next((str(it).partition("/")[0] for it in failed[0].get("streams", ())), None)

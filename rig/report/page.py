@@ -19,12 +19,18 @@ _BARS = ("yield", "share")
 _SECTION_OF = {"jerk": "interventions", "audit": "agreement", "unchecked": "yield"}
 
 
+def _advice(text: str) -> Content:
+    """Commands stand between backticks."""
+    return [tag("code", it) if n % 2 else it for n, it in enumerate(text.split("`"))]
+
+
 def _cell(column: Column, row: Row) -> Markup:
     bar, share = None, column.value(row)
     if column.key in _BARS and share is not None:
         bar = tag("span", tag("b", style=f"width:{share:.1%}"), cls="meter")
     style = " ".join(filter(None, (column.shown and "number", column.level(row), column.key)))
-    return tag("td", bar, tag("span", column.text(row)), cls=style)
+    text = _advice(column.text(row)) if column.key == "remedy" else column.text(row)
+    return tag("td", bar, tag("span", text), cls=style)
 
 
 def _table(table: Table, empty: str = "", folded: bool = False) -> Markup:
@@ -146,7 +152,7 @@ def _disagreements(report: Row) -> Content:
         variants = [it | {"sources": ", ".join(it["sources"])} for it in row["variants"]]
         title = f"{row['what'].capitalize()} of {row['of']}"
         table = _table(Table(title, [*columns, Column("sources", "sources")], variants))
-        blocks.append(tag("div", table, tag("p", f"Remedy: {row['remedy']}.", cls="note")))
+        blocks.append(tag("div", table, tag("p", _advice(f"Remedy: {row['remedy']}."), cls="note")))
     return _pair(*blocks)
 
 
@@ -163,10 +169,22 @@ def _sections(report: Row) -> Iterator[tuple[str, str, Content]]:
     groups = [_table(found[key]) for key in named if key in KEYS[1:]]
     dates = [_table(found[key], folded=True) for key in named if key not in KEYS[1:]]
     yield "yield", "Hours", (plots, groups, dates)
-    yield "rejections", "Where hours are lost", _table(found["rejections"], "None were.")
+    yield (
+        "rejections",
+        "Where hours are lost",
+        _table(found["rejections"], "No episode is unusable or trimmed."),
+    )
     work = (
-        tag("div", figures.interventions_figure(report), _table(found["interventions"])),
-        tag("div", figures.jerk_figure(report), _table(found["fatigue"])),
+        tag(
+            "div",
+            figures.interventions_figure(report),
+            _table(found["interventions"], "No episode was recorded with marks."),
+        ),
+        tag(
+            "div",
+            figures.jerk_figure(report),
+            _table(found["fatigue"], "No episode has both a jerk and a time in its block."),
+        ),
     )
     yield "interventions", "Interventions and fatigue", _pair(*work)
     unchecked = "No calibration check lies with these episodes."
@@ -175,6 +193,11 @@ def _sections(report: Row) -> Iterator[tuple[str, str, Content]]:
     yield "coverage", "Coverage", _coverage(report, found)
     measures = tag("div", _measures(found["agreement"]), cls="tiles")
     details = _pair(_table(found["reviewers"]), _table(found["audit"]))
+    if not report["agreement"]["kappa"]["n"]:
+        details = _pair(
+            tag("p", _advice("No episode has two reviews yet; see `rig review`."), cls="note"),
+            _table(found["audit"]),
+        )
     yield "agreement", "Agreement of blind reviews, and the audit", (measures, details)
     yield "disagreements", "Across sources", _disagreements(report)
     if report["damaged"]:
