@@ -40,6 +40,8 @@ def status(config: Path | None, as_json: bool) -> None:
         f"operator {now['operator'] or 'none'} ({block_text(now['block'])}), "
         f"clock {clock_text(now['clock'])}, {now['disk_hours_left']:.1f} h of disk left"
     )
+    if (calibration := now["calibration"])["state"] == "ok":  # otherwise it is an alert
+        say(calibration["text"])
     for line in task_lines(now["task"]):
         say(line)
     for name, host in now.get("hosts", {}).items():
