@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
 import click
@@ -9,7 +10,11 @@ import click
 from rig.cli.shared import say
 from rig.errors import RigError
 
-_PERCENT = {"type": click.IntRange(0, 100), "metavar": "PERCENT", "show_default": True}
+_PERCENT: dict[str, Any] = {
+    "type": click.IntRange(0, 100),
+    "metavar": "PERCENT",
+    "show_default": True,
+}
 
 
 @click.command()
@@ -30,7 +35,7 @@ def review(folder: Path, reviewer: str | None, port: int, sample: int, blind: in
 
     if not isinstance(top := locate(folder), Path):
         raise RigError(f"`rig review` needs a folder on this machine; copy or mount {top} first")
-    read_listing(top)  # the first time is slow, so it shows its progress
+    read_listing(str(top))  # the first time is slow, so it shows its progress
     desk = Desk(top, Shares(sample, blind))
 
     def ready(address: str) -> None:

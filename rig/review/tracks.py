@@ -84,7 +84,7 @@ def _thinned(t_s: Floats, values: Floats) -> tuple[Floats, Floats]:
 
 def _curves(episode: Episode, stream: Stream) -> dict[str, Any]:
     spec, t_s = stream.spec, times_s(episode, stream)
-    gaps = np.flatnonzero(np.diff(t_s) > _GAP_PERIODS / spec.rate_hz) if spec.rate_hz else []
+    gaps = np.flatnonzero(np.diff(t_s) * (spec.rate_hz or 0) > _GAP_PERIODS)
     thin_s, values = _thinned(t_s, stream[:])
     return {
         "t_s": thin_s.round(4).tolist(),

@@ -10,7 +10,7 @@ from rig.exchange.export.layout import Layout
 from rig.streams import StreamSpec
 
 # Not the slash of a stream's name, a unit or a fraction. Folders may have spaces in them.
-_PATH = re.compile(r"(?<![\w/)\]%°])(?:file://|~\w*)?/(?:[\w.@+-][^/\n'\":;,]*/)+[^\s'\":;,]*")
+_PATH = re.compile(r"(?<![\w/)\]%°])(?:file://|s3:/|~\w*)?/(?:[\w.@+-][^/\n'\":;,]*/)+[^\s'\":;,]*")
 _VERBATIM = ("id", "task", "instruction", "source", "origin", "robot", "reference", "streams")
 
 

@@ -9,12 +9,15 @@ export function url(path, query = {}) {
   return `api/${path}?${new URLSearchParams({ token, reviewer: session.reviewer, ...query })}`;
 }
 
-export const episodePath = (id, part) => `episodes/${encodeURIComponent(id)}${part ? `/${part}` : ""}`;
+export const episodePath = (id, part) =>
+  `episodes/${encodeURIComponent(id)}${part ? `/${part}` : ""}`;
 export const videoUrl = (id, stream) => url(episodePath(id, "video"), { stream });
 
 export async function request(target, options) {
   const response = await fetch(target, options).catch(() => {
-    throw new Error("`rig review` does not answer. Start it again, and open the address it prints.");
+    throw new Error(
+      "`rig review` does not answer. Start it again, and open the address it prints.",
+    );
   });
   if (!response.ok) throw new Error(await response.text(), { cause: response.status });
   return response;

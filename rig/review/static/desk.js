@@ -44,7 +44,10 @@ export class Desk {
     $("episode").dataset.id = sheet?.id ?? "";
     const { total, episodes } = this.list.queue;
     if (!episodes) $("empty").textContent = `There are no episodes in ${session.folder} yet.`;
-    else $("empty").textContent = total ? "Choose an episode. J opens the next." : "The queue is empty.";
+    else
+      $("empty").textContent = total
+        ? "Choose an episode. J opens the next."
+        : "The queue is empty.";
     if (!sheet) return;
     drawLanes(sheet, this.openRecovery_s);
     drawPanel(sheet, this.groupIds, this.unseen, {
@@ -108,10 +111,12 @@ export class Desk {
   async save(change) {
     const { id, seen } = this.sheet;
     const next = this.list.others();
-    const { action, ids, sheet } = await post(episodePath(id), { ...change, seen }).catch(async (error) => {
-      await this.#reread(); // another's label may have made it a blind review
-      throw error;
-    });
+    const { action, ids, sheet } = await post(episodePath(id), { ...change, seen }).catch(
+      async (error) => {
+        await this.#reread(); // another's label may have made it a blind review
+        throw error;
+      },
+    );
     this.#undos = [...this.#undos, { action, ids }];
     this.sheet = sheet;
     this.draw();
@@ -135,7 +140,9 @@ export class Desk {
     const group = this.groupIds.filter((id) => id !== this.sheet.id);
     await this.list.refresh();
     if (this.list.showsAll) return this.#reread();
-    const free = this.list.queue.rows.map((row) => row.id).filter((id) => !Object.hasOwn(this.list.queue.open, id));
+    const free = this.list.queue.rows
+      .map((row) => row.id)
+      .filter((id) => !Object.hasOwn(this.list.queue.open, id));
     this.unseen = true;
     await this.open([...group, ...next].find((id) => free.includes(id)) ?? free[0]).finally(() =>
       setTimeout(() => {

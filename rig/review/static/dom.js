@@ -28,7 +28,11 @@ export const when = (t_ms) =>
 let messageTimer;
 
 export function tell(text, isError = false) {
-  Object.assign($("message"), { textContent: text, hidden: false, className: isError ? "bad" : "" });
+  Object.assign($("message"), {
+    textContent: text,
+    hidden: false,
+    className: isError ? "bad" : "",
+  });
   clearTimeout(messageTimer);
   messageTimer = setTimeout(() => ($("message").hidden = true), isError ? 12000 : 3000);
 }

@@ -26,7 +26,10 @@ const HELP = [
 
 function chooseReason(title) {
   const reasons = Object.entries(session.rubric);
-  return choose(title, reasons.map(([value, it]) => ({ value, title: it.title })));
+  return choose(
+    title,
+    reasons.map(([value, it]) => ({ value, title: it.title })),
+  );
 }
 
 const starts = (phases) => phases.map(({ name, start_s }) => ({ name, start_s }));
@@ -71,7 +74,12 @@ function moving(desk) {
       }),
     "/": () => $("search").focus(),
     "?": () =>
-      ask("Keys", () => make("dl", HELP.map(([keys, what]) => [make("dt", keys), make("dd", what)]))),
+      ask("Keys", () =>
+        make(
+          "dl",
+          HELP.map(([keys, what]) => [make("dt", keys), make("dd", what)]),
+        ),
+      ),
   };
 }
 
@@ -88,7 +96,8 @@ function labelling(desk) {
   async function together(review) {
     const ids = desk.groupIds;
     if (ids.length < 2) return tell("This episode is in no group.");
-    const reason = review === "reject" ? await chooseReason(`Reject all ${ids.length}: why?`) : undefined;
+    const reason =
+      review === "reject" ? await chooseReason(`Reject all ${ids.length}: why?`) : undefined;
     if (reason !== null) desk.onThisEpisode(() => desk.saveTogether({ review, reason }, ids));
   }
 
@@ -96,9 +105,13 @@ function labelling(desk) {
     const resume = player.playing;
     player.pause();
     const [t_s, { phase_names, phases }] = [player.moment_s, desk.sheet];
-    const known = phase_names.length ? phase_names : [...typedPhases, ...phases.map((it) => it.name)];
+    const known = phase_names.length
+      ? phase_names
+      : [...typedPhases, ...phases.map((it) => it.name)];
     const options = [...new Set(known)].map((name) => ({ value: name, title: name }));
-    let name = options.length ? await choose("Which phase begins here?", [...options, { value: "", title: "Another…" }]) : "";
+    let name = options.length
+      ? await choose("Which phase begins here?", [...options, { value: "", title: "Another…" }])
+      : "";
     if (name === "") name = await write("The name of the phase that begins here");
     player.playing = resume;
     if (!name) return;
@@ -151,7 +164,12 @@ function labelling(desk) {
 
 export function bindKeys(desk) {
   const [repeating, needSheet] = [watching(desk), labelling(desk)];
-  const keys = { ...repeating, ...moving(desk), ...needSheet, z: () => desk.run(() => desk.undo()) };
+  const keys = {
+    ...repeating,
+    ...moving(desk),
+    ...needSheet,
+    z: () => desk.run(() => desk.undo()),
+  };
   const press = (name) => (desk.sheet || !(name in needSheet)) && keys[name]();
   document.onkeydown = (event) => {
     if (event.ctrlKey || event.metaKey || event.altKey) return;

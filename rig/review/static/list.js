@@ -89,8 +89,10 @@ export class List {
       { onclick: () => this.open(row.id), ariaCurrent: this.#holds(row), dataset: { id: row.id } },
       make("b", count > 1 ? joined(`${count} episodes`, row.rig) : row.title || "No task"),
       count === 1 && make("span.dim", facts),
-      row.faults.length > 0 && make(`span.${row.verdict === "fail" ? "bad" : "warn"}`, row.faults[0]),
-      this.#found && make(`span.${row.state[0] === "usable" ? "good" : "dim"}`, joined(...row.state)),
+      row.faults.length > 0 &&
+        make(`span.${row.verdict === "fail" ? "bad" : "warn"}`, row.faults[0]),
+      this.#found &&
+        make(`span.${row.state[0] === "usable" ? "good" : "dim"}`, joined(...row.state)),
       watcher && make("span.info", `${watcher} has it open`),
     );
   }
@@ -105,10 +107,15 @@ export class List {
     fill(
       $("rows"),
       damaged.length > 0 &&
-        make("details.bad", make("summary", `${damaged.length} cannot be read`), damaged.map((it) => make("p", it))),
+        make(
+          "details.bad",
+          make("summary", `${damaged.length} cannot be read`),
+          damaged.map((it) => make("p", it)),
+        ),
       this.#found && make("h3", "Newest first", make("span", total)),
       rows.map((row, place) => [
-        row.why !== rows[place - 1]?.why && make("h3", HEADINGS[row.why], make("span", counts[row.why])),
+        row.why !== rows[place - 1]?.why &&
+          make("h3", HEADINGS[row.why], make("span", counts[row.why])),
         this.#row(row),
       ]),
       rows.length < total && make("button.row", { onclick: more }, `${total - rows.length} more…`),

@@ -14,7 +14,8 @@ export function inWords({ kind, value, reason }) {
     grade: () => `grade ${percent(value)}`,
     instruction: () => `instruction “${value}”`,
     trim: () => `keep ${spanOf(value)}`,
-    phases: () => `phases: ${value.map((it) => `${it.name} ${seconds(it.start_s)}`).join(", ") || "none"}`,
+    phases: () =>
+      `phases: ${value.map((it) => `${it.name} ${seconds(it.start_s)}`).join(", ") || "none"}`,
     recoveries: () => `recoveries: ${value.map(spanOf).join(", ") || "none"}`,
     discarded: () => (value ? "discarded" : "restored"),
     flag: () => `flagged: ${value.text}`,
@@ -35,10 +36,15 @@ function state(sheet) {
     const why = "Other reviewers' labels and the operator's outcome are withheld until you decide.";
     return make("div.box.info", { id: "state" }, make("b", "Blind review"), make("span", why));
   }
+  const withReason = (fault) =>
+    sheet.reason && fault.startsWith("rejected") ? `rejected: ${reasonOf(sheet.reason)}` : fault;
   const usable = !sheet.unusable.length;
   const why = usable
-    ? joined(sheet.review ? "accepted" : "not reviewed", `verdict ${sheet.verdict ?? "not checked"}`)
-    : joined(...sheet.unusable, sheet.reason && reasonOf(sheet.reason));
+    ? joined(
+        sheet.review ? "accepted" : "not reviewed",
+        `verdict ${sheet.verdict ?? "not checked"}`,
+      )
+    : joined(...sheet.unusable.map(withReason));
   const title = make("b", usable ? "Usable" : "Not usable");
   return make(`div.box.${usable ? "good" : "bad"}`, { id: "state" }, title, make("span", why));
 }
@@ -87,14 +93,27 @@ function decision(sheet) {
     ),
     section(
       "Outcome",
-      make("div.choice", key("s", "Success", is("outcome", "success")), key("f", "Failure", is("outcome", "failure"))),
+      make(
+        "div.choice",
+        key("s", "Success", is("outcome", "success")),
+        key("f", "Failure", is("outcome", "failure")),
+      ),
       corrected && make("small", `The operator said ${sheet.claimed_outcome}.`),
     ),
-    section(["Grade", make("kbd", "0 to 4")], make("div.choice.grades", [0, 1, 2, 3, 4].map(grade))),
+    section(
+      ["Grade", make("kbd", "0 to 4")],
+      make("div.choice.grades", [0, 1, 2, 3, 4].map(grade)),
+    ),
     section(
       "Decision",
-      make("div.choice", key("a", "Accept", is("review", "accept"), "accept"), key("r", "Reject", is("review", "reject"), "reject")),
-      spoilt && !sheet.review && make("small.warn", "Accepting puts it in exports, despite its fault."),
+      make(
+        "div.choice",
+        key("a", "Accept", is("review", "accept"), "accept"),
+        key("r", "Reject", is("review", "reject"), "reject"),
+      ),
+      spoilt &&
+        !sheet.review &&
+        make("small.warn", "Accepting puts it in exports, despite its fault."),
     ),
   ];
 }
@@ -103,15 +122,34 @@ function history(sheet, commands) {
   const line = (it) =>
     make(
       `li.${it.undone ? "undone" : "live"}`,
-      make("span", inWords(it), make("small", joined(it.by, when(it.written_ms), it.stance === "together" && "with its group"))),
-      !it.undone && it.action && it.by === session.reviewer &&
-        make("button", { onclick: () => commands.undo({ action: it.action, ids: [sheet.id] }) }, "Undo"),
+      make(
+        "span",
+        inWords(it),
+        make(
+          "small",
+          joined(it.by, when(it.written_ms), it.stance === "together" && "with its group"),
+        ),
+      ),
+      !it.undone &&
+        it.action &&
+        it.by === session.reviewer &&
+        make(
+          "button",
+          { onclick: () => commands.undo({ action: it.action, ids: [sheet.id] }) },
+          "Undo",
+        ),
     );
-  return sheet.history.length > 0 && section("Labels", make("ul", { id: "history" }, sheet.history.toReversed().map(line)));
+  return (
+    sheet.history.length > 0 &&
+    section("Labels", make("ul", { id: "history" }, sheet.history.toReversed().map(line)))
+  );
 }
 
 export function drawPanel(sheet, groupIds, unseen, commands) {
-  const interruption = sheet.interrupted && { text: `interrupted: ${sheet.interrupted}`, severity: "fail" };
+  const interruption = sheet.interrupted && {
+    text: `interrupted: ${sheet.interrupted}`,
+    severity: "fail",
+  };
   const findings = [interruption, ...sheet.flags, ...sheet.findings].filter(Boolean);
   const remarks = sheet.marks.filter((it) => !("t_s" in it)).map((it) => `marked “${it.value}”`);
   const origin = sheet.origin !== "live" && sheet.origin;
@@ -127,7 +165,11 @@ export function drawPanel(sheet, groupIds, unseen, commands) {
     Object.entries(sheet.conflicts).map(([kind, rivals]) => conflict(kind, rivals, commands)),
     decision(sheet),
     groupIds.length > 1 && group(sheet, groupIds),
-    findings.length > 0 && section("Findings", findings.map((it) => finding(it, commands))),
+    findings.length > 0 &&
+      section(
+        "Findings",
+        findings.map((it) => finding(it, commands)),
+      ),
     history(sheet, commands),
   );
   $("panel").querySelector(".accept").disabled = unseen;

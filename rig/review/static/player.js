@@ -27,7 +27,9 @@ class Camera {
     this.notice = make("p.notice");
     this.caption = make("span");
     const range = this.range_m?.map((it) => it.toFixed(2));
-    const note = range ? `red ${range[0]} m, blue ${range[1]} m` : this.preview && "preview; stored lossless";
+    const note = range
+      ? `red ${range[0]} m, blue ${range[1]} m`
+      : this.preview && "preview; stored lossless";
     this.element = make(
       "figure",
       { dataset: { stream: this.name } },
@@ -45,7 +47,9 @@ class Camera {
   }
 
   get busy() {
-    return !this.error && (this.video.seeking || this.video.readyState < this.video.HAVE_CURRENT_DATA);
+    return (
+      !this.error && (this.video.seeking || this.video.readyState < this.video.HAVE_CURRENT_DATA)
+    );
   }
 
   say(frame) {
@@ -146,7 +150,10 @@ export class Player {
       (facts) => before.find((it) => it.name === facts.name) ?? new Camera(this.#id, facts),
     );
     before.filter((it) => !this.#cameras.includes(it)).forEach((it) => it.close());
-    fill($("cameras"), this.#cameras.map((it) => it.element));
+    fill(
+      $("cameras"),
+      this.#cameras.map((it) => it.element),
+    );
     $("depth").hidden = new Set(this.#facts.map((it) => it.kind)).size < 2;
     $("depth").ariaPressed = this.withDepth;
     this.#arrange();

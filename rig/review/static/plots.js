@@ -2,7 +2,16 @@
 
 import { $, fill, make } from "./dom.js";
 
-const COLOURS = ["#6cb2ff", "#ffb454", "#6fd08c", "#ff8fa3", "#c4a3ff", "#5fd7d7", "#e3dc7a", "#c9d1dc"];
+const COLOURS = [
+  "#6cb2ff",
+  "#ffb454",
+  "#6fd08c",
+  "#ff8fa3",
+  "#c4a3ff",
+  "#5fd7d7",
+  "#e3dc7a",
+  "#c9d1dc",
+];
 const MARGIN_PX = 6;
 
 function trace(pen, curve, values, x, y) {
@@ -45,7 +54,9 @@ function plot(panel, curves, duration_s) {
     return { ...it, curve, values: curve.values[it.column], colour: colour(it.name) };
   });
   const numbers = lines.flatMap((it) => it.values).filter((it) => it !== null);
-  const range = [Math.min, Math.max].map((pick) => numbers.reduce((a, b) => pick(a, b), numbers[0] ?? 0));
+  const range = [Math.min, Math.max].map((pick) =>
+    numbers.reduce((a, b) => pick(a, b), numbers[0] ?? 0),
+  );
   const canvas = make("canvas");
   painters.set(canvas, () => paint(canvas, lines, range, duration_s));
   resizes.observe(canvas);

@@ -41,13 +41,24 @@ export function drawLanes(sheet, openRecovery_s) {
     $("lanes"),
     lane("seconds", ruler()),
     stacked(sheet.findings).map((findings, place) =>
-      lane(place ? "" : "findings", findings.map((it) => span(it.severity, it.start_s, it.end_s, it.text))),
+      lane(
+        place ? "" : "findings",
+        findings.map((it) => span(it.severity, it.start_s, it.end_s, it.text)),
+      ),
     ),
-    lane("marks", marks.map((it) => span("mark", it.t_s, it.t_s, it.value))),
-    lane("phases", sheet.phases.map((it) => span("phase", it.start_s, it.stop_s, it.name))),
+    lane(
+      "marks",
+      marks.map((it) => span("mark", it.t_s, it.t_s, it.value)),
+    ),
+    lane(
+      "phases",
+      sheet.phases.map((it) => span("phase", it.start_s, it.stop_s, it.name)),
+    ),
     lane("recoveries", [
       ...sheet.recoveries.map((it) => span("recovery", it.start_s, it.stop_s, "recovery")),
-      ...(openRecovery_s === null ? [] : [span("mark", openRecovery_s, openRecovery_s, "C again where it ends")]),
+      ...(openRecovery_s === null
+        ? []
+        : [span("mark", openRecovery_s, openRecovery_s, "C again where it ends")]),
     ]),
   );
   $("cut-before").style.width = percent(sheet.trim.start_s);
