@@ -17,25 +17,29 @@ class LoopDisk:
 
     def __init__(self, folder, size_mb, inodes=None):
         need(os.geteuid() == 0 and Path("/dev/loop-control").exists(), "needs root to mount")
-        self.image, self.path = folder / "disk.img", folder / "disk"
-        self.path.mkdir()
+        self.image, self._mount_point = folder / "disk.img", folder / "disk"
+        self._mount_point.mkdir()
         self.image.touch()
         options = ["-q", "-m0", "-b4096", f"-N{inodes or size_mb * 256}"]
         subprocess.run(["mkfs.ext4", *options, self.image, f"{size_mb}M"], check=True)
 
+    @property
+    def path(self):
+        # Unmounted, it lies on the machine's own disk, which nothing here may fill or freeze.
+        assert self._mount_point.is_mount(), "the disk is not mounted; use it in a `with`"
+        return self._mount_point
+
     def __enter__(self):
         # A long commit interval, so that only what was synced survives.
-        subprocess.run(["mount", "-o", "loop,commit=600", self.image, self.path], check=True)
+        subprocess.run(["mount", "-oloop,commit=600", self.image, self._mount_point], check=True)
         return self
 
     def __exit__(self, *_):
-        subprocess.run(["umount", self.path], check=True)
+        subprocess.run(["umount", self._mount_point], check=True)
 
     def _control(self, request, argument=0):
         descriptor = os.open(self.path, os.O_RDONLY)
         try:
-            # Unmounted, the path belongs to the machine's own disk.
-            assert os.fstat(descriptor).st_dev != self.image.stat().st_dev, "it is not mounted"
             fcntl.ioctl(descriptor, request, struct.pack("I", argument))
         finally:
             os.close(descriptor)

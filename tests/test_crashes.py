@@ -3,6 +3,7 @@
 import os
 import signal
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -31,6 +32,18 @@ def test_power_cuts_with_a_camera_too_slow_to_fill_a_group_in_a_second(tmp_path)
 def test_without_syncs_a_power_cut_is_seen_to_lose_takes(tmp_path):
     with pytest.raises(AssertionError, match="saved takes are gone"):
         run(crashes.power_cuts(tmp_path, 1, 1, ["saved"], syncs=False))
+
+
+def test_the_order_of_syncs_is_seen_to_need_each_of_them():
+    take, day = Path("/open/a"), Path("/episodes/day")
+    journal, shard = take.with_suffix(".journal"), take / "shard"
+    calls = [("write", journal), ("sync", journal), ("create", shard), ("sync", take)]
+    calls += [("write", shard), ("sync", shard), ("write", journal), ("rename", take, day / "a")]
+    calls += [("sync", day), ("unlink", journal)]
+    crashes.assert_synced_in_order(calls)
+    for left_out in (it for it in calls if it[0] == "sync"):
+        with pytest.raises(AssertionError, match="before a sync"):
+            crashes.assert_synced_in_order([it for it in calls if it != left_out])
 
 
 def test_a_killed_driver_returns_and_disturbs_no_other_stream(make_rig):

@@ -58,7 +58,7 @@ class Saving:
     def remember(self, episode: Episode) -> None:
         try:
             self.recent[episode.id] = episode.summary()
-        except RigError as error:
+        except (RigError, OSError) as error:
             log.error("%s", error)
         if len(self.recent) > RECENT_TAKES:
             del self.recent[next(iter(self.recent))]

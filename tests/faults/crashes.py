@@ -138,6 +138,43 @@ def kills(folder, seed, count=200, cases=None, camera_hz=30):
         yield "every saved take, at the end", partial(witness.audit, everything=True)
 
 
+def assert_synced_in_order(calls):
+    """ext4 makes more durable than it was asked to, and so hides a missing sync. This does not."""
+    unsynced, journals = set(), set()
+
+    def assert_synced(top):
+        left = [it for it in unsynced if it.is_relative_to(top)]
+        assert not left, f"{call} {path} before a sync of {left}"
+
+    for call, path, *target in calls:
+        if call == "write" and path.suffix == ".journal":
+            if path in journals:  # it names the samples, so they come first
+                assert_synced(path.parent)
+            journals.add(path)
+        if call == "rename":
+            assert_synced(path)
+        if call == "unlink" and path.suffix == ".journal":
+            assert_synced(path.parent.with_name("episodes"))
+        if call == "sync":
+            unsynced.discard(path)
+        elif call != "unlink":
+            unsynced.add(path if call == "write" else (target or [path])[0].parent)
+    assert journals
+    assert_synced(min(journals).parent.with_name("episodes"))
+
+
+def _traced_take(witness):
+    witness.settle()
+    witness.shim.trace()
+    try:
+        witness.take(0.8)
+        witness.believe(witness.rig.ask("discard"))
+        assert_synced_in_order(witness.shim.calls())
+    finally:
+        witness.shim.mend()
+        witness.shim.page.tracing = False
+
+
 def power_cuts(folder, seed, count=50, cases=PHASES, camera_hz=30, syncs=True):
     with (
         LoopDisk(folder, size_mb=100 + 10 * count) as disk,
@@ -149,6 +186,7 @@ def power_cuts(folder, seed, count=50, cases=PHASES, camera_hz=30, syncs=True):
             witness.kill("all")
             disk.power_on()
 
+        yield "the order of syncs", partial(_traced_take, witness)
         witness.shim.page.skip_syncs = not syncs
         crashes = Crashes(witness)
         for phase, own_seed in _plan(cases, seed, count):

@@ -135,7 +135,7 @@ def _deaf_clients(witness):
     rig, sockets = witness.rig, tap.socket_folder(witness.rig.config)
     daemon = witness.processes()["daemon"]
     usual = daemon.num_fds()
-    with contextlib.ExitStack() as stack, zmq.Context() as context:
+    with zmq.Context() as context, contextlib.ExitStack() as stack:
         viewer = stack.enter_context(context.socket(zmq.DEALER))
         viewer.linger, viewer.rcvhwm = 0, 1
         viewer.connect(f"ipc://{sockets / tap.VIEW_SOCKET}")
@@ -148,10 +148,10 @@ def _deaf_clients(witness):
                 client.sendall(
                     (json.dumps({"command": "status"}) + "\n").encode() * (number % 4 == 0)
                 )
-        rig.status()
+        for _ in range(3):  # turns of the daemon's loop, in which it closes the surplus
+            rig.status()
         assert daemon.num_fds() < usual + 300, "idle clients can use up the daemon's descriptors"
         yield None
-        stack.close()
 
 
 @contextlib.contextmanager

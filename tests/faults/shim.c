@@ -18,7 +18,7 @@
 #define NS 1000000000LL
 
 static volatile struct page {
-    int64_t wall_step_ns, skip_syncs;
+    int64_t wall_step_ns, skip_syncs, tracing;
     int64_t calls, first, last; /* calls `first` to `last` are struck; none while `first` is 0 */
     int64_t error;              /* 0 holds them instead, until `first` is 0 */
     int64_t struck_ns;
@@ -37,6 +37,11 @@ __attribute__((constructor)) static void attach(void) {
 static int strikes(const char *call, const char *path) {
     if (!page || !page->first || !strstr(path, (char *)page->within)) return 0;
     int64_t number = __atomic_add_fetch(&page->calls, 1, __ATOMIC_SEQ_CST), error = page->error;
+    if (page->tracing) {
+        int trace = REAL(open64)(getenv("FAULT_TRACE"), O_WRONLY | O_APPEND | O_CREAT, 0644);
+        dprintf(trace, "%s\t%s\n", call, path);
+        close(trace);
+    }
     if (number < page->first || number > page->last) return 0;
     if (number == page->first) {
         struct timespec now;
@@ -72,11 +77,14 @@ int open64(const char *path, int flags, ...) {
     va_start(rest, flags);
     mode_t mode = va_arg(rest, mode_t);
     va_end(rest);
-    return flags & O_CREAT && strikes("create", path) ? -1 : REAL(open64)(path, flags, mode);
+    int creates = flags & O_CREAT && access(path, F_OK);
+    return creates && strikes("create", path) ? -1 : REAL(open64)(path, flags, mode);
 }
 
 int rename(const char *from, const char *to) {
-    return strikes("rename", to) ? -1 : REAL(rename)(from, to);
+    char both[8192];
+    snprintf(both, sizeof both, "%s\t%s", from, to);
+    return strikes("rename", both) ? -1 : REAL(rename)(from, to);
 }
 
 int mkdir(const char *path, mode_t mode) {

@@ -10,7 +10,7 @@ from pathlib import Path
 from tests.harness import need
 
 NEVER = 1 << 62
-_NUMBERS = ("wall_step_ns", "skip_syncs", "calls", "first", "last", "error", "struck_ns")
+_NUMBERS = ("wall_step_ns", "skip_syncs", "tracing", "calls", "first", "last", "error", "struck_ns")
 
 
 class _Page(ctypes.Structure):
@@ -30,7 +30,8 @@ class Shim:
         with page.open("r+b") as file:
             self.page = _Page.from_buffer(mmap.mmap(file.fileno(), 0))
         self.env = {"LD_PRELOAD": str(library), "FAULT_PAGE": str(page)}
-        self._data = data
+        self._data, self._trace = data, folder / "shim.trace"
+        self.env["FAULT_TRACE"] = str(self._trace)
 
     def strike(self, call, error=0, lasting=True, within=""):
         """Fails the n-th call from now with `error`; without one, holds it until `mend`.
@@ -42,6 +43,15 @@ class Shim:
         page.within, page.struck = os.fsencode(f"{self._data}/{within}"), b""
         page.error, page.last = error, NEVER if lasting else call
         page.first = call
+
+    def trace(self):
+        """From now on, `calls` gives every call on the data folder as its name and its paths."""
+        self.page.tracing = True
+        self.strike(NEVER)
+
+    def calls(self):
+        lines = (line.split("\t") for line in self._trace.read_text().splitlines())
+        return [(call, *map(Path, paths)) for call, *paths in lines]
 
     def mend(self):
         self.page.first = 0
