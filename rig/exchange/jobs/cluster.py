@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from distributed import Client, KilledWorker, as_completed
-from distributed.client import ClosedClientError
 
 from rig.episode.location import Location
 from rig.errors import FatalError
@@ -110,8 +109,10 @@ def run(
                 future = client.submit(episode, packed, _version(), pure=False, priority=-place)
                 places[future] = place
             yield from _collect(client, address, places)
-        except (OSError, ClosedClientError):
-            raise FatalError(_LOST) from None
+        except Exception as error:
+            if isinstance(error, OSError) or client.status != "running":
+                raise FatalError(_LOST) from None
+            raise
 
 
 def _collect(client: Any, address: str, places: dict[Any, int]) -> Coming:
