@@ -7,7 +7,7 @@ import shutil
 import signal
 import subprocess
 import sys
-from datetime import date
+from datetime import date, timedelta
 
 import numpy as np
 import psutil
@@ -81,10 +81,10 @@ def test_selection(mixed, selection, wanted):
 def test_dates_copies_and_missing_scores(tmp_path):
     first, second = (record(tmp_path, n, 0.3, specs={"a/s": JOINTS}) for n in (0, 24 * 60))
     shutil.copytree(first.path, tmp_path / "backup")
-    mcap, day = Options("mcap"), date(2027, 1, 15)
+    mcap, day = Options("mcap"), date.fromtimestamp(first.attrs["start_ns"] / 1e9)
     assert make_plan(tmp_path, Selection(), mcap).left_out == {"a second copy": 1}
     assert [it.id for it in make_plan(tmp_path, Selection(until=day), mcap).chosen] == [first.id]
-    later = make_plan(tmp_path, Selection(since=day.replace(day=16)), mcap)
+    later = make_plan(tmp_path, Selection(since=day + timedelta(days=1)), mcap)
     assert [it.id for it in later.chosen] == [second.id]
     with pytest.raises(RigError, match="rig check"):
         make_plan(tmp_path, Selection(best_share=0.5), mcap)

@@ -60,8 +60,8 @@ def _split(words: tuple[str, ...]) -> tuple[str, ...]:
 @_many("--source", "NAME", "Only teleoperation, policy or simulation.")
 @_many("--outcome", None, "Only this outcome.", "success", "failure")
 @_many("--verdict", None, "Only this verdict.", "pass", "review", "fail")
-@click.option("--since", type=_DAY, metavar="YYYY-MM-DD", help="From this day on (UTC).")
-@click.option("--until", type=_DAY, metavar="YYYY-MM-DD", help="Up to and with this day (UTC).")
+@click.option("--since", type=_DAY, metavar="YYYY-MM-DD", help="From this local day on.")
+@click.option("--until", type=_DAY, metavar="YYYY-MM-DD", help="Up to and with this local day.")
 @click.option(
     "--best", "best_share", type=_share, metavar="SHARE", help="The top 50%, say, by score."
 )

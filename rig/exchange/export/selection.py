@@ -4,7 +4,7 @@ import json
 import math
 from collections import Counter
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import date
 from functools import lru_cache
 from typing import Any
 
@@ -50,7 +50,7 @@ def _why_unusable(entry: Entry, selection: Selection) -> str | None:
 
 
 def _why_left_out(entry: Entry, selection: Selection) -> str | None:
-    day = datetime.fromtimestamp(entry.start_ns // 10**9, UTC).date()
+    day = date.fromtimestamp(entry.start_ns // 10**9)
     fits = {
         "task": _matches(selection.task, entry.task, entry.standing.instruction),
         "operator": _matches(selection.operator, entry.operator),
