@@ -70,9 +70,9 @@ def standing_options(command: Command) -> Command:
         click.option(
             "--take-limit",
             type=_Amount(0),
-            default=10,
+            default=20,
             metavar="MB/S",
-            help="While a take is recorded. Default: 10; 0 pauses.",
+            help="While a take is recorded. Default: 20; 0 pauses.",
         ),
     )
     for option in reversed(options):

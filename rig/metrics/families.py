@@ -94,7 +94,7 @@ class Snapshot:
         now = self.status["calibration"]
         states = ("ok", "warning", "failed", "expired", "none")
         yield self._state("calibration_state", "1 for its state.", now["state"], *states)
-        text = "Since it was last made or checked."
+        text = "Since the last check."
         yield self._family("calibration_age_seconds", text, [(now["age_s"],)])
         text = "How far the last check found a camera to have moved."
         moved_mm = [(name, it["displacement_mm"]) for name, it in now["cameras"].items()]

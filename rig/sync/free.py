@@ -64,18 +64,18 @@ class Needs:
 
     def __init__(self, data: Path) -> None:
         self._tally = Tally(data)
-        self._recent: set[Path] = set()
+        self._recent: set[str] = set()
         descriptor = os.open(data, os.O_RDONLY)
         has_daemon = _is_locked(descriptor, fcntl.LOCK_SH)
         os.close(descriptor)
         if has_daemon:
             from rig.daemon.saving import RECENT_TAKES
 
-            self._recent = {episode.path for episode in newest(data, RECENT_TAKES)}
+            self._recent = {episode.id for episode in newest(data, RECENT_TAKES)}
         self._last_checks = {it["rig"]: it for it in records.read_checks(data)}
 
     def reason(self, source: Sealed) -> str | None:
-        if source.path in self._recent:
+        if source.id in self._recent:
             return "among the last takes of a running rig, which its operator may relabel"
         # A check that finds a camera moved flags the episodes since it was last in place.
         cameras = self._last_checks.get(source.attrs.get("rig"), {}).get("standing", {}).values()

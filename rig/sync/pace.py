@@ -31,7 +31,7 @@ class Pace:
         self, data_folders: Iterable[Path], bytes_per_s: float, take_bytes_per_s: float
     ) -> None:
         self._data_folders = list(data_folders)
-        self._rates = {False: bytes_per_s, True: min(bytes_per_s, take_bytes_per_s)}
+        self._bytes_per_s, self._take_bytes_per_s = bytes_per_s, take_bytes_per_s
         self._turn, self._stopped = threading.Lock(), threading.Event()
         self._recording, self._looked_s = False, -math.inf
 
@@ -43,16 +43,17 @@ class Pace:
         if self._stopped.wait(seconds):
             raise CancelledError
 
-    def _bytes_per_s(self) -> float:
+    def _rate(self, is_local: bool) -> float:
         if time.monotonic() - self._looked_s >= _LOOK_EVERY_S:
             self._recording = any(map(is_recording, self._data_folders))
             self._looked_s = time.monotonic()
-        return self._rates[self._recording]
+        usual = math.inf if is_local else self._bytes_per_s
+        return min(usual, self._take_bytes_per_s) if self._recording else usual
 
-    def spend(self, size_bytes: float) -> None:
-        """Returns when that much more may be moved."""
+    def spend(self, size_bytes: float, is_local: bool = False) -> None:
+        """Returns when that much more may be moved. Only a take limits what stays on the rig."""
         with self._turn:
-            while size_bytes > (rate := self._bytes_per_s()) * _LOOK_EVERY_S:
+            while size_bytes > (rate := self._rate(is_local)) * _LOOK_EVERY_S:
                 self.wait()
                 size_bytes -= rate * _LOOK_EVERY_S
             self.wait(size_bytes / rate if size_bytes else 0)

@@ -1,5 +1,6 @@
 """The episode to be copied, and the checksums that both of its copies answer to."""
 
+import errno
 import hashlib
 import json
 import re
@@ -35,11 +36,13 @@ class Sealed:
             if name.startswith("/") or "\0" in name or ".." in PurePosixPath(name).parts:
                 raise DamagedError(f"{path / MANIFEST} names {name!r}; restore it from a copy")
 
-    def _checked(self, name: str, content: Blocks) -> Iterator[bytes | memoryview]:
+    def _checked(
+        self, name: str, content: Blocks, is_local: bool = False
+    ) -> Iterator[bytes | memoryview]:
         size_bytes = crc32 = 0
-        self._pace.spend(FILE_BYTES)
+        self._pace.spend(FILE_BYTES, is_local)
         for block in content:
-            self._pace.spend(len(block))
+            self._pace.spend(len(block), is_local)
             size_bytes, crc32 = size_bytes + len(block), zlib.crc32(block, crc32)
             yield block
         if (size_bytes, crc32) != (self.files[name]["bytes"], self.files[name]["crc32"]):
@@ -48,10 +51,10 @@ class Sealed:
     def _damaged(self, name: str, how: str) -> DamagedError:
         return DamagedError(f"{self.path / name} {how}; restore the episode from a copy")
 
-    def read(self, name: str) -> Iterator[bytes | memoryview]:
+    def read(self, name: str, is_local: bool = False) -> Iterator[bytes | memoryview]:
         """Raises DamagedError in place of ending, unless it gave what was sealed."""
         try:
-            yield from self._checked(name, blocks(self.path / name))
+            yield from self._checked(name, blocks(self.path / name), is_local)
         except OSError as error:
             raise self._damaged(name, f"cannot be read ({error.strerror})") from None
 
@@ -61,9 +64,13 @@ class Sealed:
                 pass
         except (DamagedError, FileNotFoundError):
             return False
+        except OSError as error:
+            if error.errno != errno.EIO:  # a bad sector is damage too
+                raise
+            return False
         return True
 
     def verify(self) -> None:
         for name in self.files:
-            for _ in self.read(name):
+            for _ in self.read(name, is_local=True):
                 pass

@@ -56,11 +56,11 @@ class Bucket(Destination[RemotePath]):
 
     def begin(self, source: Sealed, target: RemotePath, found: Listing) -> RemotePath:
         """Claims the id, and then looks: of two different uploads, at least one sees the other."""
+        source.verify()  # or a damaged manifest's claim would shut out the restored one
         claim = _CLAIM + source.key
         if claim not in found:
             if ROOT in found and not source.matches(ROOT, blocks(target / ROOT)):
                 raise ConflictError(target)
-            source.verify()  # or a damaged manifest's claim would shut out the restored one
             self._refuse_rivals(source, target, found)
             self.write(target / claim, b"")
             found = self.listing(source, target)

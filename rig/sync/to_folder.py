@@ -80,7 +80,7 @@ class Folder(Destination[Path]):
         for draft in (self._episodes / IMPORTING).glob("*.draft"):
             with suppress(OSError):  # another rig's, or just finished
                 if time.time() - draft.stat().st_mtime > _ABANDONED_S:
-                    draft.unlink()
+                    shutil.rmtree(draft) if draft.is_dir() else draft.unlink()
 
     def check(self) -> None:
         if not self._episodes.is_dir():
@@ -89,6 +89,9 @@ class Folder(Destination[Path]):
     def _workshop(self, source: Sealed) -> Path:
         """Two syncs of one episode share it: each only ever puts checked files in it."""
         return self._episodes / IMPORTING / source.key
+
+    def _new_draft(self) -> Path:
+        return self._episodes / IMPORTING / f"{uuid.uuid4().hex}.draft"
 
     def listing(self, source: Sealed, place: Path) -> Listing:
         if not place.exists():
@@ -109,6 +112,8 @@ class Folder(Destination[Path]):
         begun_bytes = sum(it.size_bytes for it in self.listing(source, place).values())
         if disk.free - for_takes < source.size_bytes - begun_bytes:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        if begun_bytes:
+            source.verify()  # or each sync would read the part back, and fail at the same damage
         durable.make_folder(place / STORE)
         return place
 
@@ -117,7 +122,7 @@ class Folder(Destination[Path]):
         """Gives a file of that content to read back, and then puts it in place."""
         self.check()
         # Not beside `path`, where a kill or another sync's rename would leave it in the episode.
-        draft = self._episodes / IMPORTING / f"{uuid.uuid4().hex}.draft"
+        draft = self._new_draft()
         for folder in (draft.parent, path.parent):
             folder.mkdir(parents=True, exist_ok=True)
         try:
@@ -152,7 +157,9 @@ class Folder(Destination[Path]):
         durable.sync(target.parent)
 
     def tidy(self, source: Sealed, target: Path, found: Listing) -> None:
-        shutil.rmtree(self._workshop(source), ignore_errors=True)
+        # Renamed first: by a name in its cache, an NFS client could still reach the published copy.
+        with suppress(OSError):
+            shutil.rmtree(self._workshop(source).rename(self._new_draft()))
 
     def read_back(self, path: Path) -> Iterator[bytes | memoryview]:
         with path.open("rb") as file:
