@@ -192,6 +192,23 @@ def test_the_headline(alert, take, shown):
     assert [strip.cell_length for strip in banner(*shown, 80, 24)] == [80] * 6
 
 
+def test_the_morning_check_finds_a_bump_and_can_be_overridden(make_rig):
+    name, device, fault = FAULTS[5]
+    camera = f'[devices.{device}]\ndriver = "sim"\nboard = true\ndepth = false\n'
+    rig = make_rig(camera + "[calibration]\nbetween_takes = false")
+    rig.ask("calibration_baseline")
+
+    async def script(at):
+        await at.sees("calibration ok, 0 h old", "c check")
+        await at.presses("1", "Injected")
+        await at.presses("c", "CALIBRATION CHECK", "noise floor", "result: fail")
+        await at.presses("escape", "calibration failed", "o override")
+        await at.answers("o", "Why record", "demo")
+        await at.sees("space start", "demo)")
+
+    operate(rig, script, faults=[FaultKey(name, device, fault)])
+
+
 def test_without_a_terminal_it_says_so():
     assert "ssh -t" in run_rig("tui", check=False).stderr
 
@@ -221,4 +238,9 @@ def test_the_demo_opens_the_screen_in_a_terminal(tmp_path):
             demo.kill()
     reader.join()
     (take,) = json.loads(run_rig("ls", tmp_path, "--json").stdout)
-    assert take["interrupted"] and take["task"] == "pick" and b"Traceback" not in shown
+    assert (
+        b"calibration check: pass" in shown
+        and take["interrupted"]
+        and take["task"] == "pick"
+        and b"Traceback" not in shown
+    )

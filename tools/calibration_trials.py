@@ -1,9 +1,11 @@
-"""Measures calibration on seeded, rendered views: `hand-eye`, `drift`, or the check's `speed`."""
+"""Measures calibration on rendered views (`hand-eye`, `drift`, `speed`) or a `live` rig."""
 
 import argparse
+import tempfile
 import time
 from collections import Counter
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 
@@ -17,6 +19,8 @@ from calibration.hand_eye import fit_hand_eye
 from calibration.poses import Floats, difference, floats, from_vector, inverse
 from calibration.render import expose, render
 from calibration.sighting import Sighting, sight
+from rig.cli.demo import running_rig
+from rig.client import ask
 
 BOARD = parse_board("charuco:5x7:30:22:4X4_50")
 CAMERA = Intrinsics(640, 480, 612, 610, 324, 236, (-0.12, 0.08, 0.001, -0.0008, 0))
@@ -124,11 +128,38 @@ def measure_speed(trials: int) -> None:
     print(f"3 cameras x {FRAMES} frames: median {np.median(took_s):.2f} s, max {max(took_s):.2f} s")
 
 
+def measure_live(trials: int) -> None:
+    """On the demo's rig: the whole check, a bump, and the lag before and after its correction."""
+
+    def lags(apply: bool) -> str:
+        found = ask(config, "calibration_latency", 60, apply=apply)["cameras"]
+        return ", ".join(f"{name} {it['lag_ms']} ms" for name, it in found.items())
+
+    def wait_until(state: str) -> None:
+        while ask(config, "status")["calibration"]["state"] != state:
+            time.sleep(0.05)
+
+    with tempfile.TemporaryDirectory() as folder, running_rig(Path(folder)) as config:
+        for trial in range(1, trials + 1):
+            began_s, check = time.perf_counter(), ask(config, "calibration_check", 60)
+            took_s = time.perf_counter() - began_s
+            print(f"check: {check['verdict']} in {took_s:.2f} s, computing {check['compute_s']} s")
+            began_s = time.perf_counter()
+            ask(config, "inject", device="overhead", fault={"kind": "bump", "mm": 6})
+            wait_until("failed")
+            print(f"a bump was found after {time.perf_counter() - began_s:.2f} s")
+            for device, lag_ms in ("overhead", 40 + 10 * trial), ("wrist", 20 * trial):
+                ask(config, "inject", device=device, fault={"kind": "clear"})
+                ask(config, "inject", device=device, fault={"kind": "lag", "ms": lag_ms})
+            print(f"lag before: {lags(apply=True)}; after: {lags(apply=False)}", flush=True)
+
+
 if __name__ == "__main__":
     measures = {
         "hand-eye": (measure_hand_eye, 20),
         "drift": (measure_drift, 200),
         "speed": (measure_speed, 5),
+        "live": (measure_live, 3),
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", choices=measures)

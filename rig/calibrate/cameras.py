@@ -23,6 +23,8 @@ class Camera(NamedTuple):
     depth: str | None
     """The stream that is checked against the board's plane."""
     aligned: bool
+    replayed: bool
+    """A codec may repeat a still scene exactly."""
 
     @property
     def rides_to_the_board(self) -> bool:
@@ -73,7 +75,11 @@ def camera_of(config: Config, record: Entry, stream: str) -> Camera:
     no_depth = own.depth == "unchecked" or (mount == "wrist" and own.target)
     depth = None if no_depth else next(iter(depth_beside(config, stream)), None)
     board, arm = own.target or settings.board, own.arm or measured.get("arm")
-    return Camera(stream, mount, board, bool(own.target), arm, depth, own.depth == "aligned")
+    aligned, replayed = (
+        own.depth == "aligned",
+        config.devices[device_of(stream)].origin == "replayed",
+    )
+    return Camera(stream, mount, board, bool(own.target), arm, depth, aligned, replayed)
 
 
 def checked_cameras(config: Config, record: Entry) -> dict[str, Camera]:

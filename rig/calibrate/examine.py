@@ -25,7 +25,7 @@ from rig.errors import RigError
 from rig.streams import StreamSpec, device_of
 from rig.tap import Subscriber
 
-_NO_BASELINE = "it has no baseline; run `rig calibrate baseline`"
+_NO_BASELINE = "it has no baseline; run `rig calibrate baseline`, or give it `check = false`"
 
 
 class Examination:
@@ -73,7 +73,7 @@ class Examination:
                 self._unseen[name] = "its lens is unknown; run `rig calibrate intrinsics`"
             elif len(film.samples[name]) < MIN_FRAMES:
                 self._unseen[name] = "it sends no pictures; see `rig status`"
-            elif film.is_frozen(name):
+            elif film.is_frozen(name) and not camera.replayed:
                 self._unseen[name] = "its picture is frozen; reconnect it"
             elif seen := sight(parse_board(camera.board), self._lenses[name], film.samples[name]):
                 self._now[name] = seen
@@ -126,7 +126,7 @@ class Examination:
             left, right = (self._now.get(name) for name in pair["streams"])
             if not (left and right) or any(self._cameras[it].own_target for it in pair["streams"]):
                 continue
-            lenses = (Intrinsics.from_dict(pair[side]) for side in ("left", "right"))
+            lenses = Intrinsics.from_dict(pair["left"]), Intrinsics.from_dict(pair["right"])
             placed = from_quaternion(pair["translation_m"], pair["quaternion_xyzw"])
             if (error_px := epipolar_error_px((left.view, right.view), *lenses, placed)) is None:
                 continue

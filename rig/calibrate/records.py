@@ -70,6 +70,3 @@ def read_checks(data: Path) -> list[Entry]:
         with contextlib.suppress(DamagedError):
             checks.append(read(path))
     return checks
-
-
-_paths, _read = paths, read

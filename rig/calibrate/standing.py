@@ -47,7 +47,7 @@ def carried_on(previous: Entry, check: Entry, good_ns: Mapping[str, int]) -> Ent
             "good_ns": t_ns if result["verdict"] == "pass" else last_good_ns,
             "found_ns": (was.get("found_ns") or t_ns) if has_drifted(result) else None,
         }
-    checked_ns = t_ns if whole else previous["checked_ns"]
+    checked_ns = t_ns if whole else previous.get("checked_ns")
     return {"standing": standing, "unsure": unsure, "checked_ns": checked_ns}
 
 

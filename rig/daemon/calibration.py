@@ -50,8 +50,8 @@ class Calibration(Part):
         return max(take_s, block.in_s if block else 0.0)
 
     def _age_s(self) -> float | None:
-        check = self._ledger.check
-        return (time.time_ns() - check["checked_ns"]) / 1e9 if check else None
+        checked_ns: int | None = self._ledger.check.get("checked_ns")
+        return (time.time_ns() - checked_ns) / 1e9 if checked_ns else None
 
     def _problems(self) -> list[Problem]:
         """Worst first."""

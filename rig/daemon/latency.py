@@ -1,6 +1,7 @@
 """Measures each camera's delay against the joints, and has the recorder take it off the stamps."""
 
 import asyncio
+import contextlib
 import time
 from typing import Annotated
 
@@ -127,7 +128,8 @@ class Latency(Part):
             await self._ledger.amend(f"latency of {', '.join(cameras)}", {}, latency=latency)
             self._streams |= recorder_streams(self._config, self._ledger.record)
             by_stream = {name: it["latency_ms"] for name, it in latencies.items()}
-            await self._recorder.ask({"do": "latency", "streams": by_stream})
+            with contextlib.suppress(RigError):  # a new recorder gets them with its set-up
+                await self._recorder.ask({"do": "latency", "streams": by_stream})
         finally:
             self._applying = False
         self._monitor.restamped(shifts_ms)
