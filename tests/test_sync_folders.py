@@ -3,9 +3,11 @@
 import json
 import math
 import os
+import re
 import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -149,16 +151,16 @@ def test_a_copy_by_hand_that_was_cut_off_is_completed(data, nas, episode):
 
 def test_a_nas_that_is_not_mounted_gets_nothing(data, episode, tmp_path, monkeypatch):
     with LoopDisk(tmp_path, 16) as disk:
-        sync(data, disk.path)
+        sync(data, point := disk.path)
     with pytest.raises(RigError, match="not on the disk that it was on"):
-        sync(data, disk.path, free=True)
+        sync(data, point, free=True)
     monkeypatch.setattr(to_folder, "FSTAB", fstab := tmp_path / "fstab")
-    fstab.write_text(f"# shares\nnas:/robots {disk.path} nfs nofail 0 0\nUUID=1 / ext4 rw 0 1\n")
+    fstab.write_text(f"# shares\nnas:/robots {point} nfs nofail 0 0\nUUID=1 / ext4 rw 0 1\n")
     with pytest.raises(RigError, match="is not mounted"):
-        sync(data, disk.path / "first time", free=True)
-    assert episode.exists() and not any(disk.path.iterdir())
+        sync(data, point / "first time", free=True)
+    assert episode.exists() and not any(point.iterdir())
     with disk:
-        assert sync(data, disk.path / "first time", free=True)[0].freed
+        assert sync(data, point / "first time", free=True)[0].freed
 
 
 def test_verifying_reads_the_disk_rather_than_the_cache(data, episode, disk):
@@ -203,10 +205,11 @@ def test_a_label_written_while_freeing_is_kept_or_refused(data, nas, episode, mo
     with ThreadPoolExecutor() as pool:
         with held(episode):  # as by a writer who is half-way
             freeing = pool.submit(sync, data, nas, free=True)
-            wait_for((episode.parent / ".importing").exists)
-            wait_for(lambda: len(read_labels(copy_of(episode, nas))) == 2)
+            waiter = rf"-> FLOCK .* {os.getpid()} \S+:{episode.stat().st_ino} "
+            wait_for(lambda: re.search(waiter, Path("/proc/locks").read_text()), "it to wait")
             assert episode.exists() and not freeing.done()
-        assert freeing.result()[0].freed
+        assert freeing.result()[0].freed and not any(episode.parent.iterdir())
+    assert read_labels(copy_of(episode, nas))[-1]["value"] == "late"
     with pytest.raises(RigError, match="no longer there"):
         add_label(episode, new_label("mark", "too late", None))
     assert not episode.exists()

@@ -107,11 +107,12 @@ def reason_to_keep(source: Sealed, top: Path, keep_days: float) -> str | None:
 def remove(mirror: Mirror, verified: Notes) -> bool:
     """False, with nothing changed, if a label has come since the copy was verified."""
     path = mirror.source.path
-    durable.make_folder(aside := path.parent / IMPORTING)
-    leaving = aside / (path.name + _LEAVING)
+    # Under a name that no listing looks into.
+    leaving = path.with_name(f".{path.name}{_LEAVING}") / IMPORTING
     with held(path, alone=True):
         if read_notes(path) != verified:
             return False
+        leaving.parent.mkdir(exist_ok=True)
         path.rename(leaving)
     # Were the copy this very folder by another road, or freed in turn by a sync the other way
     # round, it would now be gone too.
@@ -119,22 +120,29 @@ def remove(mirror: Mirror, verified: Notes) -> bool:
         if not mirror.exists():
             raise RigError(f"{mirror.target} vanished with {path}, so it is no copy; both are kept")
     except BaseException:
-        leaving.rename(path)
+        _put_back(leaving)
         raise
-    freed = leaving.rename(leaving.with_suffix(_FREED))
-    durable.sync(aside)  # or a power cut could bring back half an episode
-    shutil.rmtree(freed)
+    freed = leaving.parent.rename(leaving.parent.with_suffix(_FREED))
+    durable.sync(path.parent)  # or a power cut could bring back half an episode
+    while freed.exists():
+        with suppress(FileNotFoundError):  # a sync that has just begun is helping
+            shutil.rmtree(freed)
     return True
+
+
+def _put_back(leaving: Path) -> None:
+    leaving.rename(leaving.parent.with_name(leaving.parent.stem[1:]))
+    leaving.parent.rmdir()
 
 
 def finish_cut_off(days: Iterable[Path], pace: Pace) -> bool:
     """After a kill, removes what was decided on and puts back the rest. Says if any came back."""
     returned = False
     for day in days:
-        for path in (day / IMPORTING).glob(f"*{_LEAVING}"):
+        for path in day.glob(f".*{_LEAVING}/{IMPORTING}"):
             with suppress(FileNotFoundError), one_sync_at_a_time(path, pace):
-                path.rename(day / path.stem)
+                _put_back(path)
                 returned = True
-        for path in (day / IMPORTING).glob(f"*{_FREED}"):
-            shutil.rmtree(path, ignore_errors=True)
+        for path in day.glob(f".*{_FREED}/{IMPORTING}"):
+            shutil.rmtree(path.parent, ignore_errors=True)
     return returned

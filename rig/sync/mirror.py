@@ -119,8 +119,10 @@ class Mirror:
         names = [name for name in size_bytes if thorough or name not in present]
         names.sort(key=lambda name: -size_bytes[name])
         jobs = {name: self._pool.submit(fill, name) for name in names}
-        wait(jobs.values())
-        sent = [name for name, job in jobs.items() if job.result()]
+        try:
+            sent = [name for name, job in jobs.items() if job.result()]
+        finally:
+            wait([job for job in jobs.values() if not job.cancel()])
         if sent:
             self._counts["bytes_sent"] += sum(size_bytes[name] for name in sent)
         return len(sent)
