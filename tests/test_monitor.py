@@ -169,4 +169,4 @@ def test_a_take_that_missed_its_verdict_gets_it_at_the_next_start(make_rig):
     (episode.path / "qa.json").unlink()
     rig.start()
     wait_for((episode.path / "qa.json").exists)
-    assert json.loads((episode.path / "qa.json").read_text()) == verdict
+    assert rig.open({"path": episode.path}).qa == verdict
