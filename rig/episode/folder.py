@@ -37,7 +37,7 @@ def newest(data: Path, count: int) -> list[Episode]:
             # Ids order episodes only to the second.
             if len(episodes) >= count and path.name[:15] != episodes[-1].id[:15]:
                 return oldest_first(episodes)[-count:]
-            with contextlib.suppress(RigError):
+            with contextlib.suppress(RigError, OSError):
                 episodes.append(Episode(path))
     return oldest_first(episodes)[-count:]
 

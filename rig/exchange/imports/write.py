@@ -20,7 +20,7 @@ _COMMIT_BYTES = 16 << 20
 _COLOR = "h264"
 _UNSTATED = (
     *("rig", "robot", "environment", "operator", "operator_session", "task", "instruction"),
-    *("source", "config", "calibration_id", "clock"),
+    *("source", "config", "calibration_id", "calibration", "calibration_check", "clock"),
 )
 
 
@@ -54,6 +54,7 @@ def root_attrs(take: Take, imported_from: dict[str, Any]) -> dict[str, Any]:
         "rate_hz": take.rate_hz,
         "reference": next(iter(cameras), None),
         "hosts": {},
+        "stereo": [],
         "profile": Profile().model_dump(),
         "baselines": {},
     }
