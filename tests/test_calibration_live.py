@@ -7,12 +7,14 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import psutil
 import pytest
 
 from calibration.poses import from_vector
 from rig.calibrate import records
 from rig.calibrate.standing import expiry
 from rig.config import load_config
+from rig.episode.labels import add_label, new_label
 from rig.errors import RigError
 from tests.harness import Rig, run_rig, wait_for
 from tests.staged import RATE, StagedCamera, camera_table
@@ -105,6 +107,13 @@ def test_a_day_with_a_bump(make_rig):
     assert renewed["calibration_id"] != baseline["calibration_id"] and not state(rig)["blocks"]
     assert len(records.paths(rig.data, "records")) == 2
 
+    out = rig.data.parent / "exported"
+    for episode in (good, spoilt, forced):  # a busy machine may have failed them
+        add_label(episode.path, new_label("review", "accept", "reviewer-a"))
+    run_rig("export", rig.data, "--format", "mcap", "--out", out)
+    exported = json.loads(min(out.rglob("episode_*.json")).read_text())["attrs"]
+    assert exported["calibration"] == good.attrs["calibration"]
+
     plotted = run_rig("calibrate", "history", rig.data).stdout
     assert "top/color" in plotted and "█" in plotted and "fail" in plotted
 
@@ -162,6 +171,14 @@ def test_wrong_depth_fails_and_a_new_baseline_hides_no_stale_hand_eye(hobby):
         input="\n\n", check=False,
     )  # fmt: skip
     assert "hand-eye no longer holds" in done.stderr and state(hobby)["blocks"]
+
+
+def test_the_process_that_looks_at_pictures_is_replaced(hobby):
+    children = psutil.Process(hobby.process.pid).children()
+    (worker,) = (it for it in children if "rig.calibrate.worker" in it.cmdline())
+    worker.kill()
+    wait_for(lambda: "calibration was killed" in hobby.log)
+    assert hobby.ask("calibration_check")["cameras"]["wrist/color"]["displacement_mm"] is not None
 
 
 def test_a_check_expires_only_between_blocks(hobby, make_rig):
