@@ -88,7 +88,8 @@ def pss_mb(processes: list[psutil.Process]) -> int:
 
 def read_back(episode: rig.Episode, frames: Any, firsts: list[int]) -> dict[str, Any]:
     """100 random steps of all cameras, as the peers' harness reads."""
-    used_s, errors = 0.0, []
+    used_s = 0.0
+    errors: list[float] = []
     for step in [0, *np.random.default_rng(0).choice(np.flatnonzero(episode.steps.valid), 100)]:
         before_s = time.process_time()
         samples = episode.steps[step]
