@@ -27,7 +27,7 @@ REPORT_PERIOD_NS = 200_000_000
 _CLOSING_POLL_MS = 5
 _SMALL_PER_TURN, _LARGE_PER_TURN = 256, 8
 _MAX_LABEL_CHARS = 200
-_READING_NOISE_NS = 10_000
+_READING_NOISE_NS = 100_000
 _DONTWAIT = int(zmq.DONTWAIT)
 
 
@@ -75,7 +75,10 @@ class Recorder:
             if self._takes and self._takes[0].stop_mono_ns is not None:
                 wait_ms = min(wait_ms, _CLOSING_POLL_MS)
             self._turn_ns = time.monotonic_ns()
-            for source, _ in poller.poll(wait_ms):
+            ready = poller.poll(wait_ms)
+            if abs(time.time_ns() - time.monotonic_ns() - self._wall_offset_ns) > _READING_NOISE_NS:
+                self._wall_offset_ns = wall_offset_ns()
+            for source, _ in ready:
                 if source is self._small:
                     self._drain(source, _SMALL_PER_TURN)
                 elif source is self._large:
@@ -171,8 +174,6 @@ class Recorder:
             self._link.send({"reply_to": request["request"]})
 
     def _report(self, now_ns: int) -> None:
-        if abs((offset_ns := wall_offset_ns()) - self._wall_offset_ns) > _READING_NOISE_NS:
-            self._wall_offset_ns = offset_ns
         self._sealing = [take for take in self._sealing if take.thread.is_alive()]
         for take in self._takes:
             take.note_changes()
