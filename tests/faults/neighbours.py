@@ -67,12 +67,12 @@ def _step_between_takes(witness, step_ns):
     rig, feed = witness.rig, witness.feeds["arm/state"]
     before = len(feed.sent)
     wait_for(lambda: len(feed.sent) > before + 100)
-    witness.begin()
-    rig.record_until(0.3)
     wait_for(
         lambda: not any(it["check"] in _OF_TIME for it in rig.status()["alerts"]),
         "the monitor to follow the step",
     )
+    witness.begin()
+    rig.record_until(0.3)
     episode = rig.end()
     assert abs(episode.attrs["stop_ns"] - time.time_ns() - feed.shift_ns) < 4e9
     assert episode.steps.valid.all() and "wall_step_ns" not in episode.attrs
