@@ -14,6 +14,7 @@ import psutil
 import pyarrow.parquet as pq
 import pytest
 
+from rig.episode.labels import add_label, new_label
 from rig.errors import RigError
 from rig.exchange.export.job import export_episode, make_plan, merge, run_plan
 from rig.exchange.export.options import Options, Selection
@@ -90,6 +91,26 @@ def test_dates_copies_and_missing_scores(tmp_path):
         make_plan(tmp_path, Selection(best_share=0.5), mcap)
     with pytest.raises(RigError, match=r"nothing to export.*another task"):
         make_plan(tmp_path, Selection(task=("fold",)), mcap)
+
+
+def test_of_two_copies_the_reviewed_one_is_exported(tmp_path):
+    episode = record(data := tmp_path / "data", qa=qa("pass", 1))
+    copy = shutil.copytree(episode.path, data / "reviewed")
+    start_ns = episode.attrs["start_ns"]
+    trim = {"start_ns": start_ns, "stop_ns": start_ns + 500_000_000}
+    add_label(copy, new_label("trim", trim, "reviewer-a", stance="independent"))
+    assert export(data, tmp_path / "out", "mcap")["hours"] == pytest.approx(0.5 / 3600)
+
+
+def test_a_flag_or_a_conflict_counts_as_awaiting_review(tmp_path):
+    flagged, disputed, _ = (record(tmp_path / "data", n, 0.3, qa=qa("pass", 1)) for n in range(3))
+    add_label(flagged.path, new_label("flag", {"check": "calibration"}, None))
+    for by, grade in (("reviewer-a", 0), ("reviewer-b", 1)):
+        add_label(disputed.path, new_label("grade", grade, by, over=[]))
+    summary = export(tmp_path / "data", tmp_path / "out", "mcap")
+    assert (summary["exported"], summary["awaiting_review"]) == (3, 2)
+    waits = [it["awaiting_review"] for it in manifest(tmp_path / "out")["episodes"]]
+    assert waits == [True, True, False]
 
 
 def test_the_command_says_what_it_left_out(mixed, tmp_path):

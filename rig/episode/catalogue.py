@@ -17,8 +17,8 @@ __all__ = ["Damage", "Entry", "Listing", "catalogue", "read_entry"]
 
 _BATCH = 256  # what an interrupted first listing has to read again
 _READER = b"".join(
-    Path(__file__).with_name(f"{name}.py").read_bytes()
-    for name in ("entry", "standing", "labels", "reader")
+    (Path(__file__).parent / f"{name}.py").read_bytes()
+    for name in ("entry", "standing", "labels", "reader", "stream", "../streams")
 )
 
 
@@ -28,7 +28,7 @@ class Listing(NamedTuple):
     damaged: list[Damage]
 
     def distinct(self) -> list[Entry]:
-        """One for each id. Copies may differ in their labels; one that rules it out counts."""
+        """One for each id: a copy whose labels rule it out, or else the one most reviewed."""
         by_id: dict[str, Entry] = {}
         for entry in self.entries:
             other = by_id.setdefault(entry.id, entry)
@@ -37,8 +37,9 @@ class Listing(NamedTuple):
         return list(by_id.values())
 
 
-def _weight(entry: Entry) -> tuple[bool, int]:
-    return not entry.standing.usable, len(entry.standing.reviewers)
+def _weight(entry: Entry) -> tuple[bool, int, bool, int]:
+    it = entry.standing
+    return not it.usable, len(it.reviewers), bool(it.review), len(it.flags)
 
 
 @contextmanager

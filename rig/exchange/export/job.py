@@ -93,13 +93,15 @@ def _write_part(episode: Episode, order: Order) -> Part:
     record = provenance(episode, order.layout, order.pseudonyms)
     (order.folder / PROVENANCE).write_text(json.dumps(record, indent=2) + "\n")
     counts = _writer(order.options.format).write_episode(episode, order)
-    start_ns, stop_ns = episode.kept_ns
+    standing = episode.standing
+    start_ns, stop_ns = standing.kept_ns
     qa = record["qa"] or {}
     kept_s = (stop_ns - start_ns) / 1e9
     facts = {
         **{key: record[key] for key in ("id", "instruction", "outcome")},
         **{key: record["attrs"].get(key) for key in ("operator", "rig", "source", "origin")},
-        **{key: getattr(episode, key) for key in ("usable", "verdict", "review")},
+        "verdict": episode.verdict,
+        **{key: getattr(standing, key) for key in ("usable", "review", "awaiting_review")},
         "score": (qa.get("score") or {}).get("value"),
         "qa_profile": qa.get("profile"),
         "duration_s": counts["rows"] / order.layout.rate_hz if "rows" in counts else kept_s,
@@ -137,7 +139,7 @@ def merge(plan: Plan, results: Iterable[Part | Failure], staging: Staging) -> di
         "hours": sum(it["duration_s"] for it in episodes) / 3600,
         "usable_hours": sum(it["duration_s"] for it in episodes if it["usable"]) / 3600,
         "left_out": dict(plan.left_out),
-        "awaiting_review": sum(it["verdict"] == "review" and not it["review"] for it in episodes),
+        "awaiting_review": sum(it["awaiting_review"] for it in episodes),
         "unchecked": sum(not it["verdict"] for it in episodes),
         **{key: sum(it.get(key, 0) for it in episodes) for key in _COUNTS},
         "layout": layout.to_json() if FORMATS[options.format].has_rows else None,

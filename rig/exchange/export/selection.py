@@ -69,8 +69,7 @@ def _specs(streams_json: str) -> dict[str, StreamSpec]:
     return {name: StreamSpec(**it["spec"]) for name, it in json.loads(streams_json).items()}
 
 
-def _candidate(entry: Entry, selection: Selection) -> Candidate:
-    left_out = _why_left_out(entry, selection)
+def _candidate(entry: Entry, left_out: str | None) -> Candidate:
     return Candidate(
         path=locate(entry.path),
         id=entry.id,
@@ -91,22 +90,17 @@ def survey_folder(folder: Address, selection: Selection) -> tuple[list[Candidate
     """Every episode of a folder, from the catalogue, and those that cannot be read."""
     listing = catalogue(folder)
     unreadable = [Failure(locate(it.path), it.reason) for it in listing.damaged]
-    return [_candidate(entry, selection) for entry in listing.entries], unreadable
+    reasons = {entry.path: _why_left_out(entry, selection) for entry in listing.distinct()}
+    found = [_candidate(it, reasons.get(it.path, "a second copy")) for it in listing.entries]
+    return found, unreadable
 
 
 def choose(
     candidates: list[Candidate], best_share: float | None
 ) -> tuple[list[Candidate], Counter[str]]:
     """The episodes to export, oldest first, and how many stay out for each reason."""
-    left_out: Counter[str] = Counter()
-    chosen, seen = [], set()
-    # Copies of an episode may differ in their labels; one that rules it out counts.
-    for candidate in sorted(candidates, key=lambda it: it.left_out is None):
-        if reason := "a second copy" if candidate.id in seen else candidate.left_out:
-            left_out[reason] += 1
-        else:
-            chosen.append(candidate)
-        seen.add(candidate.id)
+    left_out = Counter(it.left_out for it in candidates if it.left_out)
+    chosen = [it for it in candidates if not it.left_out]
     if best_share is not None:
         if unscored := [it for it in chosen if it.score is None]:
             raise RigError(
