@@ -195,6 +195,19 @@ def test_a_dataset_leaves_out_what_is_damaged_and_counts_copies_once(tmp_path):
         rig.Dataset(spoilt[0].path)
 
 
+def test_a_trim_changes_later_datasets_and_no_earlier_one(tmp_path):
+    episode = stored.write_episode(tmp_path)
+    read, unread = (
+        rig.Dataset(tmp_path),
+        rig.Dataset(episode.path.parent / ".." / ".." / "episodes"),
+    )
+    whole = [it["arm/state"][0] for it in read]
+    start_ns, stop_ns = episode.steps.t_ns[[4, 8]].tolist()
+    add_label(episode.path, new_label("trim", {"start_ns": start_ns, "stop_ns": stop_ns}, None))
+    assert [it["arm/state"][0] for it in rig.Dataset(tmp_path)] == whole[4:9]
+    assert [it["arm/state"][0] for it in unread] == whole
+
+
 def test_the_tally_outlives_damage_to_its_file_and_to_an_episode(data, caplog):
     tally = Tally(data)
     tally.append(tally.unseen(0))

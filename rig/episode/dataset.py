@@ -3,7 +3,7 @@
 import operator
 import warnings
 from collections.abc import Mapping, Sequence
-from functools import lru_cache, partial
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -17,18 +17,18 @@ from rig.episode.reader import Episode, Step
 from rig.errors import DamagedError, RigError
 
 
-def _kept_steps(episode: Episode) -> Times:
-    (start_ns, stop_ns), steps = episode.kept_ns, episode.steps
+def _kept_steps(episode: Episode, start_ns: int, stop_ns: int) -> Times:
+    steps = episode.steps
     return np.flatnonzero(steps.valid & (steps.t_ns >= start_ns) & (steps.t_ns <= stop_ns))
 
 
 @lru_cache(maxsize=256)  # bounds each worker's memory, whatever the size of the dataset
-def _opened(path: Location, episode_id: str) -> tuple[Episode, Times]:
+def _opened(path: Location, episode_id: str, *kept_ns: int) -> tuple[Episode, Times]:
     episode = Episode(path)
-    return episode, _kept_steps(episode)
+    return episode, _kept_steps(episode, *kept_ns)
 
 
-def _count_steps(path: Location, wanted: set[str]) -> int | Damage:
+def _count_steps(path: Location, kept_ns: list[int], wanted: set[str]) -> int | Damage:
     """Reads each stream's last sample too: a file that is cut short must not end a training run."""
     try:
         episode = Episode(path)
@@ -39,7 +39,7 @@ def _count_steps(path: Location, wanted: set[str]) -> int | Damage:
             episode.steps.index(name)
             if count := len(stream := episode.streams[name]):
                 stream.encoded(count - 1, count)
-        return len(_kept_steps(episode))
+        return len(_kept_steps(episode, *kept_ns))
     except (DamagedError, OSError) as error:
         return Damage(str(path), str(error))
 
@@ -80,6 +80,7 @@ class Dataset:
     `windows` gives streams as offsets in steps from the item's own. Such a stream gains a first
     axis, and `<stream>_is_pad` marks the places beyond the episode, invalid or without a sample.
     An episode that is found damaged is left out with a warning, and is listed in `damaged`.
+    Labels count as they were when it was made, so a review cannot shift a running training's items.
     """
 
     def __init__(
@@ -92,15 +93,17 @@ class Dataset:
         self._windows = {name: _offsets(name, it) for name, it in (windows or {}).items()}
         listing = catalogue(folder)
         entries = [it for it in listing.distinct() if it.standing.usable or not usable_only]
-        paths = [locate(entry.path) for entry in entries]
-        counts = each(partial(_count_steps, wanted={*(streams or ()), *self._windows}), paths)
+        kept_ns = {locate(entry.path): entry.standing.kept_ns for entry in entries}
+        paths, wanted = list(kept_ns), {*(streams or ()), *self._windows}
+        counts = each(lambda path: _count_steps(path, kept_ns[path], wanted), paths)
         self.damaged = listing.damaged + [it for it in counts if isinstance(it, Damage)]
         whole = {n: count for n, count in enumerate(counts) if isinstance(count, int)}
         if self.damaged and not whole:
             raise DamagedError(f"{locate(folder)} has nothing to read: {self.damaged[0].reason}")
         for damage in self.damaged:
             warnings.warn(f"an episode is left out: {damage.reason}", stacklevel=2)
-        self.paths, self._ids = [paths[n] for n in whole], [entries[n].id for n in whole]
+        self.paths = [paths[n] for n in whole]
+        self._keys = [(entries[n].id, *kept_ns[paths[n]]) for n in whole]
         self._streams, self._starts = streams, np.cumsum([0, *whole.values()])
 
     def __len__(self) -> int:
@@ -108,16 +111,19 @@ class Dataset:
 
     def locate(self, item: int) -> tuple[Episode, int]:
         """The episode and the step behind an item."""
+        episode, _, step = self._find(item)
+        return episode, step
+
+    def _find(self, item: int) -> tuple[Episode, Times, int]:
         item = range(len(self))[item]
         which = int(np.searchsorted(self._starts, item, side="right")) - 1
-        episode, valid_steps = _opened(self.paths[which], self._ids[which])
-        return episode, int(valid_steps[item - self._starts[which]])
+        episode, kept = _opened(self.paths[which], *self._keys[which])
+        return episode, kept, int(kept[item - self._starts[which]])
 
     def __getitem__(self, item: int) -> Step:
-        episode, step = self.locate(item)
+        episode, kept, step = self._find(item)
         single = self._streams or (() if self._windows else episode.streams)
         sample = episode.steps.read(step, (name for name in single if name not in self._windows))
-        kept = _opened(episode.path, episode.id)[1]
         for name, offsets in self._windows.items():
             sample |= _window(episode, kept, name, step, offsets)
         return sample
