@@ -12,6 +12,9 @@ from rig.episode.reader import Episode
 from rig.episode.scan import scan
 from rig.errors import RigError
 
+RECENT_TAKES = 10
+"""How many of its last takes a running rig shows, for its operator to relabel."""
+
 
 def find_episodes(path: Address) -> list[Location]:
     """Every sealed episode in or below a folder."""

@@ -12,7 +12,7 @@ from pathlib import Path
 from rig import durable
 from rig.calibrate import records
 from rig.calibrate.standing import has_drifted
-from rig.episode.folder import newest
+from rig.episode.folder import RECENT_TAKES, newest
 from rig.episode.hold import held
 from rig.episode.names import IMPORTING, MANIFEST, STORE
 from rig.episode.reader import Episode
@@ -69,8 +69,6 @@ class Needs:
         has_daemon = _is_locked(descriptor, fcntl.LOCK_SH)
         os.close(descriptor)
         if has_daemon:
-            from rig.daemon.saving import RECENT_TAKES
-
             self._recent = {episode.id for episode in newest(data, RECENT_TAKES)}
         self._last_checks = {it["rig"]: it for it in records.read_checks(data)}
 
