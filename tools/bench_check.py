@@ -27,7 +27,7 @@ def best_s(job: Callable[[], object], evicting: list[Path]) -> float:
 
 def main(path: str) -> None:
     episode = rig.open_episode(path)
-    files = [it for it in episode.path.rglob("*") if it.is_file()]
+    files = [it for it in Path(path).rglob("*") if it.is_file()]
     judging_s = best_s(lambda: judge(rig.open_episode(path), verify=False), [])
     print(f"{episode}: judged in {judging_s * 1e3:.0f} ms, {episode.duration_s / judging_s:.0f}x")
 

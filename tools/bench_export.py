@@ -45,11 +45,17 @@ def footage(video: Path) -> list[bytes]:
     return packets[: len(packets) - len(packets) % GROUP_FRAMES]
 
 
-def store(data: Path, start_ns: int, seconds: int, packets: list[bytes]) -> None:
+def store(
+    data: Path,
+    start_ns: int,
+    seconds: int,
+    packets: list[bytes],
+    specs: dict[str, StreamSpec] = SPECS,
+) -> None:
     attrs = {"id": new_id(start_ns), "start_ns": start_ns, "rate_hz": 30, "reference": "top/color"}
     attrs |= {"instruction": "benchmark", "origin": "simulated", "task": None, "operator": None}
-    writer = EpisodeWriter(data, attrs, SPECS, "h264")
-    for name, spec in SPECS.items():
+    writer = EpisodeWriter(data, attrs, specs, "h264")
+    for name, spec in specs.items():
         rate_hz, phase = spec.rate_hz or 0, random.random()
         for number in range(int((seconds + 0.5) * rate_hz)):
             since_ns = ((number + phase) / rate_hz - 0.5) * 1e9 + random.normal(0, JITTER_NS)

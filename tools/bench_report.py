@@ -5,28 +5,12 @@ python -m tools.bench_report [--episodes 10000] [--keep DIR]
 
 import argparse
 import os
-import resource
 import statistics
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 from tools.collection import write_collection
-
-
-def run_s(arguments: list[str], cache: str) -> tuple[float, float]:
-    """By the clock, and of CPU."""
-    before, began_s = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
-    subprocess.run(
-        [sys.executable, "-P", "-m", "rig", *arguments],
-        env=os.environ | {"XDG_CACHE_HOME": cache},
-        capture_output=True,
-        check=True,
-    )
-    wall_s, after = time.perf_counter() - began_s, resource.getrusage(resource.RUSAGE_CHILDREN)
-    return wall_s, after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+from tools.measure import measure
 
 
 def main() -> None:
@@ -40,7 +24,8 @@ def main() -> None:
         if not data.exists():
             write_collection(data, options.episodes)
         count = sum(1 for _ in data.glob("episodes/*/*"))
-        wall_s, cpu_s = run_s(["report", str(data)], scratch)
+        os.environ["XDG_CACHE_HOME"] = scratch
+        cpu_s, wall_s, _ = measure(["report", str(data)])
         print(f"{count} episodes, catalogued in {wall_s:.1f} s ({cpu_s:.1f} s of CPU)")
         print(f"{'then':24} median  worst    CPU")
         page, sheet = f"--html {scratch}/report.html", f"--csv {scratch}/report.csv"
@@ -52,8 +37,8 @@ def main() -> None:
             f"report {sheet}",
             f"report {page}",
         ):
-            runs = [run_s([*line.split(), str(data)], scratch) for _ in range(options.runs)]
-            walls_s, cpus_s = zip(*runs, strict=True)
+            runs = [measure([*line.split(), str(data)]) for _ in range(options.runs)]
+            cpus_s, walls_s, _ = zip(*runs, strict=True)
             figures = statistics.median(walls_s), max(walls_s), statistics.median(cpus_s)
             print(f"rig {' '.join(line.split()[:2]):20}", *(f"{it:4.2f} s" for it in figures))
 

@@ -73,7 +73,7 @@ def write_episode(
     files[MANIFEST] = json.dumps({"files": sealed}).encode()
     files[QA] = checked.dumps({"verdict": "pass", "findings": []} | (qa or {}))
     files |= dict(map(label_file, labels))
-    folder = sealed_folder(data, attrs["id"])
+    folder = sealed_folder(data, str(attrs["id"]))
     for name, content in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(content)
