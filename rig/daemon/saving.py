@@ -8,14 +8,13 @@ from typing import Any
 
 from rig.daemon.last_take import noted_last_take
 from rig.daemon.part import Alert, Part
-from rig.episode.folder import episode_by_id, newest
+from rig.episode.folder import RECENT_TAKES, episode_by_id, newest
 from rig.episode.layout import QA, sealed_folder
 from rig.episode.reader import Episode
 from rig.errors import RigError
 from rig.link import Message
 
 log = logging.getLogger(__name__)
-RECENT_TAKES = 10
 _JUDGE_AGAIN_S = 1
 
 
