@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 from tools.collection import write_collection
-from tools.measure import measure
+from tools.cost import RIG, cost
 
 
 def main() -> None:
@@ -25,7 +25,7 @@ def main() -> None:
             write_collection(data, options.episodes)
         count = sum(1 for _ in data.glob("episodes/*/*"))
         os.environ["XDG_CACHE_HOME"] = scratch
-        cpu_s, wall_s, _ = measure(["report", str(data)])
+        wall_s, cpu_s, _ = cost(*RIG, "report", data)
         print(f"{count} episodes, catalogued in {wall_s:.1f} s ({cpu_s:.1f} s of CPU)")
         print(f"{'then':24} median  worst    CPU")
         page, sheet = f"--html {scratch}/report.html", f"--csv {scratch}/report.csv"
@@ -37,8 +37,8 @@ def main() -> None:
             f"report {sheet}",
             f"report {page}",
         ):
-            runs = [measure([*line.split(), str(data)]) for _ in range(options.runs)]
-            cpus_s, walls_s, _ = zip(*runs, strict=True)
+            runs = [cost(*RIG, *line.split(), data) for _ in range(options.runs)]
+            walls_s, cpus_s, _ = zip(*runs, strict=True)
             figures = statistics.median(walls_s), max(walls_s), statistics.median(cpus_s)
             print(f"rig {' '.join(line.split()[:2]):20}", *(f"{it:4.2f} s" for it in figures))
 
