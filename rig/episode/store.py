@@ -64,7 +64,8 @@ class Store:
 
     def has(self, node: str) -> bool:
         # By either file, so that one damaged name in the manifest cannot hide a column.
-        return metadata_file(node) in self._files or chunk_file(node, 1) in self._files
+        names = metadata_file(node), chunk_file(node, 1), chunk_file(node, 2)
+        return any(name in self._files for name in names)
 
     def metadata(self, node: str) -> dict[str, Any]:
         document: dict[str, Any] = json.loads(self.read(metadata_file(node)))
