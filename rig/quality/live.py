@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rig.episode.layout import ROW
+from rig.episode.layout import PRE_ROLL_NS, ROW
 from rig.quality.evidence import Evidence, Trace, first_of_take
 from rig.quality.findings import Finding
 from rig.quality.judge import LIVE_RULES, Judgement, apply_rules, root_causes
@@ -36,7 +36,11 @@ class Window:
 
     def trace(self, start_ns: int) -> Trace:
         rows = np.frombuffer(self._rows, ROW)
-        if self.earlier is None and (first := first_of_take(rows, start_ns, self.spec)):
+        if self.earlier is None:
+            # A stamp from the future must not bring in what is older than the pre-roll.
+            old = int(np.searchsorted(rows["sent_ns"], start_ns - PRE_ROLL_NS))
+            old = old if self.spec.rate_hz else max(0, old - 1)
+            first = old + first_of_take(rows[old:], start_ns, self.spec)
             self.drop(first)
             rows = rows[first:]
         values = np.frombuffer(self._values).reshape(len(rows), len(self.spec.names))
