@@ -9,11 +9,8 @@ tests', on loopback, and share this machine's cores: they show overhead, not sca
 import argparse
 import os
 import pkgutil
-import resource
 import shutil
 import statistics
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -22,20 +19,7 @@ from typing import Any
 import rig
 from rig.episode.folder import find_episodes
 from tools.bench_export import footage, random, store
-
-
-def timed(*arguments: object) -> tuple[float, float]:
-    """The seconds of the clock, and of the CPU in the command and its local workers."""
-
-    def now_s() -> tuple[float, float]:
-        used = resource.getrusage(resource.RUSAGE_CHILDREN)
-        return time.monotonic(), used.ru_utime + used.ru_stime
-
-    began_s = now_s()
-    command = [sys.executable, "-P", "-m", "rig", *map(str, arguments)]
-    subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
-    ended_s = now_s()
-    return ended_s[0] - began_s[0], ended_s[1] - began_s[1]
+from tools.cost import RIG, cost
 
 
 def one_frame(bucket: Any) -> None:
@@ -58,7 +42,7 @@ def one_frame(bucket: Any) -> None:
 def measure(top: Path, bucket: Any, scheduler: str, recorded_s: float) -> None:
     data, source, out = top / "data", top / "source", top / "out"
     exporting = "--format", "lerobot-v3", "--out"
-    timed("export", data, *exporting, source)
+    cost(*RIG, "export", data, *exporting, source)
     ways = {"one process": ["--jobs", "1"], "all cores": [], "Dask": ["--scheduler", scheduler]}
     jobs: dict[str, tuple[object, ...]] = {
         "check": ("check", data),
@@ -71,11 +55,11 @@ def measure(top: Path, bucket: Any, scheduler: str, recorded_s: float) -> None:
     for job, arguments in jobs.items():
         for way, options in ways.items():
             since = len(bucket.requests())
-            took_s, cpu_s = timed(*arguments, *options)
+            took_s, cpu_s, _ = cost(*RIG, *arguments, *options)
             shutil.rmtree(out, ignore_errors=True)
-            cost = "" if way == "Dask" else f"{100 * cpu_s / recorded_s:.2f}"
+            spent = "" if way == "Dask" else f"{100 * cpu_s / recorded_s:.2f}"
             print(
-                f"{job:11}{way:13}{took_s:7.2f}{recorded_s / took_s:13.0f}{cost:>17}"
+                f"{job:11}{way:13}{took_s:7.2f}{recorded_s / took_s:13.0f}{spent:>17}"
                 f"{len(bucket.requests()) - since or '':>13}",
                 flush=True,
             )

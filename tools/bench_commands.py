@@ -38,9 +38,6 @@ data = "data"
 [devices.arm]
 driver = "sim"
 part = "arm"
-[devices.wrist]
-driver = "sim"
-part = "wrist"
 [tasks.pick]
 instruction = "Pick the objects on the table"
 """

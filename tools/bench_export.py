@@ -6,9 +6,6 @@ sensor noise; 14 joints report state and command at 100 Hz.
 
 import argparse
 import json
-import resource
-import subprocess
-import sys
 import tempfile
 import time
 from itertools import islice
@@ -23,6 +20,7 @@ from rig.episode.layout import ABSENT, NONE_LOST, Look, new_id, pack_row
 from rig.episode.seal import seal
 from rig.episode.writer import EpisodeWriter
 from rig.streams import StreamSpec
+from tools.cost import RIG, cost
 
 CAMERA = StreamSpec(kind="color", width=640, height=480, rate_hz=30, role="state")
 JOINTS = StreamSpec(kind="joints", names=list("abcdefghijklmn"), unit="rad", rate_hz=100)
@@ -79,18 +77,17 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         for number in range(given.episodes):
             store(Path(folder, "data"), time.time_ns() + number * 10**12, given.seconds, packets)
-        command = [sys.executable, "-P", "-m", "rig", "export", f"{folder}/data", "--json"]
-        command += ["--format", given.format, "--out", f"{folder}/out", *others]
-        began_s = time.monotonic()
-        summary = json.loads(subprocess.check_output(command))
-        took_s = time.monotonic() - began_s
-    recorded_s = summary["hours"] * 3600
-    used = resource.getrusage(resource.RUSAGE_CHILDREN)
+        out = Path(folder, "out")
+        took = cost(
+            *RIG, "export", f"{folder}/data", "--format", given.format, "--out", out, *others
+        )
+        summary = json.loads((out / "manifest.json").read_text())
+    recorded_s, took_s = summary["hours"] * 3600, took.wall_s
     print(
         f"{given.format}: {recorded_s:.0f} s in {took_s:.2f} s, {recorded_s / took_s:.0f} times "
         f"real time; {summary['copied_frames']} frames copied, {summary['encoded_frames']} "
-        f"encoded; {used.ru_utime + used.ru_stime:.1f} s of CPU; largest process "
-        f"{used.ru_maxrss / 1024:.0f} MB"
+        f"encoded; {took.cpu_s:.1f} s of CPU; largest process "
+        f"{took.peak_mb:.0f} MB"
     )
 
 

@@ -10,32 +10,26 @@ The S3 server is the tests', on loopback: it shares this machine's cores, and is
 import argparse
 import os
 import pkgutil
-import resource
 import shutil
 import statistics
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
 
 from tools.bench_export import random, store
+from tools.cost import RIG, Cost, cost
 
 COLOUR_BYTES, DEPTH_BYTES = 6_000, 147_000
-SYNC = (sys.executable, "-P", "-m", "rig", "sync")
+SYNC = (*RIG, "sync")
 Command = list[object]
 
 
-def timed(command: Command, files: list[Path]) -> tuple[float, float]:
-    """The seconds of the clock and of the CPU."""
+def timed(command: Command, files: list[Path]) -> Cost:
     for path in files:
         with path.open("rb") as file:
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-    began_s, before = time.monotonic(), resource.getrusage(resource.RUSAGE_CHILDREN)
-    subprocess.run(list(map(str, command)), stdout=subprocess.DEVNULL, check=True)
-    took_s, after = time.monotonic() - began_s, resource.getrusage(resource.RUSAGE_CHILDREN)
-    return took_s, sum(after[:2]) - sum(before[:2])
+    return cost(*command)
 
 
 def folder_cases(data: Path, dest: Path) -> dict[str, Command]:

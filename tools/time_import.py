@@ -1,30 +1,24 @@
-"""Times `rig check` and `rig import` on a dataset: `python tools/time_import.py SOURCE`."""
+"""Times `rig check` and `rig import` on a dataset: `python -m tools.time_import SOURCE`."""
 
-import json
-import subprocess
 import sys
 import tempfile
-import time
-from typing import Any
 
-
-def timed(*arguments: str) -> tuple[float, Any]:
-    began_s = time.perf_counter()
-    printed = subprocess.check_output([sys.executable, "-P", "-m", "rig", *arguments, "--json"])
-    return time.perf_counter() - began_s, json.loads(printed)
+from rig.episode.folder import find_episodes
+from rig.episode.reader import Episode
+from tools.cost import RIG, cost
 
 
 def main(source: str) -> None:
     with tempfile.TemporaryDirectory() as data:
-        import_s, summary = timed("import", source, "--data", data)
         spent_s = {
-            "import": import_s,
-            "import again": timed("import", source, "--data", data)[0],
-            "check the source": timed("check", source)[0],
-            "check the imported": timed("check", data)[0],
+            "import": cost(*RIG, "import", source, "--data", data).wall_s,
+            "import again": cost(*RIG, "import", source, "--data", data).wall_s,
+            "check the source": cost(*RIG, "check", source).wall_s,
+            "check the imported": cost(*RIG, "check", data).wall_s,
         }
-    recorded_s = sum(it["duration_s"] for it in summary["episodes"])
-    print(f"{summary['imported']} episodes, {recorded_s:.1f} s")
+        durations_s = [Episode(path).duration_s for path in find_episodes(data)]
+    recorded_s = sum(durations_s)
+    print(f"{len(durations_s)} episodes, {recorded_s:.1f} s")
     for what, seconds in spent_s.items():
         print(f"{what:20}{seconds:7.2f} s{recorded_s / seconds:8.1f} x real time")
 
