@@ -18,7 +18,7 @@ __all__ = ["Damage", "Entry", "Listing", "catalogue", "read_entry"]
 _BATCH = 256  # what an interrupted first listing has to read again
 _READER = b"".join(
     (Path(__file__).parent / f"{name}.py").read_bytes()
-    for name in ("entry", "standing", "labels", "reader", "stream", "../streams")
+    for name in ("entry", "standing", "labels", "copies", "reader", "stream", "../streams")
 )
 
 
@@ -27,19 +27,30 @@ class Listing(NamedTuple):
     """Oldest first, with every copy of an episode."""
     damaged: list[Damage]
 
-    def distinct(self) -> list[Entry]:
-        """One for each id: a copy whose labels rule it out, or else the one most reviewed."""
-        by_id: dict[str, Entry] = {}
+    def copies(self) -> dict[str, list[Entry]]:
+        """By id."""
+        by_id: dict[str, list[Entry]] = {}
         for entry in self.entries:
-            other = by_id.setdefault(entry.id, entry)
-            if other is not entry and _weight(entry) > _weight(other):
-                by_id[entry.id] = entry
-        return list(by_id.values())
+            by_id.setdefault(entry.id, []).append(entry)
+        return by_id
+
+    def distinct(self) -> list[Entry]:
+        """One for each id, standing by the labels of all its copies."""
+        return [_merged(it) if len(it) > 1 else it[0] for it in self.copies().values()]
 
 
-def _weight(entry: Entry) -> tuple[bool, int, bool, int]:
-    it = entry.standing
-    return not it.usable, len(it.reviewers), bool(it.review), len(it.flags)
+def _weight(entry: Entry) -> tuple[bool, bool, bool, bool, int]:
+    """The worse verdict counts, unless it tells of damage to that one copy."""
+    sound = all(it.get("cause") != "damaged" for it in entry.findings)
+    verdict = entry.verdict
+    return sound, verdict == "fail", verdict == "review", bool(verdict), len(entry.label_ids)
+
+
+def _merged(copies: list[Entry]) -> Entry:
+    chosen = max(copies, key=_weight)
+    if {*chosen.label_ids.split()}.issuperset(" ".join(it.label_ids for it in copies).split()):
+        return chosen
+    return read_entry(chosen.path, [it.path for it in copies])
 
 
 @contextmanager

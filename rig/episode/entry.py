@@ -1,6 +1,7 @@
 """What the catalogue knows of an episode: all that listing, choosing and counting need."""
 
 import json
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -50,6 +51,8 @@ class Entry(msgspec.Struct, frozen=True, array_like=True, gc=False):
     marks: list[str]
     people: list[str]
     """The operator, and all who labelled it."""
+    label_ids: str
+    """With spaces between."""
     standing: Standing
 
     @property
@@ -122,6 +125,7 @@ def _fields(episode: "Episode") -> dict[str, Any]:
         "jerk_per_s2": score.get("jerk_per_s2"),
         "marks": [mark["value"] for mark in episode.marks],
         "people": list(dict.fromkeys(filter(None, people))),
+        "label_ids": " ".join([label["id"] for label in episode.labels]),
         "standing": episode.standing,
     }
 
@@ -132,13 +136,13 @@ def entry_of(episode: "Episode") -> Entry:
     return msgspec.convert([fields[name] for name in Entry.__struct_fields__], Entry)
 
 
-def read_entry(address: Address) -> Entry:
-    """Reads the episode's metadata afresh, and none of its samples."""
-    from rig.episode.reader import Episode
+def read_entry(address: Address, copies: Sequence[Address] = ()) -> Entry:
+    """Reads the episode's metadata afresh, with the labels of its `copies` too."""
+    from rig.episode.copies import open_merged
 
     path = locate(address)
     try:
-        return entry_of(Episode(path))
+        return entry_of(open_merged(path, [*map(locate, copies)]))
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise DamagedError(
             f"{path} has metadata or a label that does not follow the format ({error!r}); "

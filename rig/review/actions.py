@@ -99,7 +99,7 @@ def _in_ns(value: Any, episode: Episode) -> Any:
 def _write(sheet: Sheet, kind: str, value: Any, **fields: Any) -> None:
     label = new_label(kind, value, sheet.reviewer, **fields)
     for copy in sheet.copies:
-        add_label(copy.path, label)
+        add_label(copy, label)
 
 
 def _say(sheet: Sheet, said: dict[str, Any], seen: list[Label], **fields: Any) -> None:

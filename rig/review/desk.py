@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from rig.episode.catalogue import catalogue, read_entry
+from rig.episode.catalogue import Listing, catalogue, read_entry
 from rig.episode.entry import Entry
 from rig.episode.reader import Episode
 from rig.errors import RigError
@@ -20,35 +20,40 @@ PRESENT_S = 45
 
 
 class Desk:
-    def __init__(self, folder: Path, shares: Shares) -> None:
+    def __init__(self, folder: Path, shares: Shares, listing: Listing | None = None) -> None:
         self.folder, self._shares = folder, shares
         self._watching: dict[str, tuple[str, float]] = {}
         # A scan must not put back what it read before a label was written.
         self._lock = threading.Lock()
-        self.scan()
+        self._adopt(listing or catalogue(folder))
 
     def scan(self) -> None:
         """Finds new episodes, and labels that were written elsewhere."""
         with self._lock:
-            listing = catalogue(self.folder)
-            paths: dict[str, list[str]] = {}
-            for entry in listing.entries:
-                paths.setdefault(entry.id, []).append(entry.path)
-            self._paths, self._damaged = paths, listing.damaged
-            self._entries = {entry.id: entry for entry in listing.distinct()}
+            self._adopt(catalogue(self.folder))
+
+    def _adopt(self, listing: Listing) -> None:
+        self._copies, self._damaged = listing.copies(), listing.damaged
+        self._entries = {entry.id: entry for entry in listing.distinct()}
+
+    def _paths(self, episode_id: str) -> list[Path]:
+        """Of all its copies; first the one whose verdict counts."""
+        if episode_id not in self._entries:
+            raise RigError(f"{self.folder} has no episode {episode_id}; reload the page")
+        entries = self._entries[episode_id], *self._copies.get(episode_id, ())
+        return list(dict.fromkeys(Path(it.path) for it in entries))
 
     def _reread(self, episode_id: str) -> Entry:
         with self._lock:
-            entry = self._entries[episode_id] = read_entry(self._entries[episode_id].path)
+            path, *others = self._paths(episode_id)
+            entry = self._entries[episode_id] = read_entry(path, others)
         return entry
 
-    def copies(self, episode_id: str) -> list[Episode]:
-        if episode_id not in self._paths:
-            raise RigError(f"{self.folder} has no episode {episode_id}; reload the page")
-        return [Episode(Path(path)) for path in self._paths[episode_id]]
+    def episode(self, episode_id: str) -> Episode:
+        return Episode(self._paths(episode_id)[0])
 
     def _sheet(self, episode_id: str, reviewer: str) -> Sheet:
-        return Sheet(self.copies(episode_id), reviewer, self._shares)
+        return Sheet(self._paths(episode_id), reviewer, self._shares)
 
     def _others(self, reviewer: str) -> dict[str, str]:
         """Who else has which episode open."""

@@ -114,7 +114,7 @@ class _Routes:
         return await _answer(self._desk.open, request.match_info["id"], _reviewer(request))
 
     async def _episode(self, request: web.Request) -> Episode:
-        return (await asyncio.to_thread(self._desk.copies, request.match_info["id"]))[0]
+        return await asyncio.to_thread(self._desk.episode, request.match_info["id"])
 
     async def cameras(self, request: web.Request) -> web.Response:
         return await _answer(tracks.cameras, await self._episode(request))

@@ -1,19 +1,19 @@
 """One episode as one reviewer may see it. Times are seconds from the start of the take."""
 
+from pathlib import Path
 from typing import Any
 
-from rig.episode.labels import Label, read_labels
-from rig.episode.reader import Episode
+from rig.episode.copies import open_merged
+from rig.episode.labels import Label
 from rig.episode.standing import Standing, in_force, rivals, stance, standing
 from rig.review.queue import Shares, is_blind
 
 
 class Sheet:
-    def __init__(self, copies: list[Episode], reviewer: str, shares: Shares) -> None:
-        """The folder may hold several copies of the episode; their labels are taken together."""
-        self.copies, self.episode, self.reviewer = copies, copies[0], reviewer
-        merged = {label["id"]: label for it in copies for label in read_labels(it.path)}
-        self.labels = sorted(merged.values(), key=lambda it: (it["written_ns"], it["id"]))
+    def __init__(self, copies: list[Path], reviewer: str, shares: Shares) -> None:
+        self.copies, self.reviewer = copies, reviewer
+        self.episode = open_merged(copies[0], copies)
+        self.labels = self.episode.labels
         own = [label for label in self.labels if label["by"] == reviewer]
         # A decision lifts the veil for good: undoing it cannot make the reviewer forget.
         decided = any(it["kind"] == "review" and stance(it) != "together" for it in own)
