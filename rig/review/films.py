@@ -4,7 +4,7 @@ import asyncio
 import threading
 import uuid
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
 from itertools import takewhile
@@ -13,7 +13,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from rig.episode.h264 import GROUP_FRAMES, Encoder, to_i420
+from rig.episode.h264 import GROUP_FRAMES, Encoder, Image, to_i420
 from rig.episode.reader import Episode
 from rig.episode.stream import Stream
 from rig.errors import RigError
@@ -24,18 +24,39 @@ KEPT_BYTES = 10**9
 KEPT_FILMS = 16
 """The newest stay whatever their size: they may be playing."""
 
+_PIECE_FRAMES = 6 * GROUP_FRAMES
+_ENCODERS = 4
 
-def _depth_packets(stream: Stream, rate_hz: float) -> Iterator[tuple[bytes, bool]]:
-    """From red when near to blue when far, and black without a reading."""
+
+def _painter(stream: Stream) -> Callable[[Image], Image]:
+    """To I420. Depth goes from red when near to blue when far, and is black without a reading."""
+    if stream.spec.kind != "depth":
+        return to_i420
     near_m, far_m = depth_range_m(stream)
     share = (np.arange(1 << 16) * (stream.spec.scale_m or 1) - near_m) / (far_m - near_m)
     shades = (255 - 230 * share.clip(0, 1)).astype(np.uint8)
     colours = cv2.applyColorMap(shades, cv2.COLORMAP_TURBO).reshape(-1, 3)
     colours[0] = 0
-    encoder = Encoder(stream.spec.width, stream.spec.height, rate_hz)
-    for index, depth in enumerate(stream):
-        image = to_i420(colours.take(depth, axis=0), cv2.COLOR_BGR2YUV_I420)
-        yield encoder.encode(image), index % GROUP_FRAMES == 0
+    return lambda depth: to_i420(colours.take(depth, axis=0), cv2.COLOR_BGR2YUV_I420)
+
+
+def _preview(stream: Stream, rate_hz: float) -> Generator[tuple[bytes, bool], None, None]:
+    """Groups are closed, so pieces of whole groups are encoded side by side."""
+    paint, frames = _painter(stream), range(len(stream))
+
+    def piece(first: int) -> list[tuple[bytes, bool]]:
+        encoder = Encoder(stream.spec.width, stream.spec.height, rate_hz)
+        return [
+            (encoder.encode(paint(stream[index])), index % GROUP_FRAMES == 0)
+            for index in frames[first : first + _PIECE_FRAMES]
+        ]
+
+    pool = ThreadPoolExecutor(_ENCODERS)
+    try:
+        for coded in pool.map(piece, frames[::_PIECE_FRAMES]):
+            yield from coded
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def _write(path: Path, episode: Episode, name: str, unwanted: threading.Event) -> None:
@@ -44,10 +65,10 @@ def _write(path: Path, episode: Episode, name: str, unwanted: threading.Event) -
     if stream is None or not (stream.spec.is_image and len(stream)):
         raise RigError(f"{episode.id} has no pictures in {name}")
     spec, rate_hz, ticks = stream.spec, stream.spec.rate_hz or 30, frame_ticks(episode, stream)
-    if spec.kind == "depth":
-        coded = _depth_packets(stream, rate_hz)
-    else:
+    if stream.attrs["encoding"] == "h264":
         coded = packets(stream, np.arange(len(stream)), spec, rate_hz, Counter())
+    else:
+        coded = _preview(stream, rate_hz)
     rate = Fraction(rate_hz).limit_denominator(1001)
     wanted = takewhile(lambda _: not unwanted.is_set(), coded)
     try:  # too few packets are an error too
@@ -55,6 +76,8 @@ def _write(path: Path, episode: Episode, name: str, unwanted: threading.Event) -
     except Exception:
         path.unlink(missing_ok=True)
         raise
+    finally:
+        coded.close()
 
 
 class Films:

@@ -1,7 +1,7 @@
 """Chosen frames of a stream as H.264, copied wherever the stored groups allow it."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from fractions import Fraction
 from itertools import pairwise
 from pathlib import Path
@@ -41,7 +41,7 @@ def _copyable(frames: Times) -> list[bool]:
 
 def packets(
     stream: Stream, frames: Times, spec: StreamSpec, rate_hz: float, tally: Counter[str]
-) -> Iterator[tuple[bytes, bool]]:
+) -> Generator[tuple[bytes, bool], None, None]:
     """An Annex B packet for each of `frames`, and whether it is a key frame."""
     as_stored = stream.attrs["encoding"] == "h264" and spec.shape == stream.spec.shape
     copyable = _copyable(frames) if as_stored else [False] * len(frames)
