@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rig.calibrate.records import Entry
 from rig.episode.labels import add_label, new_label
-from rig.episode.layout import new_id
+from rig.episode.layout import new_id, sealed_folder
 from rig.episode.reader import Episode
 from rig.errors import RigError
 
@@ -43,7 +43,9 @@ def flag_since(data: Path, drifted: Mapping[str, Entry]) -> list[str]:
     # An id begins with the take's start, which may lie long before its end.
     first_id = new_id(min(it["good_ns"] for it in drifted.values()) - _DAY_NS)
     flagged = []
-    for path in sorted(data.glob("episodes/*/*/")):
+    first_day = sealed_folder(data, first_id).parent
+    days = [day for day in data.glob("episodes/*/") if day >= first_day]
+    for path in sorted(path for day in days for path in day.glob("*/")):
         try:
             if path.name >= first_id and flag(Episode(path), drifted):
                 flagged.append(path.name)
