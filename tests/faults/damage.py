@@ -39,6 +39,10 @@ def drop(content, chance):
     return content[:place] + content[place + 1 :]
 
 
+def _misname(name, content, _):
+    return content.replace(f'{name}"'.encode(), f'{name[:-1]}"'.encode())
+
+
 @contextlib.contextmanager
 def _harmed(path, harm, chance):
     """Yields whether its meaning has changed: JSON may lose a space."""
@@ -76,7 +80,7 @@ def _readings(path):
     return found
 
 
-def _episode_trial(path, name, harm, chance, whole, other):
+def _episode_trial(path, chance, whole, other, name, harm):
     with _harmed(path / name, harm, chance) as changed:
         found = _readings(path)
         assert found.items() <= whole.items(), "damage was returned as data"
@@ -116,7 +120,7 @@ def _daemon_trial(witness, harm, chance):
 def damage(folder, seed, count=None):
     """Both harms to every file of an episode, and 100 times to those that no manifest covers.
 
-    `count` makes it a sample of the files.
+    Then each name in the manifest loses a letter. `count` makes it a sample of the files.
     """
     chance = random.Random(seed)
     episode, other = (write_episode(folder / "episodes", _FRAMES, first=n) for n in (0, 20))
@@ -127,10 +131,13 @@ def damage(folder, seed, count=None):
     names = sorted(str(it.relative_to(episode.path)) for it in files)
     sealed = [name for name in names if name.startswith("data.zarr")]
     rest = [name for name in names if name not in sealed]
+    trial = partial(_episode_trial, episode.path, chance, whole, other)
     for name in chance.sample(sealed, count) + rest if count else sealed + 100 * rest:
         for harm in flip, drop:
-            trial = partial(_episode_trial, episode.path, name, harm, chance, whole, other)
-            yield f"{harm.__name__} in {name}", trial
+            yield f"{harm.__name__} in {name}", partial(trial, name, harm)
+    # A column that may be absent must not pass for absent; `lost` alone has two dimensions.
+    for name in [it for it in sealed if "/arm/state/lost/" in it] if count else sealed:
+        yield f"drop in the name {name}", partial(trial, "manifest.json", partial(_misname, name))
     with Witness(folder, _TASKS) as witness:
         for harm in [flip] if count else [flip, drop] * 5:
             name = f"{harm.__name__} in the daemon's notes"

@@ -14,6 +14,7 @@ import zmq
 
 from rig import open_episode, tap
 from rig.client import CONTROL_SOCKET
+from rig.episode.layout import PRE_ROLL_NS
 from rig.errors import RigError
 from tests import standard
 from tests.faults.witness import PATIENCE_S, Witness, devices_of
@@ -60,19 +61,32 @@ def _step_within_take(witness, step_ns, after_s):
     assert rig.start().ask("outcome", value="failure")["id"] == episode.id
 
 
-def _step_between_takes(witness, step_ns):
-    """Once the step has left the monitor's window, nothing of it remains."""
-    witness.settle()
-    _step(witness, step_ns)
-    rig, feed = witness.rig, witness.feeds["arm/state"]
+def _await_samples(feed, count):
     before = len(feed.sent)
-    wait_for(lambda: len(feed.sent) > before + 100)
-    wait_for(
-        lambda: not any(it["check"] in _OF_TIME for it in rig.status()["alerts"]),
-        "the monitor to follow the step",
-    )
+    wait_for(lambda: len(feed.sent) > before + count)
+
+
+def _stamp_tomorrow(witness):
+    """As a sample looks that was in flight when the clock went back."""
+    feed = witness.feeds["arm/state"]
+    feed.shift_ns += 86400 * 10**9
+    _await_samples(feed, 2)
+    feed.shift_ns -= 86400 * 10**9
+
+
+def _between_takes(witness, disturb):
+    """What precedes its pre-roll leaves no trace on a take, though the monitor holds it."""
+    witness.settle()
+    disturb(witness)
+    rig, feed = witness.rig, witness.feeds["arm/state"]
+    _await_samples(feed, 2)
+    time.sleep(2 * PRE_ROLL_NS / 1e9)
     witness.begin()
     rig.record_until(0.3)
+    wait_for(
+        lambda: not any(it["check"] in _OF_TIME for it in rig.status()["alerts"]),
+        "the take to be without an alert of time",
+    )
     episode = rig.end()
     assert abs(episode.attrs["stop_ns"] - time.time_ns() - feed.shift_ns) < 4e9
     assert episode.steps.valid.all() and "wall_step_ns" not in episode.attrs
@@ -84,9 +98,11 @@ def clock_steps(folder, seed, count=8):
     chance = random.Random(seed)
     with Witness(folder, devices_of("arm/state") + _EVENTS) as witness:
         witness.take(0.1)
+        yield "a stamp from the future", partial(_between_takes, witness, _stamp_tomorrow)
         for step_s in itertools.islice(itertools.cycle(_STEPS_S), count):
             step_ns, after_s = round(step_s * 1e9), chance.uniform(0.1, 0.5)
-            yield f"{step_s:+} s between takes", partial(_step_between_takes, witness, step_ns)
+            step = partial(_step, step_ns=step_ns)
+            yield f"{step_s:+} s between takes", partial(_between_takes, witness, step)
             yield f"{step_s:+} s in a take", partial(_step_within_take, witness, step_ns, after_s)
 
 
