@@ -158,7 +158,9 @@ def load_config(path: Path) -> Config:
         text = path.read_text(encoding="utf-8-sig")
         raw = tomllib.loads(text)
     except FileNotFoundError:
-        raise RigError(f"there is no config at {path}; pass --config or set RIG_CONFIG") from None
+        raise RigError(
+            f"there is no config at {path}; name one with --config, or write one with `rig init`"
+        ) from None
     except UnicodeDecodeError:
         raise ConfigError(path, ["TOML is UTF-8 text; save the file as UTF-8"]) from None
     except tomllib.TOMLDecodeError as error:

@@ -1,47 +1,63 @@
 """The `rig` command. Commands import what they need when they run, so that it starts at once."""
 
+import errno
 import sys
 
 import click
 
-from rig.cli import check, control, demo, episodes, export, operator, remote, running, setup
+from rig.cli import control, operator, remote, running, setup
 from rig.cli.calibrate import calibrate
+from rig.cli.check import check
+from rig.cli.demo import demo
+from rig.cli.episodes import ls
+from rig.cli.export import export
 from rig.cli.imports import import_
 from rig.cli.report import report
 from rig.cli.review import review
 from rig.cli.service import service
+from rig.cli.shared import Commands
 from rig.cli.sync import sync
 from rig.cli.tui import tui
 from rig.cli.view import view
 from rig.errors import RigError, printable
 
+rig = Commands(
+    "rig",
+    help="Record robot teleoperation with true time, and lose nothing.\n\n"
+    "Try `rig demo`, which needs no hardware.",
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+click.version_option(package_name="teleop-rig")(rig)
+rig.add_section("Set up", demo, setup.init, setup.doctor, running.tap, calibrate, control.relearn)
+rig.add_section("Run", running.daemon, service, remote.keys, remote.remote, control.inject)
+rig.add_section(
+    "Record",
+    *(tui, control.status, operator.login, operator.logout, operator.task, control.start),
+    *(control.mark, control.stop, operator.outcome, control.discard, control.restore),
+    operator.override,
+)
+rig.add_section("Use the data", ls, check, view, review, report, export, import_, sync)
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
-@click.version_option(package_name="teleop-rig")
-def rig() -> None:
-    """Record robot teleoperation with true time, and lose nothing.
+_FAULTS_OF_PATHS = {
+    errno.EACCES: "permission denied; choose another place, or give this user access",
+    errno.EEXIST: "it exists, and is not a folder that rig can use; give another path",
+    errno.EISDIR: "it is a folder; give a file",
+    errno.ENOENT: "there is no such file or folder; check the path",
+    errno.ENOSPC: "the disk is full; make room, or choose another",
+    errno.ENOTDIR: "a file stands where a folder is needed; give another path",
+    errno.EROFS: "the disk is read-only; choose another place",
+}
 
-    Try `rig demo`, which needs no hardware.
-    """
 
-
-for module in (check, control, demo, episodes, export, operator, remote, running, setup):
-    for command in vars(module).values():
-        if isinstance(command, click.Command):
-            rig.add_command(command)
-rig.add_command(calibrate)
-rig.add_command(import_)
-rig.add_command(view)
-rig.add_command(report)
-rig.add_command(review)
-rig.add_command(service)
-rig.add_command(sync)
-rig.add_command(tui)
+def _explained(error: RigError | OSError) -> str:
+    if isinstance(error, OSError) and error.filename and error.errno in _FAULTS_OF_PATHS:
+        return f"{error.filename}: {_FAULTS_OF_PATHS[error.errno]}"
+    return str(error)
 
 
 def main() -> None:
     try:
         rig(prog_name="rig")
     except (RigError, OSError) as error:
-        click.echo("rig: " + "\n".join(map(printable, str(error).split("\n"))), err=True)
+        click.echo("rig: " + "\n".join(map(printable, _explained(error).split("\n"))), err=True)
         sys.exit(1)

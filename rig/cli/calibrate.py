@@ -8,7 +8,7 @@ import click
 
 from rig.calibrate import DEFAULT_BOARD
 from rig.cli import morning
-from rig.cli.shared import config_option, json_option, print_json, print_table, say
+from rig.cli.shared import Commands, config_option, json_option, print_json, print_table, say
 from rig.errors import RigError
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ seconds_option = click.option(
 )
 
 
-class _Group(click.Group):
+class _Group(Commands):
     def invoke(self, ctx: click.Context) -> Any:
         from calibration.errors import CalibrationError
 
@@ -56,12 +56,7 @@ class _Group(click.Group):
             raise RigError(str(error)) from error
 
 
-@click.group(cls=_Group)
-def calibrate() -> None:
-    """Measure cameras' lenses, poses and delays, and check that they still hold."""
-
-
-@calibrate.command()
+@click.command()
 @board_option
 @click.option("--paper", type=click.Choice(["a4", "letter", "a3"], False), default="a4")
 @click.option(
@@ -97,7 +92,7 @@ def _board(spec: str | None, session: "Session | None" = None) -> "Board":
     return session.board if session else parse_board(spec or DEFAULT_BOARD)
 
 
-@calibrate.command()
+@click.command()
 @camera_option
 @images_option
 @board_option
@@ -122,7 +117,7 @@ def intrinsics(
     return report(session.store("intrinsics", fit) if session else fit, as_json)
 
 
-@calibrate.command("hand-eye")
+@click.command("hand-eye")
 @camera_option
 @click.option(
     "--mount",
@@ -177,7 +172,7 @@ def hand_eye(
     return report(session.store("hand_eye", fit) if session else fit, as_json)
 
 
-@calibrate.command()
+@click.command()
 @click.argument(
     "folders", nargs=2, type=click.Path(path_type=Path), required=False, metavar="[LEFT RIGHT]"
 )
@@ -210,14 +205,11 @@ def stereo(
     return report(session.stereo(seconds), as_json)
 
 
-for command in (
-    morning.baseline,
-    morning.check,
-    morning.history,
-    morning.latency,
-    morning.override,
-):
-    calibrate.add_command(command)
+calibrate = _Group("calibrate", help="Measure cameras, and check that they have not moved.")
+calibrate.add_section(
+    "Once", board, intrinsics, hand_eye, stereo, morning.latency, morning.baseline
+)
+calibrate.add_section("Each day", morning.check, morning.override, morning.history)
 
 
 def report(result: dict[str, Any], as_json: bool) -> None:

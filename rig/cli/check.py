@@ -34,9 +34,10 @@ def check(
     scheduler: str | None,
     path: Path,
 ) -> None:
-    """Verify and judge an episode, every episode in a folder, or whatever `rig import` reads.
+    """Verify and judge episodes, or another recorder's data.
 
-    Episodes may lie at s3://bucket/prefix. The exit status is 3 if some could not be checked.
+    PATH is an episode, a folder, s3://bucket/prefix, or whatever `rig import` reads. The exit
+    status is 3 if some episodes could not be checked.
     """
     from rig.episode.location import locate
     from rig.episode.scan import Scan, scan

@@ -133,7 +133,7 @@ def restore(config: Path | None, as_json: bool, episode_id: str) -> None:
 @click.command()
 @config_option
 def relearn(config: Path | None) -> None:
-    """Forget the rig's usual delays, after changing its set-up on purpose."""
+    """Forget the rig's usual delays, after changing its set-up."""
     ask(config, "relearn")
     say("the usual delays will be learnt again from the next takes")
 
@@ -144,7 +144,10 @@ def relearn(config: Path | None) -> None:
 @click.argument("kind")
 @click.argument("settings", metavar="[KEY=VALUE]...", nargs=-1)
 def inject(config: Path | None, device: str, kind: str, settings: tuple[str, ...]) -> None:
-    """Give a simulated or replayed device a fault, as in `rig inject wrist black for_s=2`."""
+    """Give a simulated or replayed device a fault.
+
+    For example `rig inject wrist black for_s=2`; the kind `clear` ends all faults.
+    """
     fault = {"kind": kind} | dict(setting.partition("=")[::2] for setting in settings)
     ask(config, "inject", device=device, fault=fault)
     say(f"{device}: {kind}")

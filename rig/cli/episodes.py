@@ -42,18 +42,18 @@ def exit_naming_damage(reasons: list[str]) -> NoReturn:
 @json_option
 @click.argument("folder", metavar="DIR", type=click.Path())
 def ls(as_json: bool, folder: str) -> None:
-    """List the episodes in a folder or at an s3:// address, oldest first.
+    """List episodes, oldest first.
 
-    The exit status is 1 if some episode could not be read.
+    DIR is a folder or an s3:// address. The exit status is 1 if some episode could not be read.
     """
     listing = read_listing(folder)
     if as_json:  # an episode a line: indenting would take longer than all the rest
         rows = ",\n".join([json.dumps(entry.summary()) for entry in listing.entries])
-        sys.stdout.write(f"[\n{rows}\n]\n" if rows else "[]\n")
+        click.echo(f"[\n{rows}\n]" if rows else "[]")
     elif listing.entries:
         _print_episodes(listing)
     elif not listing.damaged:
-        say(f"no episodes in {folder}")
+        say(f"no episodes in {folder}; `rig import` adds those of another recorder")
     exit_naming_damage([damage.reason for damage in listing.damaged])
 
 

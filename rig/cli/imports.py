@@ -26,10 +26,10 @@ def import_(
     scheduler: str | None,
     as_json: bool,
 ) -> None:
-    """Add LeRobot, ALOHA, Diffusion Policy or ROS recordings as episodes, and judge them.
+    """Add another recorder's data as episodes, and judge them.
 
-    SOURCE is a dataset, a file, or a folder of them. The exit status is 3 if some episodes could
-    not be read, and 1 if none could.
+    SOURCE is a LeRobot, ALOHA, Diffusion Policy or ROS recording, or a folder of them. The exit
+    status is 3 if some episodes could not be read, and 1 if none could.
     """
     from rig.exchange.imports.job import import_source
 

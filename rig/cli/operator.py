@@ -43,7 +43,7 @@ def override(config: Path | None, reason: tuple[str, ...]) -> None:
 @click.option("--none", is_flag=True, help="Record without a task from now on.")
 @click.argument("task_id", metavar="[ID]", required=False)
 def task(config: Path | None, as_json: bool, none: bool, task_id: str | None) -> None:
-    """Choose one of the config's tasks, or show the task in hand and the next scene."""
+    """Choose a task, or show the task in hand and the next scene."""
     if none and task_id:
         raise click.UsageError("give an ID or --none, not both")
     if task_id or none:

@@ -46,9 +46,9 @@ def keys(config: Path | None) -> None:
 @config_option
 @click.argument("host", required=False)
 def remote(config: Path | None, host: str | None) -> None:
-    """On a second PC: run the devices of HOST for the rig, until Ctrl-C or SIGTERM.
+    """On a second PC: run its devices for the rig.
 
-    HOST may be left out if the config names only one.
+    Runs until Ctrl-C or SIGTERM. HOST may be left out if the config names only one.
     """
     import asyncio
     import os

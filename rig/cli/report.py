@@ -1,7 +1,6 @@
 """`rig report`"""
 
 import json
-import sys
 from datetime import datetime
 from pathlib import Path
 
@@ -24,7 +23,7 @@ def _write(path: Path, content: bytes) -> None:
     from rig import durable
 
     if str(path) == "-":
-        sys.stdout.buffer.write(content)
+        click.echo(content, nl=False)
     elif path.exists() and not path.is_file():  # such as /dev/stdout, which must not be replaced
         path.write_bytes(content)
     else:

@@ -54,9 +54,10 @@ def init(config: Path | None, data: Path | None) -> None:
 @json_option
 @click.option("--host", metavar="NAME", help="On a second PC: its name in the config.")
 def doctor(config: Path | None, as_json: bool, host: str | None) -> None:
-    """Check the devices, USB, clock, disk, pedals and sound, and say how to fix what is wrong.
+    """Check the set-up, and say how to fix what is wrong.
 
-    Exits with 1 if there is a problem. Opens no serial port, and is safe beside a running rig.
+    Looks at the devices, USB, clock, disk, pedals and sound, and exits with 1 if there is a
+    problem. Opens no serial port, and is safe beside a running rig.
     """
     from rig.setup.doctor import examine
     from rig.tap import find_config

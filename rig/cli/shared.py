@@ -24,6 +24,27 @@ _COLOURS = {
 }
 
 
+class Commands(click.Group):
+    """Its help lists the commands in the order of use, each with its whole first sentence."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self._sections: dict[str, tuple[click.Command, ...]] = {}
+
+    def add_section(self, title: str, *commands: click.Command) -> None:
+        self._sections[title] = commands
+        for command in commands:
+            self.add_command(command)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, self.commands))
+        for title, commands in self._sections.items():
+            with formatter.section(title):
+                formatter.write_dl(
+                    [(f"{it.name:{width}}", it.get_short_help_str(200)) for it in commands]
+                )
+
+
 def ask(config: Path | None, command: str, **arguments: Any) -> Any:
     from rig import client
 

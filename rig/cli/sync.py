@@ -98,9 +98,9 @@ def sync(
     dry_run: bool,
     as_json: bool,
 ) -> None:
-    """Copy sealed episodes to a folder, a NAS or s3://bucket/prefix, and merge labels both ways.
+    """Copy episodes off the rig, and merge labels both ways.
 
-    Nothing is deleted without --free.
+    DEST is a folder, a NAS or s3://bucket/prefix. Nothing is deleted without --free.
     """
     from rig.sync.job import Job, Options
     from rig.sync.to_folder import Folder

@@ -13,7 +13,7 @@ from rig.errors import RigError
 @click.argument("path", metavar="EPISODE", type=click.Path(path_type=Path))
 @click.option("--save", metavar="FILE.rrd", type=Path, help="Write a file, and open no window.")
 def view(path: Path, save: Path | None) -> None:
-    """Look at an episode in Rerun: its pictures, curves, marks and findings."""
+    """Look at an episode's pictures, curves and findings in Rerun."""
     from rig.episode.reader import open_episode
     from rig.extras import import_extra
 

@@ -30,7 +30,7 @@ class Scan(NamedTuple):
 
 def scan(top: Location) -> Scan:
     if not top.is_dir():
-        raise RigError(f"there is no folder {top}")
+        raise RigError(f"there is no folder {top}; give a data folder, or one that holds episodes")
     return _scan_remote(top) if isinstance(top, RemotePath) else _scan_local(str(top))
 
 

@@ -56,7 +56,7 @@ class Job:
         """Raises, with nothing copied, if either side is unfit."""
         self._top, self._options = top, options
         if not top.is_dir():
-            raise RigError(f"there is no folder {top}")
+            raise RigError(f"there is no folder {top}; give the rig's data folder")
         if not options.dry_run:
             history.note(top, address, tried_ns=time.time_ns())
         self.destination = self._open(address)
