@@ -116,6 +116,7 @@ def _connect(context: zmq.Context[Any], kind: int, path: Path, linger_ms: int) -
     socket.immediate = 1  # queue nothing for a rig that is absent
     socket.linger = linger_ms
     socket.sndhwm = SMALL_QUEUE_MESSAGES
+    socket.sndbuf = 1 << 20  # a frame in one write, rather than five
     socket.connect(f"ipc://{path}")
     # Connecting is asynchronous; without this wait the first sample is lost.
     if os.access(path, os.W_OK):
