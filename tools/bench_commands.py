@@ -86,7 +86,7 @@ def _daemon(config: Path, take_s: float) -> Costs:
     began_s = time.perf_counter()
     with running([["rig", "daemon"]], config) as processes:
         ask(config, "task", timeout_s=60, id="pick")  # answered once the folder is counted
-        yield "daemon, until ready", _since(began_s, processes)
+        yield "daemon, the first count", _since(began_s, processes)
         ask(config, "start")
         time.sleep(take_s)
         began_s, before_s = time.perf_counter(), cpu_s(processes).sum()

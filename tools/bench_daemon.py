@@ -17,7 +17,7 @@ import numpy as np
 from rig.client import ask
 from tools.bench_record import running
 
-ROUNDS = 7
+ROUNDS = 5
 FAULTS: list[dict[str, Any]] = [
     {"kind": "black"},
     {"kind": "freeze"},
@@ -34,6 +34,8 @@ def report(what: str, times_s: list[float]) -> None:
 def seconds_until(condition: Callable[[], bool]) -> float:
     began_s = time.perf_counter()
     while not condition():
+        if time.perf_counter() > began_s + 20:
+            raise SystemExit("the rig did not react within 20 s")
         time.sleep(0.01)
     return time.perf_counter() - began_s
 
@@ -48,6 +50,7 @@ def faults(config: Path) -> None:
         for _ in range(ROUNDS):
             ask(config, "start")
             time.sleep(2.03)
+            assert not alerted()
             ask(config, "inject", device="wrist", fault=fault)
             raised_s.append(seconds_until(alerted))
             ask(config, "stop")
@@ -55,7 +58,7 @@ def faults(config: Path) -> None:
             back_s.append(
                 seconds_until(lambda: ask(config, "status")["streams"]["wrist/color"]["up"])
             )
-            seconds_until(lambda: not alerted())
+            time.sleep(1)  # so that the fault is no part of the next pre-roll
         report(f"alert on {fault['kind']}", raised_s)
     report("back after a disconnect", back_s)
 

@@ -67,7 +67,7 @@ def playing(browser: Browser, folder: Path, runs: int) -> None:
             page.goto(address)
             page.wait_for_selector("#empty")
             page.click("#show-all")
-            page.wait_for_selector(".row")
+            page.wait_for_selector(".row[data-id]")
             page.unroute_all(behavior="wait")
             place = run % page.locator(".row[data-id]").count()
             first_ms.append(page.evaluate(_PLAY_MS, place))

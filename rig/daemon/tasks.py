@@ -30,6 +30,7 @@ class Tasks(Part):
         self._phases_marked = 0
         self._unwritten: list[Entry] = []
         self._changed, self._choice_changed = asyncio.Event(), False
+        self._recounting = asyncio.Lock()
         self._count()
 
     def _count(self) -> None:
@@ -54,7 +55,9 @@ class Tasks(Part):
 
     async def _recount(self) -> None:
         """Finds what was labelled without the daemon, as by a review."""
-        self._note(await asyncio.to_thread(self._tally.unseen, 0 if self._tasks else midnight_ns()))
+        since_ns = 0 if self._tasks else midnight_ns()
+        async with self._recounting:  # two at once would each read every uncatalogued episode
+            self._note(await asyncio.to_thread(self._tally.unseen, since_ns))
 
     async def run(self) -> None:
         await self._recount()
