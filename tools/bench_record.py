@@ -135,7 +135,8 @@ def turnarounds(config: Path, takes: int = 20) -> dict[str, Any]:
 def measure(options: argparse.Namespace, folder: Path) -> dict[str, Any]:
     frames, config = np.load(options.frames, mmap_mode="r"), folder / "rig.toml"
     config.write_text(config_text(options, frames))
-    frames.max()  # into the page cache, where the peers will find it too
+    # Into the page cache, where the peers find it too; they would inherit our peak of memory.
+    subprocess.run(["cat", options.frames], stdout=subprocess.DEVNULL, check=True)
     firsts = [camera * len(frames) // options.cameras for camera in range(options.cameras)]
     feed: list[Any] = ["tools.bench_feed"]
     commands = [["rig", "daemon"], [*feed, "arm", options.joint_hz]]
