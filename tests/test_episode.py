@@ -3,6 +3,7 @@
 import multiprocessing
 import random
 import shutil
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -131,10 +132,30 @@ def test_a_dataset_in_worker_processes(tmp_path, method):
     assert len(rig.Dataset(tmp_path, usable_only=False)) == 36
 
 
-def test_the_stored_episode_of_each_format_version_opens_whole(tmp_path):
-    (archive,) = GOLDEN.glob("*.tar.gz")
-    shutil.unpack_archive(archive, tmp_path, filter="data")
-    (path,) = find_episodes(tmp_path)
+def unpacked(name, folder):
+    shutil.unpack_archive(GOLDEN / f"{name}.tar.gz", folder, filter="data")
+    (path,) = find_episodes(folder)
+    return path
+
+
+def test_a_recorded_and_reviewed_episode_of_format_1_keeps_its_meaning(tmp_path):
+    episode = rig.open_episode(unpacked("format-1-reviewed", tmp_path))
+    assert not episode.store.damage() and len(episode.streams) == 7 and len(episode.steps) == 7
+    for name, crc in {"top/depth": 445985877, "arm/state": 1264375222}.items():
+        stream = episode.streams[name]
+        assert zlib.crc32(stream[:].tobytes() + stream.t_ns.tobytes()) == crc
+    colour = episode.streams["top/color"][:].mean((0, 1, 2))
+    assert colour == pytest.approx([155, 147, 115], abs=1)
+    said, start_ns = episode.standing, episode.attrs["start_ns"]
+    assert (episode.verdict, said.outcome, said.review) == ("pass", "success", "accept")
+    assert (said.grade, said.instruction) == (0.5, "Lift the block")
+    assert said.kept_ns == [start_ns + 10**8, start_ns + 6 * 10**8]
+    assert [it["name"] for it in said.phases] == ["reach"] and len(said.recoveries) == 1
+    assert said.usable and [mark["value"] for mark in episode.marks] == ["intervention"]
+
+
+def test_the_stored_episode_of_format_1_opens_whole(tmp_path):
+    path = unpacked("format-1", tmp_path)
     assert read_everything(path) == list(range(12))
     episode = rig.open_episode(path)
     assert (episode.attrs["format_version"], episode.outcome) == (1, "success")
