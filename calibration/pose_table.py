@@ -45,7 +45,7 @@ def read_poses(path: Path) -> dict[str, Floats]:
         if abs((length := math.hypot(*values[3:])) - 1) > 0.02:
             raise CalibrationError(
                 f"{where}: qx, qy, qz, qw have length {length:.3g}, not 1; give a unit "
-                "quaternion, not angles"
+                "quaternion, not angles, or remove the row"
             )
         if not (name := cells.get("image")):
             raise CalibrationError(f"{where} names no image; add its file name")
