@@ -98,7 +98,8 @@ def _running_out(witness, disk, exhaust, words, after_s):
         exhaust(disk)
         wait_for(lambda: not rig.status()["take"], "the take to be stopped")
         wait_for(lambda: _alerts(rig) & {"interrupted", "take_lost"}, "the operator to be told")
-        assert wait_for(lambda: rig.alert("disk"))["blocks"]
+        # So small a disk has had a warning of that name all along.
+        wait_for(lambda: (rig.alert("disk") or {}).get("blocks"), "takes to be refused")
         with pytest.raises(RigError, match=words):
             rig.ask("start")
     finally:
