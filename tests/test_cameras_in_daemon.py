@@ -1,3 +1,6 @@
+import os
+import signal
+
 import numpy as np
 import pytest
 
@@ -67,7 +70,10 @@ def test_a_capture_is_recorded_as_replayed(make_rig, tmp_path):
         f'playback = "{tmp_path}/bug.capture"'
     )
     wait_for(lambda: "has ended" in str(rig.status()["alerts"]), "the end of the capture")
-    assert rig.status()["streams"]["cam/color"]["received"] > 10
+    # Its beginning may have come before the recorder; a new process plays it all again.
+    before = rig.status()["streams"]["cam/color"]["received"]
+    os.kill(rig.pid("cam"), signal.SIGKILL)
+    wait_for(lambda: rig.status()["streams"]["cam/color"]["received"] >= before + 20, "the frames")
     assert rig.take(0.1).attrs["origin"] == "replayed"
 
 
