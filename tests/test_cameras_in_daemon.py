@@ -74,6 +74,7 @@ def test_a_capture_is_recorded_as_replayed(make_rig, tmp_path):
     before = rig.status()["streams"]["cam/color"]["received"]
     os.kill(rig.pid("cam"), signal.SIGKILL)
     wait_for(lambda: rig.status()["streams"]["cam/color"]["received"] >= before + 20, "the frames")
+    assert "second_publisher" not in rig.log
     assert rig.take(0.1).attrs["origin"] == "replayed"
 
 

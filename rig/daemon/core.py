@@ -60,7 +60,7 @@ class Daemon:
             "recorder", "rig.recorder", setup, self._on_message, self._on_exit, locks
         )
         self.parts: list[Part] = []
-        self.devices, self.operators = Devices(config), Operators(config)
+        self.devices, self.operators = Devices(config, recorder=self._recorder), Operators(config)
         self.takes = Takes(
             config, self._recorder, self.parts, self.alerts, lambda: self.operators.name
         )

@@ -36,9 +36,12 @@ _COMPLAINTS: dict[str, tuple[Any, str, str]] = {
 
 
 class Devices(Part):
-    def __init__(self, config: Config, host: str | None = None) -> None:
+    def __init__(
+        self, config: Config, host: str | None = None, recorder: Child | None = None
+    ) -> None:
         """Runs the drivers of `host`; by default those of the rig's own PC."""
         self._config, self._began_ns = config, time.monotonic_ns()
+        self._recorder = recorder
         self.errors: dict[str, str | None] = {}
         self._reports: deque[Message] = deque(maxlen=_RATE_REPORTS)
         self._complaints: dict[tuple[str, str], tuple[int, str]] = {}
@@ -70,6 +73,9 @@ class Devices(Part):
 
     def _on_driver_exit(self, device: str, how: str) -> None:
         self.errors[device] = f"its driver {how}"
+        if self._recorder:  # or a quick successor would be refused as a second publisher
+            streams = [name for name in self._config.streams if device_of(name) == device]
+            self._recorder.tell({"do": "ended", "streams": streams, "mono_ns": time.monotonic_ns()})
 
     def on_report(self, report: Message) -> None:
         self._reports.append(report)

@@ -117,6 +117,8 @@ class Intake:
         self._meter = Meter(spec) if spec.is_image else None
         self._latency_ns = round(spec.latency_ms * 1e6)
         self._run: int | None = None
+        self.driver_ended_ns: int | None = None
+        """A publisher that opened before this is gone, however lately it was heard."""
         self._heard_ns = self._next_seq = self._paid_until_ns = 0
         self._device_place: tuple[int, int] | None = None
         self._unaccounted_until_ns = listening_since_ns
@@ -137,7 +139,8 @@ class Intake:
     def _admit(self, run: int, seq: int, now_ns: int) -> bool:
         """Whether this publisher owns the stream. Counts what it sent before `seq` as lost."""
         if run != self._run:
-            if now_ns - self._heard_ns < _OWNER_SILENCE_NS:
+            gone = self.driver_ended_ns and (self._run or 0) < self.driver_ended_ns
+            if now_ns - self._heard_ns < _OWNER_SILENCE_NS and not gone:
                 self.complaints["second_publisher"] = "a second publisher is being refused"
                 self._unaccounted_until_ns = max(self._unaccounted_until_ns, run)
                 return False

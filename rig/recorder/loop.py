@@ -164,6 +164,9 @@ class Recorder:
         elif request["do"] == "latency":
             for name, latency_ms in request["streams"].items():
                 self._intakes[name].set_latency(latency_ms)
+        elif request["do"] == "ended":
+            for name in request["streams"]:
+                self._intakes[name].driver_ended_ns = request["mono_ns"]
         elif take and request["do"] == "mark":
             take.mark(request["label"], request["mono_ns"])
         elif take and request["do"] == "stop":
