@@ -75,6 +75,7 @@ def test_a_day(make_rig, pedal, tmp_path):
     assert "break in 90 minutes" in rig.cli("login", "Operator One").stdout
     scene = rig.status()["task"]["prompt"]
     ears.expect("Next: object")
+    wait_for(lambda: rig.status()["block"]["minutes_in"] > 0, "the block's time to pass rounding")
 
     # A good take, from press to press, with a phase and an intervention.
     first, start_ns = begin(rig, pedal)
