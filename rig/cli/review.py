@@ -35,8 +35,8 @@ def review(folder: Path, reviewer: str | None, port: int, sample: int, blind: in
 
     if not isinstance(top := locate(folder), Path):
         raise RigError(f"`rig review` needs a folder on this machine; copy or mount {top} first")
-    read_listing(str(top))  # the first time is slow, so it shows its progress
-    desk = Desk(top, Shares(sample, blind))
+    # The first listing is slow, so it shows its progress.
+    desk = Desk(top, Shares(sample, blind), read_listing(str(top)))
 
     def ready(address: str) -> None:
         say(address + (f"&reviewer={quote(os.fsencode(reviewer))}" if reviewer else ""))
