@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from rig.episode.labels import read_labels
+from rig.episode.labels import oldest_first, read_labels
 from rig.episode.location import Location
 from rig.episode.reader import Episode
 
@@ -11,5 +11,5 @@ def open_merged(path: Location, copies: Sequence[Location]) -> Episode:
     """The samples and the verdict are those at `path`. Nothing is written."""
     episode = Episode(path)
     merged = {label["id"]: label for it in {path, *copies} for label in read_labels(it)}
-    episode.labels = sorted(merged.values(), key=lambda it: (it["written_ns"], it["id"]))
+    episode.labels = oldest_first(merged.values())
     return episode

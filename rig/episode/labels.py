@@ -2,6 +2,7 @@
 
 import time
 import uuid
+from collections.abc import Iterable
 from typing import Any
 
 from rig import checked, durable
@@ -33,6 +34,10 @@ def read_labels(episode: Location) -> list[Label]:
             raise DamagedError(
                 f"the label {path} is damaged; restore it from a copy, or remove it"
             ) from None
+    return oldest_first(labels)
+
+
+def oldest_first(labels: Iterable[Label]) -> list[Label]:
     return sorted(labels, key=lambda label: (label["written_ns"], label["id"]))
 
 
