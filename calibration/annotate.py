@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from calibration.detect import Image
-from calibration.drift import Drift
-from calibration.poses import Floats
-from calibration.sighting import Sighting, by_id, numbered_like
+from rig.calibration.board_detection import BoardDetection, by_id, numbered_like
+from rig.calibration.detect import Image
+from rig.calibration.drift import Drift
+from rig.calibration.poses import Floats
 
 ARROW_GAIN = 5
 _COLOURS = {
@@ -23,7 +23,11 @@ _LINE_PX = 20
 
 
 def annotate(
-    frame: Image, name: str, baseline: Sighting | None, now: Sighting | None, drift: Drift
+    frame: Image,
+    name: str,
+    baseline: BoardDetection | None,
+    now: BoardDetection | None,
+    drift: Drift,
 ) -> Image:
     """An RGB copy of a grey or RGB frame, with the corners then and now and a caption below."""
     picture = cv2.cvtColor(frame, cv2.COLOR_GRAY2RGB) if frame.ndim == 2 else frame.copy()

@@ -7,8 +7,8 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from calibration.errors import CalibrationError
-from calibration.poses import Floats, floats
+from rig.calibration.errors import CalibrationError
+from rig.calibration.poses import Floats, floats
 
 DICTIONARIES: dict[str, int] = {
     name.removeprefix("DICT_"): getattr(cv2.aruco, name)

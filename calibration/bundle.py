@@ -6,9 +6,9 @@ import numpy as np
 from scipy.optimize import least_squares
 from scipy.sparse import csr_array
 
-from calibration.camera import Intrinsics
-from calibration.detect import View
-from calibration.poses import Floats, floats, from_vector
+from rig.calibration.camera import Intrinsics
+from rig.calibration.detect import View
+from rig.calibration.poses import Floats, floats, from_vector
 
 
 class Corners:

@@ -6,9 +6,9 @@ from typing import Any
 import cv2
 import numpy as np
 
-from calibration.detect import View
-from calibration.errors import CalibrationError
-from calibration.poses import Floats, floats, from_vector, rms_length, to_vector, transform
+from rig.calibration.detect import View
+from rig.calibration.errors import CalibrationError
+from rig.calibration.poses import Floats, floats, from_vector, rms_length, to_vector, transform
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,11 @@ from itertools import product
 import numpy as np
 from scipy.optimize import least_squares
 
-from calibration.bundle import Corners
-from calibration.camera import Intrinsics
-from calibration.chain import Chain, Mount, links_of
-from calibration.detect import View
-from calibration.poses import Floats, floats, from_vector, inverse
+from rig.calibration.bundle import Corners
+from rig.calibration.camera import Intrinsics
+from rig.calibration.chain import Chain, Mount, links_of
+from rig.calibration.detect import View
+from rig.calibration.poses import Floats, floats, from_vector, inverse
 
 # Candidates for the arm's error along each axis, in radians and metres, from exact to very sloppy.
 _SIZES = np.geomspace(3e-6, 3e-2, 17)

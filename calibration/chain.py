@@ -12,9 +12,9 @@ from typing import Literal
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from calibration.board import Board
-from calibration.errors import CalibrationError
-from calibration.poses import (
+from rig.calibration.board import Board
+from rig.calibration.errors import CalibrationError
+from rig.calibration.poses import (
     Floats,
     displacements_mm,
     floats,

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from calibration.camera import Intrinsics
-from calibration.detect import Image, View
-from calibration.drift import Verdict, judge
-from calibration.poses import Floats, floats, transform
+from rig.calibration.camera import Intrinsics
+from rig.calibration.detect import Image, View
+from rig.calibration.drift import Verdict, judge
+from rig.calibration.poses import Floats, floats, transform
 
 # Stereo depth cameras are commonly specified to 2% of the distance.
 WARN_PERCENT, FAIL_PERCENT = 2.0, 4.0

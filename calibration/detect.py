@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import map_coordinates
 
-from calibration.board import DICTIONARIES, Board
-from calibration.poses import Floats, floats, rms_length
+from rig.calibration.board import DICTIONARIES, Board
+from rig.calibration.poses import Floats, floats, rms_length
 
 Image = NDArray[Any]
 MIN_CORNERS = 8

@@ -6,9 +6,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from calibration.camera import Intrinsics
-from calibration.detect import View
-from calibration.poses import (
+from rig.calibration.board_detection import BoardDetection, by_id, numbered_like
+from rig.calibration.camera import Intrinsics
+from rig.calibration.detect import View
+from rig.calibration.poses import (
     Floats,
     angles_deg,
     displacements_mm,
@@ -18,7 +19,6 @@ from calibration.poses import (
     rms,
     transform,
 )
-from calibration.sighting import Sighting, by_id, numbered_like
 
 Verdict = Literal["pass", "inconclusive", "warn", "fail"]
 Moved = Literal["nothing", "camera", "board", "camera or board"]
@@ -72,7 +72,10 @@ def judge(value: float, floor: float, warn: float, fail: float) -> Verdict:
 
 
 def compare(
-    camera: Intrinsics, baseline: Sighting, now: Sighting | None, limits: Limits = DEFAULT_LIMITS
+    camera: Intrinsics,
+    baseline: BoardDetection,
+    now: BoardDetection | None,
+    limits: Limits = DEFAULT_LIMITS,
 ) -> Drift:
     if now is None:
         return Drift("inconclusive", "the board is not in view; put it in its place, well lit")

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from calibration.camera import Intrinsics
-from calibration.chain import swing
-from calibration.detect import View
-from calibration.intrinsics import tilt_range_deg
-from calibration.poses import Floats, difference, floats, rms_length
-from calibration.sighting import by_id, numbered_like
+from rig.calibration.board_detection import by_id, numbered_like
+from rig.calibration.camera import Intrinsics
+from rig.calibration.chain import swing
+from rig.calibration.detect import View
+from rig.calibration.intrinsics import tilt_range_deg
+from rig.calibration.poses import Floats, difference, floats, rms_length
 
 WANTED_VIEWS = 15
 WANTED_SWING_DEG = 12.0

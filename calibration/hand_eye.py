@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from calibration.camera import Intrinsics
-from calibration.capture import Capture
-from calibration.chain import (
+from rig.calibration.camera import Intrinsics
+from rig.calibration.capture import Capture
+from rig.calibration.chain import (
     Chain,
     Mount,
     closed_form,
@@ -17,9 +17,9 @@ from calibration.chain import (
     refuse_mistakes,
     require_motion,
 )
-from calibration.detect import View
-from calibration.intrinsics import fit_intrinsics, quality, require_views, typical
-from calibration.poses import (
+from rig.calibration.detect import View
+from rig.calibration.intrinsics import fit_intrinsics, quality, require_views, typical
+from rig.calibration.poses import (
     Floats,
     angles_deg,
     describe,

@@ -7,11 +7,11 @@ from typing import Any
 import cv2
 import numpy as np
 
-from calibration.bundle import Corners, adjust
-from calibration.camera import Intrinsics
-from calibration.detect import View
-from calibration.errors import CalibrationError
-from calibration.poses import Floats, floats, rms, rms_length
+from rig.calibration.bundle import Corners, adjust
+from rig.calibration.camera import Intrinsics
+from rig.calibration.detect import View
+from rig.calibration.errors import CalibrationError
+from rig.calibration.poses import Floats, floats, rms, rms_length
 
 MIN_VIEWS = 6
 MIN_TILT_DEG = 10.0

@@ -3,7 +3,7 @@
 from pathlib import Path
 from xml.etree import ElementTree
 
-from calibration.errors import CalibrationError
+from rig.calibration.errors import CalibrationError
 
 
 def read_limits_rad(path: Path) -> dict[str, tuple[float, float]]:

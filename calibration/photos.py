@@ -8,11 +8,11 @@ from pathlib import Path, PureWindowsPath
 import cv2
 import numpy as np
 
-from calibration.board import Board
-from calibration.camera import Intrinsics
-from calibration.detect import Image, View, detect, explain_absence
-from calibration.errors import CalibrationError
-from calibration.intrinsics import MIN_VIEWS
+from rig.calibration.board import Board
+from rig.calibration.camera import Intrinsics
+from rig.calibration.detect import Image, View, detect, explain_absence
+from rig.calibration.errors import CalibrationError
+from rig.calibration.intrinsics import MIN_VIEWS
 
 SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".pgm", ".ppm", ".webp"}
 MAX_IMAGES = 200

@@ -5,8 +5,8 @@ import math
 import re
 from pathlib import Path
 
-from calibration.errors import CalibrationError
-from calibration.poses import Floats, from_quaternion
+from rig.calibration.errors import CalibrationError
+from rig.calibration.poses import Floats, from_quaternion
 
 COLUMNS = ("image", "x", "y", "z", "qx", "qy", "qz", "qw")
 MAX_BYTES = 1_000_000

@@ -1,7 +1,7 @@
 """A board as a one-page vector PDF at true scale."""
 
-from calibration.board import Board
-from calibration.errors import CalibrationError
+from rig.calibration.board import Board
+from rig.calibration.errors import CalibrationError
 
 PAPER_MM = {"a4": (210.0, 297.0), "letter": (215.9, 279.4), "a3": (297.0, 420.0)}
 RULER_MM = 100

@@ -5,10 +5,10 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from calibration.board import Board
-from calibration.camera import Intrinsics
-from calibration.detect import Image
-from calibration.poses import Floats, floats, inverse, transform
+from rig.calibration.board import Board
+from rig.calibration.camera import Intrinsics
+from rig.calibration.detect import Image
+from rig.calibration.poses import Floats, floats, inverse, transform
 
 _SQUARE_TEXELS = 120
 _INK, _PAPER, _BACKGROUND = 30.0, 220.0, 110.0

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from calibration.bundle import Corners, adjust
-from calibration.camera import Intrinsics
-from calibration.detect import View
-from calibration.errors import CalibrationError
-from calibration.intrinsics import POOR_ERROR_PX, quality, require_views, typical
-from calibration.poses import (
+from rig.calibration.bundle import Corners, adjust
+from rig.calibration.camera import Intrinsics
+from rig.calibration.detect import View
+from rig.calibration.errors import CalibrationError
+from rig.calibration.intrinsics import POOR_ERROR_PX, quality, require_views, typical
+from rig.calibration.poses import (
     Floats,
     describe,
     displacements_mm,

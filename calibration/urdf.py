@@ -8,8 +8,8 @@ from xml.etree import ElementTree
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from calibration.errors import CalibrationError
-from calibration.poses import Floats, floats, from_vector, pose
+from rig.calibration.errors import CalibrationError
+from rig.calibration.poses import Floats, floats, from_vector, pose
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from pydantic import Field
 
-from drivers.capture import Capturable
 from rig.driver import DeviceRetiredError, Diagnosis
+from rig.drivers.capture import Capturable
 from rig.streams import Rate, Side
 
 WAIT_MS = 200

@@ -4,11 +4,11 @@ import math
 import struct
 from collections.abc import Iterator
 
-from drivers.crc import dynamixel_crc
-from drivers.polling import Query, Replies
-from drivers.serial_adapters import ports_for, tapped
-from drivers.servo_bus import ServoBus, Setup, State
-from rig.driver import DeviceError, Found
+from rig.driver import AttachedDevice, DeviceError
+from rig.drivers.crc import dynamixel_crc
+from rig.drivers.polling import Query, Replies
+from rig.drivers.serial_adapters import ports_for, tapped
+from rig.drivers.servo_bus import ServoBus, Setup, State
 
 BROADCAST, SYNC_READ, STATUS = 0xFE, 0x82, 0x55
 _MARK = b"\xff\xff\xfd"
@@ -72,7 +72,7 @@ class Dynamixel(ServoBus):
         return State(position, velocity, load, goal, flags, tick_ms * 1_000_000)
 
     @classmethod
-    def discover(cls) -> list[Found]:
+    def discover(cls) -> list[AttachedDevice]:
         names = [*(f"joint{number}" for number in range(1, 7)), "gripper"]
         joints = {"kind": "joints", "names": names, "unit": "rad", "rate_hz": 50}
         streams = {channel: dict(joints) for channel in ("state", "command")}

@@ -3,10 +3,10 @@
 import struct
 from collections.abc import Iterator
 
-from drivers.polling import Query, Replies
-from drivers.serial_adapters import ports_for, tapped
-from drivers.servo_bus import RAD_PER_COUNT, ServoBus, Setup, State
-from rig.driver import DeviceError, Found
+from rig.driver import AttachedDevice, DeviceError
+from rig.drivers.polling import Query, Replies
+from rig.drivers.serial_adapters import ports_for, tapped
+from rig.drivers.servo_bus import RAD_PER_COUNT, ServoBus, Setup, State
 
 SO_JOINTS = ["shoulder_pan", "shoulder_lift", "elbow_flex", "wrist_flex", "wrist_roll", "gripper"]
 BROADCAST, SYNC_READ = 0xFE, 0x82
@@ -68,7 +68,7 @@ class Feetech(ServoBus):
         return State(position, velocity, _signed(load, 10) / 10, goal, flags)
 
     @classmethod
-    def discover(cls) -> list[Found]:
+    def discover(cls) -> list[AttachedDevice]:
         ports = ports_for("feetech")
         sides = ["left_", "right_"] if len(ports) >= 4 else [""]
         joints = {

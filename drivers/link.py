@@ -7,8 +7,8 @@ from typing import Any, Protocol
 
 from pydantic import PrivateAttr
 
-from drivers.capture import Capturable, Record, Records
 from rig.driver import Facts, Reading
+from rig.drivers.capture import Capturable, Record, Records
 
 
 class Wire(Protocol):

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
-from drivers.link import Link
-from drivers.serial_adapters import SerialDriver
-from drivers.serial_port import open_port
 from rig.driver import DeviceError, Facts, Readings
+from rig.drivers.link import Link
+from rig.drivers.serial_adapters import SerialDriver
+from rig.drivers.serial_port import open_port
 from rig.streams import StreamSpec
 
 MAX_ATTEMPTS = 8

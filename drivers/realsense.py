@@ -8,12 +8,12 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import PrivateAttr, field_validator, model_validator
 
-from drivers import realsense_sdk as sdk
-from drivers.camera import WAIT_MS, Camera, Mode, Silence
-from drivers.capture import Record, Records
-from drivers.realsense_time import CameraClock
-from drivers.usb import UsbDevice
-from rig.driver import DeviceError, Diagnosis, Facts, Found, Reading, Readings, UsbLoad
+from rig.driver import AttachedDevice, DeviceError, Diagnosis, Facts, Reading, Readings, UsbLoad
+from rig.drivers import realsense_sdk as sdk
+from rig.drivers.camera import WAIT_MS, Camera, Mode, Silence
+from rig.drivers.capture import Record, Records
+from rig.drivers.realsense_time import CameraClock
+from rig.drivers.usb import UsbDevice
 from rig.settings import AnyCase
 from rig.streams import Side, StreamSpec
 
@@ -195,7 +195,7 @@ class RealSense(Camera):
         )
 
     @classmethod
-    def discover(cls) -> list[Found]:
+    def discover(cls) -> list[AttachedDevice]:
         found, unseen = [], sdk.on_usb()
         trouble = f"the SDK cannot open it; {sdk.ACCESS_FIX}"
         try:
@@ -212,7 +212,7 @@ class RealSense(Camera):
         # Only the SDK knows the serial number, but the camera must not go unmentioned.
         blank = {"driver": "realsense", "serial": "unknown"}
         found += [(f"{one.product} at USB port {one.port}: {trouble}", blank) for one in unseen]
-        return [Found(f"realsense{n}", *one) for n, one in enumerate(found, 1)]
+        return [AttachedDevice(f"realsense{n}", *one) for n, one in enumerate(found, 1)]
 
     @property
     def _bytes_per_s(self) -> int:

@@ -6,10 +6,10 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from drivers import usb
-from drivers.camera import WAIT_MS, Mode, choose_instead
-from drivers.capture import Record
 from rig.driver import DeviceError
+from rig.drivers import usb
+from rig.drivers.camera import WAIT_MS, Mode, choose_instead
+from rig.drivers.capture import Record
 
 SYNC_MODES = {"off": 0, "master": 1, "slave": 2}
 ACCESS_FIX = (

@@ -5,11 +5,11 @@ from functools import cache
 
 from pydantic import Field
 
-from drivers.crc import modbus_crc
-from drivers.link import Link, readings
-from drivers.polling import PolledDriver, Query, Replies
-from drivers.serial_adapters import ports_for, tapped
-from rig.driver import DeviceError, Facts, Found, Readings
+from rig.driver import AttachedDevice, DeviceError, Facts, Readings
+from rig.drivers.crc import modbus_crc
+from rig.drivers.link import Link, readings
+from rig.drivers.polling import PolledDriver, Query, Replies
+from rig.drivers.serial_adapters import ports_for, tapped
 from rig.streams import StreamSpec
 
 STATUS_REGISTER = 0x07D0
@@ -61,7 +61,7 @@ class Robotiq(PolledDriver):
             yield from readings({name: [v] for name, v in values.items()}, mono_ns, slot)
 
     @classmethod
-    def discover(cls) -> list[Found]:
+    def discover(cls) -> list[AttachedDevice]:
         streams = {name: {"kind": "gripper", "rate_hz": 50} for name in ("state", "command")}
         what = "RS-485, perhaps a Robotiq gripper"
         return tapped("gripper", what, ports_for("robotiq"), optional=True, streams=streams)

@@ -11,8 +11,8 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import AfterValidator, Field
 
-from drivers.link import LinkDriver
-from rig.driver import Diagnosis, Found
+from rig.driver import AttachedDevice, Diagnosis
+from rig.drivers.link import LinkDriver
 from rig.settings import ConfigPath
 
 LINKS = Path("/dev/serial")
@@ -66,10 +66,10 @@ def ports_for(use: Use) -> list[Adapter]:
     return [adapter for adapter in adapters() if adapter.use == use]
 
 
-def tapped(name: str, what: str, ports: list[Adapter], **table: Any) -> list[Found]:
+def tapped(name: str, what: str, ports: list[Adapter], **table: Any) -> list[AttachedDevice]:
     """One tap for all `ports`: a leader and its follower are one program's, and one device."""
     listed = ", ".join(f"{adapter.product} at {adapter.port}" for adapter in ports)
-    return [Found(name, f"{what}: {listed}", {"driver": "tap", **table})] if ports else []
+    return [AttachedDevice(name, f"{what}: {listed}", {"driver": "tap", **table})] if ports else []
 
 
 def _stable(port: Path) -> Path:

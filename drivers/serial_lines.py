@@ -8,11 +8,11 @@ from typing import Annotated, Literal
 
 from pydantic import Field, field_validator
 
-from drivers.link import Link, readings
-from drivers.serial_adapters import SerialDriver, ports_for, tapped
-from drivers.serial_port import open_port
 from rig.clock.fit import ClockFit
-from rig.driver import DeviceError, Found, Readings
+from rig.driver import AttachedDevice, DeviceError, Readings
+from rig.drivers.link import Link, readings
+from rig.drivers.serial_adapters import SerialDriver, ports_for, tapped
+from rig.drivers.serial_port import open_port
 from rig.settings import AnyCase
 from rig.streams import Name, StreamSpec
 
@@ -107,7 +107,7 @@ class SerialLines(SerialDriver):
                 yield from readings(values, mono_ns, seq, device_ns)
 
     @classmethod
-    def discover(cls) -> list[Found]:
+    def discover(cls) -> list[AttachedDevice]:
         # Any of these could be a servo bus, so none is opened until the user says what it is.
         what = 'of unknown use (for lines of numbers, set driver = "serial" and port)'
         streams = {"state": {"kind": "vector", "names": ["value"]}}

@@ -8,10 +8,10 @@ from typing import Annotated, ClassVar, NamedTuple
 
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
-from drivers.link import Link, readings
-from drivers.polling import PolledDriver, Query, Replies
 from rig.clock.fit import ClockFit
 from rig.driver import DeviceError, Facts, Readings
+from rig.drivers.link import Link, readings
+from rig.drivers.polling import PolledDriver, Query, Replies
 from rig.errors import RigError
 from rig.settings import ConfigPath, problems
 from rig.streams import StreamSpec, TimeSource

@@ -10,9 +10,9 @@ from typing import Any
 
 from pydantic import Field, field_validator
 
-from drivers.link import Link, LinkDriver, readings
 from rig.clock.fit import ClockFit
 from rig.driver import DeviceError, Diagnosis, Readings
+from rig.drivers.link import Link, LinkDriver, readings
 from rig.streams import StreamSpec
 
 JOINTS = ["shoulder_pan", "shoulder_lift", "elbow", "wrist_1", "wrist_2", "wrist_3"]

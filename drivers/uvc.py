@@ -10,11 +10,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import field_validator
 
-from drivers import uvc_paths, v4l2
-from drivers import v4l2_abi as abi
-from drivers.camera import WAIT_MS, Camera, Mode, Silence, choose_instead
-from drivers.capture import Record, Records
-from rig.driver import DeviceError, Diagnosis, Facts, Found, Reading, Readings, UsbLoad
+from rig.driver import AttachedDevice, DeviceError, Diagnosis, Facts, Reading, Readings, UsbLoad
+from rig.drivers import uvc_paths, v4l2
+from rig.drivers import v4l2_abi as abi
+from rig.drivers.camera import WAIT_MS, Camera, Mode, Silence, choose_instead
+from rig.drivers.capture import Record, Records
 from rig.settings import AnyCase, ConfigPath
 from rig.streams import StreamSpec
 
@@ -161,8 +161,8 @@ class Uvc(Camera):
                     yield None
 
     @classmethod
-    def discover(cls) -> list[Found]:
-        found: list[Found] = []
+    def discover(cls) -> list[AttachedDevice]:
+        found: list[AttachedDevice] = []
         for path in uvc_paths.nodes():
             device, stable = uvc_paths.usb_device(path), uvc_paths.stable_name(path)
             if device is None or stable is None or "RealSense" in device.product:
@@ -182,7 +182,7 @@ class Uvc(Camera):
                 table = {"driver": "uvc", "path": str(stable)}
                 table |= min(modes, key=_USUAL.distance)._asdict()
                 about = f"{name} at USB port {device.port}"
-                found.append(Found(f"webcam{len(found) + 1}", about, table))
+                found.append(AttachedDevice(f"webcam{len(found) + 1}", about, table))
         return found
 
     def diagnose_camera(self) -> list[Diagnosis]:

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from drivers import usb
+from rig.drivers import usb
 
 DEV = Path("/dev")
 

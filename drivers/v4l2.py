@@ -12,8 +12,8 @@ from mmap import mmap
 from pathlib import Path
 from typing import Any, NamedTuple, Self, TypeVar
 
-from drivers import v4l2_abi as abi
-from drivers.camera import Mode
+from rig.drivers import v4l2_abi as abi
+from rig.drivers.camera import Mode
 
 FORMATS = {"mjpeg": abi.V4L2_PIX_FMT_MJPEG, "yuyv": abi.V4L2_PIX_FMT_YUYV}
 # At 30 Hz the kernel holds half a second of frames while this process is kept waiting.

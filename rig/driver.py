@@ -42,7 +42,7 @@ class Facts(NamedTuple):
     info: dict[str, Any]
 
 
-class Found(NamedTuple):
+class AttachedDevice(NamedTuple):
     """An attached device, for `rig init`."""
 
     name: str
@@ -104,7 +104,7 @@ class Driver(Device):
         """
 
     @classmethod
-    def discover(cls) -> list[Found]:
+    def discover(cls) -> list[AttachedDevice]:
         """The attached devices of this kind. Opens no serial port and starts no stream."""
         return []
 

@@ -6,7 +6,7 @@ This file stands alone: it needs Python 3.8, pyzmq and msgpack. It also defines 
     arm.publish("state", q)
 
 A message is two ZeroMQ frames. The first is the msgpack array `[WIRE_VERSION, type, *fields]`,
-with the fields of `Sample`, `Beat` or `Mark`; the second holds a sample's raw bytes.
+with the fields of `Sample`, `Heartbeat` or `Mark`; the second holds a sample's raw bytes.
 """
 
 from __future__ import annotations
@@ -52,7 +52,7 @@ class Sample(NamedTuple):
     shape: list[int]
 
 
-class Beat(NamedTuple):
+class Heartbeat(NamedTuple):
     stream: str
     run: int
     next_seq: int  # reveals samples lost after the last one that arrived
@@ -68,12 +68,12 @@ class Mark(NamedTuple):
 _MAYBE_INT = (int, type(None))
 _FIELD_TYPES: dict[int, tuple[Any, tuple[Any, ...]]] = {
     SAMPLE: (Sample, (str, int, int, int, *[_MAYBE_INT] * 4, str, list)),
-    BEAT: (Beat, (str, int, int, dict, bool)),
+    BEAT: (Heartbeat, (str, int, int, dict, bool)),
     MARK: (Mark, (str, int)),
 }
 
 
-def parse(header: bytes) -> Sample | Beat | Mark:
+def parse(header: bytes) -> Sample | Heartbeat | Mark:
     """Raises ValueError for anything but a well-formed header."""
     if len(header) > MAX_HEADER_BYTES:
         raise ValueError(f"a header of over {MAX_HEADER_BYTES} bytes")
@@ -82,7 +82,7 @@ def parse(header: bytes) -> Sample | Beat | Mark:
         if version != WIRE_VERSION:
             raise ValueError(f"wire version {version!r:.20}, where this rig speaks {WIRE_VERSION}")
         cls, types = _FIELD_TYPES[kind]
-        message: Sample | Beat | Mark = cls(*fields)
+        message: Sample | Heartbeat | Mark = cls(*fields)
     except (TypeError, KeyError) as error:
         raise ValueError("not a rig message") from error
     if not all(map(isinstance, fields, types)):

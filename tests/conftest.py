@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.harness import Rig, need
-from tests.s3 import bucket, s3_server  # noqa: F401 (fixtures)
+from tests.support.harness import Rig, need
+from tests.support.s3 import bucket, s3_server  # noqa: F401 (fixtures)
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 os.environ["RIG_MUTE"] = "1"  # no daemon or doctor of a test uses the loudspeaker

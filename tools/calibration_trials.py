@@ -9,18 +9,18 @@ from pathlib import Path
 
 import numpy as np
 
-from calibration.annotate import annotate
-from calibration.board import Board, parse_board
-from calibration.camera import Intrinsics
-from calibration.chain import Mount
-from calibration.detect import Image, detect
-from calibration.drift import Drift, attribute, compare
-from calibration.hand_eye import fit_hand_eye
-from calibration.poses import Floats, difference, floats, from_vector, inverse
-from calibration.render import expose, render
-from calibration.sighting import Sighting, sight
+from rig.calibration.annotate import annotate
+from rig.calibration.board import Board, parse_board
+from rig.calibration.board_detection import BoardDetection, sight
+from rig.calibration.camera import Intrinsics
+from rig.calibration.chain import Mount
+from rig.calibration.detect import Image, detect
+from rig.calibration.drift import Drift, attribute, compare
+from rig.calibration.hand_eye import fit_hand_eye
+from rig.calibration.poses import Floats, difference, floats, from_vector, inverse
+from rig.calibration.render import expose, render
 from rig.cli.demo import running_rig
-from rig.client import ask
+from rig.control.client import ask
 
 BOARD = parse_board("charuco:5x7:30:22:4X4_50")
 CAMERA = Intrinsics(640, 480, 612, 610, 324, 236, (-0.12, 0.08, 0.001, -0.0008, 0))
@@ -71,7 +71,7 @@ def film(camera_from_board: Floats, random: np.random.Generator) -> Iterator[Ima
     return (expose(light, random, gain=gain) for _ in range(FRAMES))
 
 
-def morning(camera_from_board: Floats, random: np.random.Generator) -> Sighting:
+def morning(camera_from_board: Floats, random: np.random.Generator) -> BoardDetection:
     if not (seen := sight(BOARD, CAMERA, film(camera_from_board, random))):
         raise RuntimeError("the rendered board was not found")
     return seen

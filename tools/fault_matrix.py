@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tools.simulated_take import LIMIT_RAD, Take, play, simulate
+from tests.support.simulated_take import LIMIT_RAD, Take, play, simulate
 
 AT_S = 4.0
 RATES_HZ = ((30, 30), (10, 30), (5, 30), (10, 10), (5, 5))  # of the steps and of the cameras

@@ -17,8 +17,8 @@ from typing import Any
 import numpy as np
 
 import rig
-from rig.client import ask
-from tools.bench_record import arm_text, camera_text, pss_mb, running
+from rig.control.client import ask
+from tools.bench.record import arm_text, camera_text, pss_mb, running
 
 CAMERAS, FPS, JOINT_HZ = 3, 30, 100
 RECORDING_SHARE = 0.8
@@ -39,7 +39,7 @@ def verified(saved: dict[str, Any]) -> dict[str, int]:
 
 
 def record(options: argparse.Namespace, config: Path) -> list[dict[str, float]]:
-    text, feed = ['[rig]\nid = "soak"\ndata = "data"', arm_text(JOINT_HZ)], "tools.bench_feed"
+    text, feed = ['[rig]\nid = "soak"\ndata = "data"', arm_text(JOINT_HZ)], "tools.bench.feed"
     commands: list[list[Any]] = [["rig", "daemon"], [feed, "arm", JOINT_HZ]]
     for kind in ("color", "depth"):
         path = getattr(options, kind)

@@ -6,13 +6,13 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from calibration.board import parse_board
-from calibration.camera import Intrinsics
-from calibration.detect import Image
-from calibration.poses import Floats, floats, from_vector, transform
-from calibration.render import render
-from drivers.simulated import scene
-from drivers.simulated.arm import rigid
+from rig.calibration.board import parse_board
+from rig.calibration.camera import Intrinsics
+from rig.calibration.detect import Image
+from rig.calibration.poses import Floats, floats, from_vector, transform
+from rig.calibration.render import render
+from rig.drivers.simulated import scene
+from rig.drivers.simulated.arm import rigid
 
 TABLE_BOARD = parse_board("charuco:5x7:30:22:4X4_50")
 GRIPPER_TAG = parse_board("charuco:5x5:4:3:5X5_50")

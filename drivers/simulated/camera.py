@@ -8,11 +8,11 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from drivers.simulated import arm, scene
-from drivers.simulated.arm import Floats
+from rig.drivers.simulated import arm, scene
+from rig.drivers.simulated.arm import Floats
 
 if TYPE_CHECKING:
-    from drivers.simulated.boards import Patch
+    from rig.drivers.simulated.boards import Patch
 
 Image = NDArray[Any]
 
@@ -67,7 +67,7 @@ class Camera:
         self._bump = mm, deg
         self._mounted = true @ arm.rigid(yaw=math.radians(deg), at=(mm / 1000, 0, 0))
         if self._has_board:
-            from drivers.simulated.boards import patch  # it loads SciPy
+            from rig.drivers.simulated.boards import patch  # it loads SciPy
 
             self._patch = patch(self._on_wrist, self._k, self._size, self._mounted)
         if not self._on_wrist:

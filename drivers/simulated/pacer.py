@@ -8,9 +8,9 @@ from typing import Any
 
 from pydantic import PrivateAttr, ValidationError
 
-from drivers.simulated.faults import Fault
-from drivers.simulated.tracks import Track
 from rig.driver import DeviceError, Driver, Facts, Reading, Readings
+from rig.drivers.simulated.faults import Fault
+from rig.drivers.simulated.tracks import Track
 from rig.errors import RigError
 from rig.settings import problems
 from rig.streams import StreamSpec

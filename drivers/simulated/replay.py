@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import Field, ValidationError
 
-from drivers.simulated.pacer import PacedDriver
-from drivers.simulated.tracks import Recorded, Track
 from rig.driver import DeviceError, Origin, Readings
+from rig.drivers.simulated.pacer import PacedDriver
+from rig.drivers.simulated.tracks import Recorded, Track
 from rig.errors import RigError
 from rig.settings import ConfigPath, nearest, problems
 from rig.streams import Name, Rate, StreamSpec
 
 if TYPE_CHECKING:
-    from drivers.simulated.recordings import Channel, Recording
+    from rig.drivers.simulated.recordings import Channel, Recording
 
 
 T = TypeVar("T")
@@ -57,7 +57,7 @@ class Replay(PacedDriver):
             raise DeviceError(str(error)) from None
 
     def _recording(self) -> "Recording":
-        from drivers.simulated import recordings
+        from rig.drivers.simulated import recordings
 
         source = self.source
         load: Callable[..., Recording]

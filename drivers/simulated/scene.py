@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from drivers.simulated import arm
-from drivers.simulated.arm import Floats, rigid
+from rig.drivers.simulated import arm
+from rig.drivers.simulated.arm import Floats, rigid
 
 TABLE_M = 2.4
 """The side of the square texture, which is centred on the arm's base and mirrored beyond."""

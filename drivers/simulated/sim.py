@@ -8,10 +8,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from drivers.simulated.faults import Fault
-from drivers.simulated.pacer import PacedDriver
-from drivers.simulated.tracks import Sampled, Track
 from rig.driver import Facts, Origin
+from rig.drivers.simulated.faults import Fault
+from rig.drivers.simulated.pacer import PacedDriver
+from rig.drivers.simulated.tracks import Sampled, Track
 from rig.settings import AnyCase
 from rig.streams import MAX_SIDE_PX, Rate, StreamSpec
 
@@ -74,7 +74,7 @@ class Sim(PacedDriver):
     def facts(self) -> list[Facts]:
         if self.part == "arm":
             return []
-        from drivers.simulated.camera import intrinsics
+        from rig.drivers.simulated.camera import intrinsics
 
         lens = intrinsics(self.part == "wrist", self.width, self.height)
         return [Facts(channel, {"intrinsics": lens}) for channel in self.declare()]
@@ -89,7 +89,7 @@ class Sim(PacedDriver):
         }
 
     def _arm(self) -> dict[str, Callable[[int], Any]]:
-        from drivers.simulated import arm
+        from rig.drivers.simulated import arm
 
         actual = lru_cache(1)(lambda at_ns: arm.actual(self.seed, at_ns / 1e9))
         commanded = lru_cache(1)(lambda at_ns: arm.commanded(self.seed, at_ns / 1e9))
@@ -102,7 +102,7 @@ class Sim(PacedDriver):
         }
 
     def _camera(self, period_ns: int) -> dict[str, Callable[[int], Any]]:
-        from drivers.simulated.camera import Camera
+        from rig.drivers.simulated.camera import Camera
 
         camera = Camera(
             self.part == "wrist", self.width, self.height, self.seed, self.depth, self.board

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 if TYPE_CHECKING:
-    from rig.exchange.jobs.mapper import Workers
+    from rig.jobs.mapper import Workers
 
 SOME_FAILED = 3
 
@@ -45,7 +45,7 @@ def progress(doing: str) -> Iterator[Callable[[int, int], None]]:
 
 @contextmanager
 def working(doing: str, jobs: int | None, scheduler: str | None) -> Iterator["Workers"]:
-    from rig.exchange.jobs.mapper import Workers
+    from rig.jobs.mapper import Workers
 
     if jobs and scheduler is not None:
         raise click.UsageError("--jobs is for this machine; leave it out with --scheduler")

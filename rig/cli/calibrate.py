@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from rig.calibrate import DEFAULT_BOARD
-from rig.cli import morning
+from rig.cli import drift_check
 from rig.cli.shared import Commands, config_option, json_option, print_json, print_table, say
+from rig.daemon.calibration import DEFAULT_BOARD
 from rig.errors import RigError
 
 if TYPE_CHECKING:
-    from calibration.board import Board
-    from calibration.chain import Mount
-    from rig.calibrate.fits import Session
+    from rig.calibration.board import Board
+    from rig.calibration.chain import Mount
+    from rig.daemon.calibration.fits import Session
 
 EXIT_POOR = 3
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -48,7 +48,7 @@ seconds_option = click.option(
 
 class _Group(Commands):
     def invoke(self, ctx: click.Context) -> Any:
-        from calibration.errors import CalibrationError
+        from rig.calibration.errors import CalibrationError
 
         try:
             return super().invoke(ctx)
@@ -64,7 +64,7 @@ class _Group(Commands):
 )
 def board(spec: str | None, paper: str, out: Path) -> None:
     """Write a board as a PDF at true scale."""
-    from calibration.printing import board_pdf
+    from rig.calibration.printing import board_pdf
 
     parsed = _board(spec)
     document = board_pdf(parsed, paper)
@@ -76,7 +76,7 @@ def board(spec: str | None, paper: str, out: Path) -> None:
 
 
 def _session(config: Path | None, spec: str | None, *names: str | None) -> "Session":
-    from rig.calibrate.fits import Session
+    from rig.daemon.calibration.fits import Session
 
     def tell(text: str) -> None:
         say(text, err=True)
@@ -87,7 +87,7 @@ def _session(config: Path | None, spec: str | None, *names: str | None) -> "Sess
 
 
 def _board(spec: str | None, session: "Session | None" = None) -> "Board":
-    from calibration.board import parse_board
+    from rig.calibration.board import parse_board
 
     return session.board if session else parse_board(spec or DEFAULT_BOARD)
 
@@ -108,7 +108,7 @@ def intrinsics(
     as_json: bool,
 ) -> None:
     """Estimate the focal length and the lens distortion."""
-    from rig.calibrate.fits import intrinsics_from
+    from rig.daemon.calibration.fits import intrinsics_from
 
     if not images:
         return report(_session(config, spec, camera).intrinsics(seconds), as_json)
@@ -156,8 +156,8 @@ def hand_eye(
     as_json: bool,
 ) -> None:
     """Find the camera in the flange frame (wrist) or the base frame (fixed)."""
-    from calibration.photos import read_intrinsics
-    from rig.calibrate.fits import hand_eye_from
+    from rig.calibration.photos import read_intrinsics
+    from rig.daemon.calibration.fits import hand_eye_from
 
     lens = read_intrinsics(lens_file) if lens_file else None
     if not (images or poses):
@@ -194,7 +194,7 @@ def stereo(
     With --cameras alone it guides a capture. Or give LEFT and RIGHT: folders, or quoted patterns
     such as 'pairs/left*.jpg'. Two images are a pair when their names end in the same number.
     """
-    from rig.calibrate.fits import stereo_from
+    from rig.daemon.calibration.fits import stereo_from
 
     session = _session(config, spec, *cameras) if cameras else None
     if folders:
@@ -207,9 +207,9 @@ def stereo(
 
 calibrate = _Group("calibrate", help="Measure cameras, and check that they have not moved.")
 calibrate.add_section(
-    "Once", board, intrinsics, hand_eye, stereo, morning.latency, morning.baseline
+    "Once", board, intrinsics, hand_eye, stereo, drift_check.latency, drift_check.baseline
 )
-calibrate.add_section("Each day", morning.check, morning.override, morning.history)
+calibrate.add_section("Each day", drift_check.check, drift_check.override, drift_check.history)
 
 
 def report(result: dict[str, Any], as_json: bool) -> None:

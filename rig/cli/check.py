@@ -39,9 +39,9 @@ def check(
     PATH is an episode, a folder, s3://bucket/prefix, or whatever `rig import` reads. The exit
     status is 3 if some episodes could not be checked.
     """
-    from rig.episode.location import locate
-    from rig.episode.scan import Scan, scan
+    from rig.catalog.scan import Scan, scan
     from rig.exchange.imports.job import check_episodes, check_source
+    from rig.storage.location import locate
 
     profile = None
     if config:

@@ -15,8 +15,8 @@ from rig.cli.shared import (
     say,
 )
 from rig.clock.text import clock_text, offset_text
+from rig.daemon.operator.text import block_text, task_lines
 from rig.errors import NotRunningError
-from rig.operator.text import block_text, task_lines
 
 SAVE_TIMEOUT_S = 120
 
@@ -99,9 +99,9 @@ def _relabel(config: Path | None, command: str, episode_id: str | None) -> dict[
     try:
         return dict(ask(config, command, timeout_s=SAVE_TIMEOUT_S, id=episode_id))
     except NotRunningError:  # labels are only files
+        from rig.catalog.folder import set_discarded
         from rig.config import load_config
         from rig.daemon.last_take import noted_last_take
-        from rig.episode.folder import set_discarded
         from rig.tap import find_config
 
         data = load_config(find_config(config)).rig.data

@@ -13,7 +13,7 @@ from typing import Any
 import click
 
 from rig.cli.control import SAVE_TIMEOUT_S
-from rig.cli.morning import CHECK_TIMEOUT_S
+from rig.cli.drift_check import CHECK_TIMEOUT_S
 from rig.cli.shared import ask, print_saved, say
 from rig.cli.tui import has_terminal, show
 from rig.errors import NotRunningError, RigError
@@ -61,7 +61,7 @@ FAULTS: tuple[tuple[str, str, dict[str, Any]], ...] = (
 
 @contextlib.contextmanager
 def running_rig(data: Path) -> Iterator[Path]:
-    from rig.link import end_with_parent
+    from rig.process.link import end_with_parent
 
     data.mkdir(parents=True, exist_ok=True)
     config, log_path = data / "demo.toml", data / "demo.log"

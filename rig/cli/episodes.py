@@ -12,12 +12,12 @@ from rig.cli.batch import progress
 from rig.cli.shared import json_option, print_table, say
 
 if TYPE_CHECKING:
-    from rig.episode.catalogue import Listing
+    from rig.catalog.listing import Listing
 
 
 def read_listing(folder: str) -> "Listing":
     """The catalogue, with a progress bar only if many episodes are new."""
-    from rig.episode.catalogue import catalogue
+    from rig.catalog.listing import catalogue
 
     with ExitStack() as stack:
         bars = []

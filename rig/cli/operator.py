@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from rig.cli.shared import ask, config_option, json_option, print_json, print_saved, say
-from rig.operator.text import block_text, span_text, task_lines
+from rig.daemon.operator.text import block_text, span_text, task_lines
 
 _RECOUNT_TIMEOUT_S = 120
 

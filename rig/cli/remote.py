@@ -11,7 +11,7 @@ from rig.errors import RigError
 
 if TYPE_CHECKING:
     from rig.config import Config
-    from rig.remote.settings import RemoteSettings
+    from rig.config.remote import RemoteSettings
 
 
 def _load(path: Path | None) -> "tuple[Config, RemoteSettings]":
@@ -28,7 +28,7 @@ def _load(path: Path | None) -> "tuple[Config, RemoteSettings]":
 @config_option
 def keys(config: Path | None) -> None:
     """Make the keys that admit the config's other PCs. Run it on the rig's PC."""
-    from rig.remote.keys import host_file, make_keys
+    from rig.daemon.remote.keys import host_file, make_keys
 
     loaded, settings = _load(config)
     new = make_keys(settings.keys, settings.hosts)
@@ -55,8 +55,8 @@ def remote(config: Path | None, host: str | None) -> None:
 
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # as for the daemon
     from rig.daemon.logs import log_to_stderr
-    from rig.daemon.station import Station
+    from rig.daemon.remote.second_pc import SecondPc
 
     loaded, settings = _load(config)
     log_to_stderr()
-    asyncio.run(Station(loaded, settings, settings.choose(host)).run())
+    asyncio.run(SecondPc(loaded, settings, settings.choose(host)).run())

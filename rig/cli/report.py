@@ -20,7 +20,7 @@ _FILE = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
 
 
 def _write(path: Path, content: bytes) -> None:
-    from rig import durable
+    from rig.storage import durable
 
     if str(path) == "-":
         click.echo(content, nl=False)
@@ -60,8 +60,8 @@ def report(
 
     DIR is a folder or an s3:// address. The exit status is 1 if something could not be read.
     """
-    from rig.episode.location import locate
     from rig.report.build import build_report
+    from rig.storage.location import locate
 
     printed = [str(page), str(sheet)].count("-") + as_json
     if table and not sheet:

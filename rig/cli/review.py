@@ -28,10 +28,10 @@ def review(folder: Path, reviewer: str | None, port: int, sample: int, blind: in
     import asyncio
 
     from rig.cli.episodes import read_listing
-    from rig.episode.location import locate
-    from rig.review.desk import Desk
-    from rig.review.queue import Shares
-    from rig.review.server import serve
+    from rig.storage.location import locate
+    from rig.web.review.desk import Desk
+    from rig.web.review.queue import Shares
+    from rig.web.review.server import serve
 
     if not isinstance(top := locate(folder), Path):
         raise RigError(f"`rig review` needs a folder on this machine; copy or mount {top} first")

@@ -12,7 +12,7 @@ from rig.cli.sync import place, standing_options
 from rig.errors import RigError
 
 if TYPE_CHECKING:
-    from rig.service.unit import Unit
+    from rig.setup.service.unit import Unit
 
 _user_option = click.option(
     "--user", is_flag=True, help="As your own service, which needs no root."
@@ -23,7 +23,7 @@ _dry_run_option = click.option(
 
 
 def _show(unit: "Unit") -> None:
-    from rig.service.install import steps
+    from rig.setup.service.install import steps
 
     for step in list(steps(unit)):
         say(f"would {step.text}")
@@ -32,7 +32,7 @@ def _show(unit: "Unit") -> None:
 
 
 def _install(unit: "Unit") -> None:
-    from rig.service.install import steps
+    from rig.setup.service.install import steps
 
     os.umask(0o022)  # the service's user must be able to enter the folders made on the way
     for step in list(steps(unit)):
@@ -53,8 +53,8 @@ def service() -> None:
 def install(config: Path | None, user: bool, host: str | None, dry_run: bool) -> None:
     """Install, enable and start the service for this config."""
     from rig.config import load_config
-    from rig.service.install import ACCOUNT, check_machine, is_active, systemctl
-    from rig.service.unit import Unit
+    from rig.setup.service.install import ACCOUNT, check_machine, is_active, systemctl
+    from rig.setup.service.unit import Unit
     from rig.tap import find_config
 
     loaded = load_config(find_config(config))
@@ -89,8 +89,8 @@ def sync(
 ) -> None:
     """Install and start a timer that runs `rig sync` to DEST every half hour."""
     from rig.config import load_config
-    from rig.service.install import check_machine, systemctl
-    from rig.service.unit import SyncUnit
+    from rig.setup.service.install import check_machine, systemctl
+    from rig.setup.service.unit import SyncUnit
     from rig.tap import find_config
 
     given = [f"--{key.replace('_', '-')}={it:g}" for key, it in amounts.items() if it is not None]
@@ -110,6 +110,6 @@ def sync(
 @service.command()
 def files() -> None:
     """Print the folder that holds the units, and the files for udev, linuxptp and Prometheus."""
-    from rig.service.unit import FILES
+    from rig.setup.service.unit import FILES
 
     say(FILES)

@@ -46,7 +46,7 @@ class Commands(click.Group):
 
 
 def ask(config: Path | None, command: str, **arguments: Any) -> Any:
-    from rig import client
+    from rig.control import client
 
     return client.ask(config, command, **arguments)
 

@@ -16,7 +16,7 @@ from rig.cli.shared import json_option, print_json, say
 from rig.errors import RigError
 
 if TYPE_CHECKING:
-    from rig.episode.location import Location
+    from rig.storage.location import Location
     from rig.sync.job import Result
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -37,7 +37,7 @@ def _needs_free(context: click.Context, _: click.Parameter, days: float | None) 
 
 
 def place(text: str, role: str) -> "Location":
-    from rig.episode.location import locate
+    from rig.storage.location import locate
 
     if not text:
         raise RigError(f"{role} is empty, as from an unset variable; give a folder")

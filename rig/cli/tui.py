@@ -18,7 +18,7 @@ def has_terminal() -> bool:
 def show(config: Path | None, *faults: tuple[str, str, dict[str, Any]]) -> None:
     """Until the operator quits. Each fault is a name, a device and what to inject."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin
-    from rig.ui.app import FaultKey, RigApp
+    from rig.tui.app import FaultKey, RigApp
 
     app = RigApp(config, [FaultKey(*it) for it in faults])
     app.run(mouse=False)  # leaves selecting and copying to the terminal

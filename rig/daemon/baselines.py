@@ -7,9 +7,9 @@ import threading
 import zlib
 from typing import Any
 
-from rig import checked, durable
 from rig.config import Config
 from rig.episode.reader import Episode
+from rig.storage import checksummed, durable
 from rig.streams import device_of
 
 log = logging.getLogger(__name__)
@@ -23,7 +23,7 @@ class Baselines:
     def __init__(self, config: Config) -> None:
         self._path, self._limit_ms = config.rig.data / FILE, config.sections.quality.lag_ms
         self._writing = threading.Lock()
-        stored = checked.remembered(self._path)
+        stored = checksummed.remembered(self._path)
         streams, self._lengths_s = stored.get("streams", {}), stored.get("lengths_s", {})
         self._streams: dict[str, dict[str, Any]] = {}
         for name, spec in config.streams.items():
@@ -40,7 +40,7 @@ class Baselines:
     def save(self) -> None:
         """Blocks; a failure costs only what was learnt since the last save."""
         with self._writing:
-            content = checked.dumps({"streams": self._streams, "lengths_s": self._lengths_s})
+            content = checksummed.dumps({"streams": self._streams, "lengths_s": self._lengths_s})
             try:
                 durable.replace_file(self._path, content)
             except OSError as error:

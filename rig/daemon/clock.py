@@ -6,12 +6,12 @@ from typing import Any
 
 from rig.clock.host import kernel_state
 from rig.clock.ptp import ClockSettings, Lock, Unlocked, query
-from rig.daemon.part import Alert, OpenTake, Part
+from rig.daemon.component import Alert, DaemonComponent, OpenTake
 
 _ASK_EVERY_S = 1.0
 
 
-class Clock(Part):
+class Clock(DaemonComponent):
     def __init__(self, settings: ClockSettings) -> None:
         self._settings = settings
         self._ptp: Lock | Unlocked | None = None  # None on a PC without PTP

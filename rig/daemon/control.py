@@ -1,4 +1,4 @@
-"""The daemon's end of `rig.client`."""
+"""The daemon's end of `rig.control.client`."""
 
 import asyncio
 import contextlib
@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import ValidationError, validate_call
 
-from rig.daemon.part import Command
+from rig.daemon.component import Command
 from rig.errors import RigError
 from rig.settings import nearest
 

@@ -8,30 +8,30 @@ import shutil
 import signal
 from typing import Any
 
-from rig.calibrate.ledger import Ledger
-from rig.client import CONTROL_SOCKET
 from rig.clock.host import wall_offset_ns
 from rig.config import Config
-from rig.daemon.announcer import Announcer
-from rig.daemon.calibration import Calibration
+from rig.control.client import CONTROL_SOCKET
+from rig.daemon.calibration.component import Calibration
+from rig.daemon.calibration.latency import Latency, recorder_streams
+from rig.daemon.calibration.store import CalibrationStore
+from rig.daemon.calibration.worker_client import WorkerClient
 from rig.daemon.clock import Clock
+from rig.daemon.component import Alert, DaemonComponent
 from rig.daemon.control import serve
 from rig.daemon.devices import Devices
 from rig.daemon.disk import Disk
-from rig.daemon.examiner import Examiner
-from rig.daemon.hosts import Hosts
 from rig.daemon.last_take import LastTake
-from rig.daemon.latency import Latency, recorder_streams
 from rig.daemon.locks import lock_data, lock_sockets
 from rig.daemon.monitor import Monitor
 from rig.daemon.notify import Notifier
-from rig.daemon.operators import Operators
-from rig.daemon.part import Alert, Part
-from rig.daemon.pedals import Pedals
-from rig.daemon.supervisor import Child
+from rig.daemon.operator.announcer import Announcer
+from rig.daemon.operator.operators import Operators
+from rig.daemon.operator.pedals import Pedals
+from rig.daemon.operator.tasks import Tasks
+from rig.daemon.remote.hosts import Hosts
 from rig.daemon.takes import Takes
-from rig.daemon.tasks import Tasks
-from rig.link import Message
+from rig.process.link import Message
+from rig.process.supervisor import Child
 from rig.tap import socket_folder
 
 log = logging.getLogger(__name__)
@@ -47,7 +47,7 @@ class Daemon:
         locks = lock_data(config.rig.data), lock_sockets(self._sockets)
         self._stopping = asyncio.Event()
         self._logged: dict[tuple[Any, ...], Alert] = {}
-        ledger = Ledger(config, lambda: self.operators.name)
+        ledger = CalibrationStore(config, lambda: self.operators.name)
         setup = {
             "data": str(config.rig.data),
             "sockets": str(self._sockets),
@@ -59,7 +59,7 @@ class Daemon:
         self._recorder = Child(
             "recorder", "rig.recorder", setup, self._on_message, self._on_exit, locks
         )
-        self.parts: list[Part] = []
+        self.parts: list[DaemonComponent] = []
         self.devices, self.operators = Devices(config, recorder=self._recorder), Operators(config)
         self.takes = Takes(
             config, self._recorder, self.parts, self.alerts, lambda: self.operators.name
@@ -79,7 +79,7 @@ class Daemon:
             self.parts.append(hosts := Hosts(config, remote, self.devices))
             self._services.append(hosts.gateway)
         self.monitor = Monitor(config, offset_ns, lambda: hosts.status()["hosts"] if remote else {})
-        self._examiner = Examiner(config, self.devices.info)
+        self._examiner = WorkerClient(config, self.devices.info)
         calibration = Calibration(config, ledger, self._examiner, self.takes, self.operators)
         self._latency = Latency(config, ledger, self.takes, self.monitor, self._recorder, streams)
         self.parts += [self._examiner, calibration, calibration.bumps, self._latency]
@@ -87,7 +87,7 @@ class Daemon:
         self.parts += [self.monitor, announcer, Pedals(config, self.takes, tasks, announcer)]
         self.parts.append(Notifier(lambda: self.state, self.alerts))
         if metrics := config.sections.metrics:
-            from rig.daemon.metrics import Metrics  # other rigs need not load its library
+            from rig.daemon.metrics.server import Metrics  # other rigs need not load its library
 
             self.parts.append(Metrics(metrics, config.rig.data, self.status))
 

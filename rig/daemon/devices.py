@@ -7,11 +7,11 @@ from functools import partial
 from typing import Any
 
 from rig.config import Config
-from rig.daemon.part import Alert, Command, Part
-from rig.daemon.supervisor import Child
+from rig.daemon.component import Alert, Command, DaemonComponent
 from rig.driver import Driver
 from rig.errors import RigError
-from rig.link import Message
+from rig.process.link import Message
+from rig.process.supervisor import Child
 from rig.settings import nearest
 from rig.streams import DOWN_AFTER_NS, device_of
 
@@ -35,7 +35,7 @@ _COMPLAINTS: dict[str, tuple[Any, str, str]] = {
 }
 
 
-class Devices(Part):
+class Devices(DaemonComponent):
     def __init__(
         self, config: Config, host: str | None = None, recorder: Child | None = None
     ) -> None:
@@ -49,7 +49,7 @@ class Devices(Part):
         self.children = {
             name: Child(
                 name,
-                "rig.runner",
+                "rig.process.runner",
                 {
                     "device": name,
                     "config": str(config.path),

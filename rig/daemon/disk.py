@@ -6,9 +6,9 @@ from collections.abc import Callable
 from typing import Any
 
 from rig.config import Config
-from rig.daemon.part import Alert, Part
+from rig.daemon.component import Alert, DaemonComponent
 from rig.episode.reader import Episode
-from rig.link import Message
+from rig.process.link import Message
 from rig.streams import StreamSpec
 
 _CHECK_EVERY_S = 0.2
@@ -28,7 +28,7 @@ def reserve_bytes(config: Config, disk: os.statvfs_result) -> float:
     return min(2e9, max(16e6, 0.05 * disk.f_blocks * disk.f_frsize))
 
 
-class Disk(Part):
+class Disk(DaemonComponent):
     def __init__(self, config: Config, interrupt: Callable[[str], None]) -> None:
         self._config, self._interrupt = config, interrupt
         specs = config.streams.values()

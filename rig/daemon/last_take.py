@@ -3,24 +3,24 @@
 import asyncio
 from pathlib import Path
 
-from rig import checked, durable
-from rig.daemon.part import OpenTake, Part
+from rig.daemon.component import DaemonComponent, OpenTake
+from rig.storage import checksummed, durable
 
 _FILE = "last-take.json"
 _TRY_AGAIN_S = 1
 
 
 def noted_last_take(data: Path) -> str | None:
-    return checked.remembered(data / _FILE).get("id")
+    return checksummed.remembered(data / _FILE).get("id")
 
 
-class LastTake(Part):
+class LastTake(DaemonComponent):
     def __init__(self, data: Path) -> None:
         self._path, self._content = data / _FILE, b""
         self._changed = asyncio.Event()
 
     def started(self, take: OpenTake) -> None:
-        self._content = checked.dumps({"id": take.id})
+        self._content = checksummed.dumps({"id": take.id})
         self._changed.set()
 
     async def run(self) -> None:

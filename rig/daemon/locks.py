@@ -7,8 +7,8 @@ import stat
 import time
 from pathlib import Path
 
-from rig import durable
 from rig.errors import RigError
+from rig.storage import durable
 
 _HANDOVER_S = 1.0  # a killed daemon's recorder takes a moment to go
 

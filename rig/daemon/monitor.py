@@ -8,9 +8,9 @@ from typing import Any
 
 from rig.config import Config
 from rig.daemon.baselines import Baselines
-from rig.daemon.part import Alert, Command, OpenTake, Part
+from rig.daemon.component import Alert, Command, DaemonComponent, OpenTake
 from rig.episode.reader import Episode
-from rig.link import Message
+from rig.process.link import Message
 from rig.quality.judge import judge, save_qa
 from rig.quality.live import Live
 from rig.quality.whole_take import LAG_REMEDY, lag_text
@@ -26,7 +26,7 @@ def _alert(finding: Mapping[str, Any], prefix: str = "") -> Alert:
     return Alert(finding["check"], "warning", text, finding["remedy"], streams)
 
 
-class Monitor(Part):
+class Monitor(DaemonComponent):
     def __init__(
         self, config: Config, wall_offset_ns: int, hosts: Callable[[], Mapping[str, Any]]
     ) -> None:

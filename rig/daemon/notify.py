@@ -6,14 +6,14 @@ import os
 import socket
 from collections.abc import Callable, Sequence
 
-from rig.daemon.part import Alert, Part
+from rig.daemon.component import Alert, DaemonComponent
 from rig.errors import printable
 
 _EVERY_S = 0.25
 _MAX_STATUS_CHARS = 300  # systemd ignores a message of over 4096 bytes, and its WATCHDOG=1 with it
 
 
-class Notifier(Part):
+class Notifier(DaemonComponent):
     """Runs on the main loop and on no thread, so a loop that hangs starves the watchdog.
 
     A device that is down does not: a restart would not mend it, and would cut the take.

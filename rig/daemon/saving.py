@@ -6,20 +6,20 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from rig.catalog.folder import RECENT_TAKES, episode_by_id, newest
+from rig.daemon.component import Alert, DaemonComponent
 from rig.daemon.last_take import noted_last_take
-from rig.daemon.part import Alert, Part
-from rig.episode.folder import RECENT_TAKES, episode_by_id, newest
 from rig.episode.layout import QA, sealed_folder
 from rig.episode.reader import Episode
 from rig.errors import RigError
-from rig.link import Message
+from rig.process.link import Message
 
 log = logging.getLogger(__name__)
 _JUDGE_AGAIN_S = 1
 
 
 class Saving:
-    def __init__(self, data: Path, parts: Sequence[Part]) -> None:
+    def __init__(self, data: Path, parts: Sequence[DaemonComponent]) -> None:
         self._data, self._parts = data, parts
         self.unsaved: dict[str, asyncio.Future[Episode | RigError]] = {}
         self._orphans: set[str] = set()

@@ -9,14 +9,14 @@ from typing import Any, Literal
 
 from rig.clock.host import wall_offset_ns
 from rig.config import Config, Source
-from rig.daemon.part import Alert, Command, OpenTake, Part, ShortText, Text
+from rig.daemon.component import Alert, Command, DaemonComponent, OpenTake, ShortText, Text
 from rig.daemon.saving import Saving
-from rig.daemon.supervisor import Child
 from rig.episode.labels import Label, add_label, new_label
 from rig.episode.layout import new_id
 from rig.episode.reader import Episode
 from rig.errors import RigError
-from rig.link import Message
+from rig.process.link import Message
+from rig.process.supervisor import Child
 
 log = logging.getLogger(__name__)
 _START_PATIENCE_S = 1.0
@@ -24,12 +24,12 @@ _MAY_PASS = ("starting", "stream_down")
 Outcome = Literal["success", "failure"]
 
 
-class Takes(Part):
+class Takes(DaemonComponent):
     def __init__(
         self,
         config: Config,
         recorder: Child,
-        parts: list[Part],
+        parts: list[DaemonComponent],
         alerts: Callable[[], list[Alert]],
         operator: Callable[[], str | None],
     ) -> None:

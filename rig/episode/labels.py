@@ -5,13 +5,13 @@ import uuid
 from collections.abc import Iterable
 from typing import Any
 
-from rig import checked, durable
+from rig.catalog.status import OPINIONS
+from rig.catalog.status import Label as Label
 from rig.episode.hold import held
-from rig.episode.location import Location, replace_file
 from rig.episode.names import LABELS
-from rig.episode.standing import OPINIONS
-from rig.episode.standing import Label as Label
 from rig.errors import DamagedError
+from rig.storage import checksummed, durable
+from rig.storage.location import Location, replace_file
 
 
 def new_label(kind: str, value: Any, by: str | None, **fields: Any) -> Label:
@@ -21,7 +21,7 @@ def new_label(kind: str, value: Any, by: str | None, **fields: Any) -> Label:
 
 def label_file(label: Label) -> tuple[str, bytes]:
     """Its path in the episode, and its content."""
-    return f"{LABELS}/{label['id']}.json", checked.dumps(label)
+    return f"{LABELS}/{label['id']}.json", checksummed.dumps(label)
 
 
 def read_labels(episode: Location) -> list[Label]:
@@ -29,7 +29,7 @@ def read_labels(episode: Location) -> list[Label]:
     labels = []
     for path in (episode / LABELS).glob("[!.]*.json"):
         try:
-            labels.append(checked.loads(path.read_bytes()))
+            labels.append(checksummed.loads(path.read_bytes()))
         except ValueError:
             raise DamagedError(
                 f"the label {path} is damaged; restore it from a copy, or remove it"

@@ -43,7 +43,7 @@ class Lost(NamedTuple):
 NONE_LOST = Lost()
 
 
-class Look(NamedTuple):
+class FrameStats(NamedTuple):
     """What a frame looked like before it was encoded."""
 
     brightness: float = 0.0

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rig import checked
-from rig.episode.entry import entry_of
+from rig.catalog.row import row_of
+from rig.catalog.status import EpisodeStatus, in_force, standing
 from rig.episode.labels import Label, read_labels
 from rig.episode.layout import FORMAT_VERSION, Times
-from rig.episode.location import Address, Location, is_episode, locate
 from rig.episode.names import QA
-from rig.episode.standing import Standing, in_force, standing
 from rig.episode.store import Store
 from rig.episode.stream import Stream
 from rig.errors import DamagedError, RigError
+from rig.storage import checksummed
+from rig.storage.location import Address, Location, is_episode, locate
 
 Step = dict[str, NDArray[Any] | None]
 
@@ -89,12 +89,12 @@ class Episode:
         return read_labels(self.path)
 
     @property
-    def standing(self) -> Standing:
+    def standing(self) -> EpisodeStatus:
         """What its labels and its verdict come to."""
         return standing(self.labels, self.verdict, self.attrs)
 
     @cached_property
-    def _labelled(self) -> Standing:
+    def _labelled(self) -> EpisodeStatus:
         """For what the labels alone decide; the verdict may not be written yet."""
         return standing(self.labels, None, self.attrs)
 
@@ -129,7 +129,7 @@ class Episode:
     def qa(self) -> dict[str, Any]:
         """The stored result of the checks; empty until they have run."""
         try:
-            return checked.loads((self.path / QA).read_bytes())
+            return checksummed.loads((self.path / QA).read_bytes())
         except FileNotFoundError:
             return {}
         except ValueError:
@@ -151,7 +151,7 @@ class Episode:
 
     def summary(self) -> dict[str, Any]:
         """What `rig ls` and `rig stop` report."""
-        return entry_of(self).summary()
+        return row_of(self).summary()
 
 
 def open_episode(path: Address) -> Episode:

@@ -12,7 +12,6 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
-from rig import durable
 from rig.episode import zarr_nodes
 from rig.episode.journal import Changes, replay
 from rig.episode.labels import label_file
@@ -22,7 +21,7 @@ from rig.episode.layout import (
     NONE_LOST,
     STORED_ROW,
     Encoding,
-    Look,
+    FrameStats,
     Lost,
     data_file,
     open_folder,
@@ -31,6 +30,7 @@ from rig.episode.layout import (
 from rig.episode.steps import build_steps
 from rig.episode.zarr_nodes import Files
 from rig.errors import DamagedError
+from rig.storage import durable
 from rig.streams import StreamSpec, device_of
 
 Rows = NDArray[np.void]
@@ -143,7 +143,7 @@ def _stream_files(
     files |= zarr_nodes.sharded(f"{node}/data", shape, spec.dtype, attrs["encoding"])
     columns = ["t_ns", "sent_ns", "arrival_ns", "seq", "lost", "end_byte", "crc32"]
     columns += [key for key in ("device_ns", "device_seq") if (rows[key] != ABSENT).any()]
-    for key in (*columns, *(Look._fields if spec.is_image else ())):
+    for key in (*columns, *(FrameStats._fields if spec.is_image else ())):
         files |= zarr_nodes.column(f"{node}/{key}", rows[key])
     return files
 

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rig.episode.layout import MANIFEST, chunk_file
-from rig.episode.location import Location, RemotePath, blocks, each, read_range
-from rig.episode.read_ahead import read_ahead
 from rig.episode.zarr_nodes import ZSTD, metadata_file
 from rig.errors import DamagedError
+from rig.storage.location import Location, RemotePath, blocks, each, read_range
+from rig.storage.read_ahead import read_ahead
 
 _KEPT_BYTES = 1 << 20  # the checks read the small files next, and need not fetch them again
 

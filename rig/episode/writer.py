@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from rig import durable
 from rig.episode.journal import Changes
 from rig.episode.layout import FORMAT_VERSION, Encoding, data_file, open_folder, pack_place
+from rig.storage import durable
 from rig.streams import StreamSpec
 
 

@@ -8,8 +8,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from rig.episode.layout import WILD_STAMP_NS
 from rig.episode.steps import median, nearest
-from rig.quality.evidence import Evidence, Trace
-from rig.quality.findings import Finding, Measure, Said, Unknown, longest_run
+from rig.quality.evidence import TakeSignals, Trace
+from rig.quality.findings import Finding, Measure, RuleResults, Unknown, longest_run
 from rig.quality.lag import Floats
 from rig.streams import device_of
 
@@ -28,7 +28,7 @@ def delays_ms(trace: Trace) -> Floats:
     return (trace.sent_s - trace.t_s) * 1e3
 
 
-def desync(evidence: Evidence) -> Said:
+def desync(evidence: TakeSignals) -> RuleResults:
     yield from _clock_errors(evidence)
     traces = []
     for trace in evidence.paced:
@@ -49,7 +49,7 @@ def desync(evidence: Evidence) -> Said:
         yield from _skews(traces, evidence)
 
 
-def _clock_errors(evidence: Evidence) -> Said:
+def _clock_errors(evidence: TakeSignals) -> RuleResults:
     profile = evidence.profile
     for name, host in evidence.attrs.get("hosts", {}).items():
         if (error_ms := certain_offset_ns(host) / 1e6) > profile.clock_warning_ms:
@@ -78,7 +78,7 @@ def _running_delay_ms(trace: Trace, grid_s: Floats) -> Floats:
     return np.where(heard, np.sort(around, axis=1)[last, side], np.nan)
 
 
-def _moved_delays(traces: list[Trace], evidence: Evidence) -> Said:
+def _moved_delays(traces: list[Trace], evidence: TakeSignals) -> RuleResults:
     """Cameras are slower than joints by nature, so each is held against its own usual delay."""
     limit_ms, known_ms = evidence.profile.desync_ms, evidence.baselines.get("delay_ms", {})
     grid_s = np.arange(evidence.from_s, evidence.to_s, _GRID_S)
@@ -111,7 +111,7 @@ def _moved_delays(traces: list[Trace], evidence: Evidence) -> Said:
             )  # fmt: skip
 
 
-def _skews(traces: list[Trace], evidence: Evidence) -> Said:
+def _skews(traces: list[Trace], evidence: TakeSignals) -> RuleResults:
     limit_ms = evidence.profile.desync_ms
     lead = next((it for it in traces if it.name == evidence.attrs.get("reference")), traces[0])
     at_s = lead.ordered_s

@@ -74,7 +74,7 @@ def first_of_take(rows: Rows, start_ns: int, spec: StreamSpec) -> int:
 
 
 @dataclass
-class Evidence:
+class TakeSignals:
     traces: dict[str, Trace]
     from_s: float
     to_s: float

@@ -72,7 +72,7 @@ class Measure(NamedTuple):
     value: float
 
 
-Said = Iterator[Finding | Unknown | Measure]
+RuleResults = Iterator[Finding | Unknown | Measure]
 
 
 def runs(mask: NDArray[np.bool_]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from rig.quality.evidence import Evidence, Trace
-from rig.quality.findings import Finding, Said, runs
+from rig.quality.evidence import TakeSignals, Trace
+from rig.quality.findings import Finding, RuleResults, runs
 from rig.quality.joints import is_gripper, limits_of
 from rig.quality.lag import Floats
 
@@ -14,13 +14,13 @@ _OPPOSED = -0.8  # a correlation
 _USUAL_TRAVEL = {"m": 0.08, "mm": 80.0, "%": 100.0, "rad": 1.0, "deg": 60.0}
 
 
-def gripper(evidence: Evidence) -> Said:
+def gripper(evidence: TakeSignals) -> RuleResults:
     for command, state in evidence.loops:
         for column in np.flatnonzero(is_gripper(state)).tolist():
             yield from _disagreement(command, state, column, evidence)
 
 
-def _travel(command: Trace, state: Trace, column: int, evidence: Evidence) -> float:
+def _travel(command: Trace, state: Trace, column: int, evidence: TakeSignals) -> float:
     low, high = limits_of(state, evidence)[:, column]
     if np.isfinite(high - low):
         return float(high - low)
@@ -29,7 +29,7 @@ def _travel(command: Trace, state: Trace, column: int, evidence: Evidence) -> fl
     return _USUAL_TRAVEL.get(state.spec.units[column], unstated)
 
 
-def _disagreement(command: Trace, state: Trace, column: int, evidence: Evidence) -> Said:
+def _disagreement(command: Trace, state: Trace, column: int, evidence: TakeSignals) -> RuleResults:
     travel, t_s = _travel(command, state, column, evidence), state.ordered_s
     opening = state.values[:, column] / travel
 

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rig.episode.steps import nearest
-from rig.quality.evidence import Evidence, Trace
-from rig.quality.findings import Finding, Said, Unknown, runs
+from rig.quality.evidence import TakeSignals, Trace
+from rig.quality.findings import Finding, RuleResults, Unknown, runs
 from rig.quality.lag import Floats
 from rig.streams import PER_RADIAN, device_of
 
@@ -40,7 +40,7 @@ def _commanded_move(command: Trace, from_s: float, to_s: float) -> Floats:
 
 
 def _standstills(
-    command: Trace, state: Trace, evidence: Evidence
+    command: Trace, state: Trace, evidence: TakeSignals
 ) -> Iterator[tuple[float, float, str]]:
     """When and what did not move, though told to. A gripper may be holding something."""
     arm, same = ~is_gripper(state), state.values[1:] == state.values[:-1]
@@ -55,7 +55,7 @@ def _standstills(
         yield from ((from_s, to_s, state.spec.names[joint]) for joint in np.flatnonzero(dead))
 
 
-def frozen_joints(evidence: Evidence) -> Said:
+def frozen_joints(evidence: TakeSignals) -> RuleResults:
     for command, state in evidence.loops:
         if state.spec.kind == "joints" and (found := list(_standstills(command, state, evidence))):
             from_s, to_s, which = max(found, key=lambda it: it[1] - it[0])
@@ -70,7 +70,7 @@ def frozen_joints(evidence: Evidence) -> Said:
         yield from _never_moved(evidence)
 
 
-def _never_moved(evidence: Evidence) -> Said:
+def _never_moved(evidence: TakeSignals) -> RuleResults:
     """Some converters write one constant row, for the state and the action alike."""
     states = evidence.joint_states
     if states and not any(np.ptp(state.values, axis=0).any() for state in states):
@@ -85,7 +85,7 @@ def _never_moved(evidence: Evidence) -> Said:
         )  # fmt: skip
 
 
-def limits_of(trace: Trace, evidence: Evidence) -> Floats:
+def limits_of(trace: Trace, evidence: TakeSignals) -> Floats:
     """A low and a high for each column, or infinities. Later sources outrank earlier ones."""
     known = dict(trace.spec.urdf_limits)
     for other in evidence.of_kind(trace.spec.kind):  # a motor calibration, told with the state
@@ -95,14 +95,14 @@ def limits_of(trace: Trace, evidence: Evidence) -> Floats:
     return np.array([known.get(name, (-np.inf, np.inf)) for name in trace.spec.names], float).T
 
 
-def joint_limits(evidence: Evidence) -> Said:
+def joint_limits(evidence: TakeSignals) -> RuleResults:
     for trace in evidence.of_kind("joints"):
         if trace.spec.role != "requested":  # a leader may ask for what the follower must not do
             low, high = limits_of(trace, evidence)
             yield from list(_misread(trace)) or _beyond(trace, low, high, evidence)
 
 
-def _misread(trace: Trace) -> Said:
+def _misread(trace: Trace) -> RuleResults:
     """Values that no joint has, whatever its limits."""
     names, values, whole_s = trace.spec.names, trace.values, (trace.t_s[0], trace.t_s[-1])
     if not np.isfinite(values).all():
@@ -131,7 +131,7 @@ def _misread(trace: Trace) -> Said:
         )  # fmt: skip
 
 
-def _beyond(trace: Trace, low: Floats, high: Floats, evidence: Evidence) -> Said:
+def _beyond(trace: Trace, low: Floats, high: Floats, evidence: TakeSignals) -> RuleResults:
     if np.isinf(low).all():
         yield Unknown("joint_limits", (trace.name,), "no limits are known; give urdf or limits")
         return
@@ -149,7 +149,7 @@ def _beyond(trace: Trace, low: Floats, high: Floats, evidence: Evidence) -> Said
         )  # fmt: skip
 
 
-def action(evidence: Evidence) -> Said:
+def action(evidence: TakeSignals) -> RuleResults:
     states = tuple(trace.name for trace in evidence.joint_states)
     commands = [trace for trace in evidence.traces.values() if trace.spec.role == "command"]
     if not states and not commands:

@@ -9,21 +9,21 @@ from typing import Any
 
 import numpy as np
 
-from rig import checked
 from rig.episode.hold import held
 from rig.episode.layout import QA
-from rig.episode.location import Location, replace_file
 from rig.episode.reader import Episode
 from rig.errors import DamagedError, StorageError
 from rig.quality import desync, gripper, joints, losses, pictures, whole_take
-from rig.quality.evidence import Evidence, stored_trace
-from rig.quality.findings import SEVERITIES, Finding, Measure, Said, Unknown
+from rig.quality.evidence import TakeSignals, stored_trace
+from rig.quality.findings import SEVERITIES, Finding, Measure, RuleResults, Unknown
 from rig.quality.limits import Profile
 from rig.quality.score import score
+from rig.storage import checksummed
+from rig.storage.location import Location, replace_file
 from rig.streams import device_of
 
 log = logging.getLogger(__name__)
-Rule = Callable[[Evidence], Said]
+Rule = Callable[[TakeSignals], RuleResults]
 
 LIVE_RULES: list[tuple[str, Rule]] = [
     ("monotonic", losses.monotonic),
@@ -108,7 +108,7 @@ def root_causes(findings: list[Finding]) -> list[Finding]:
     return kept
 
 
-def apply_rules(evidence: Evidence, rules: list[tuple[str, Rule]]) -> Judgement:
+def apply_rules(evidence: TakeSignals, rules: list[tuple[str, Rule]]) -> Judgement:
     """An error in one rule costs only that rule's answer."""
     result = Judgement()
     optional = {name for name, trace in evidence.traces.items() if trace.spec.optional}
@@ -148,7 +148,7 @@ def judge(episode: Episode, profile: Profile | None = None, verify: bool = True)
             traces[name] = stored_trace(stream, episode.attrs["start_ns"])
         except DamagedError as error:
             damage = damage or [str(error)]
-    evidence = Evidence(traces, 0, duration_s, profile, baselines, episode.attrs, episode)
+    evidence = TakeSignals(traces, 0, duration_s, profile, baselines, episode.attrs, episode)
     result = apply_rules(evidence, LIVE_RULES + WHOLE_TAKE_RULES)
     try:
         episode.labels  # noqa: B018  (reading checks them)
@@ -219,4 +219,4 @@ def check(path: Location, profile: Profile | None = None, save: bool = False) ->
 
 def save_qa(episode: Episode, qa: dict[str, Any]) -> None:
     with held(episode.path):
-        replace_file(episode.path / QA, checked.dumps(qa))
+        replace_file(episode.path / QA, checksummed.dumps(qa))

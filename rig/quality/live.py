@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rig.episode.layout import PRE_ROLL_NS, ROW
-from rig.quality.evidence import Evidence, Trace, first_of_take
+from rig.quality.evidence import TakeSignals, Trace, first_of_take
 from rig.quality.findings import Finding
 from rig.quality.judge import LIVE_RULES, Judgement, apply_rules, root_causes
 from rig.quality.limits import Profile
@@ -80,7 +80,7 @@ class Live:
             window.add(streams[name])
         traces = {name: window.trace(self._start_ns) for name, window in self._windows.items()}
         to_s = max(0.0, (now_ns - self._start_ns) / 1e9)
-        evidence = Evidence(traces, self._from_s, to_s, self._profile, baselines, attrs)
+        evidence = TakeSignals(traces, self._from_s, to_s, self._profile, baselines, attrs)
         result = apply_rules(evidence, LIVE_RULES)
 
         if self._in_take:

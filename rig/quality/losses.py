@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from rig.episode.layout import Lost
 from rig.episode.steps import median, slots
-from rig.quality.evidence import Evidence, Trace
-from rig.quality.findings import Finding, Said, Severity, Unknown, runs
+from rig.quality.evidence import TakeSignals, Trace
+from rig.quality.findings import Finding, RuleResults, Severity, Unknown, runs
 
 _SLOW_BEYOND, _SLOW_FOR_SAMPLES = 1.1, 8
 _HARMLESS_HOLE_S = 0.05  # every step still finds a sample of a fast stream
@@ -66,7 +66,7 @@ def tally(trace: Trace, samples: int) -> NDArray[np.int64]:
     return total
 
 
-def monotonic(evidence: Evidence) -> Said:
+def monotonic(evidence: TakeSignals) -> RuleResults:
     for trace in evidence.traces.values():
         if not trace.has_real_times:
             yield Unknown("monotonic", (trace.name,), _SYNTHETIC)
@@ -80,7 +80,7 @@ def monotonic(evidence: Evidence) -> Said:
             )  # fmt: skip
 
 
-def dropped_frames(evidence: Evidence) -> Said:
+def dropped_frames(evidence: TakeSignals) -> RuleResults:
     for trace in evidence.paced:
         if not trace.has_real_times:
             yield Unknown("dropped_frames", (trace.name,), _SYNTHETIC)
@@ -94,7 +94,7 @@ def _place(counted: NDArray[np.int64]) -> str:
     return Lost._fields[int(counted.argmax())] if counted.any() else "publisher"
 
 
-def _gap(trace: Trace, evidence: Evidence) -> Finding | None:
+def _gap(trace: Trace, evidence: TakeSignals) -> Finding | None:
     is_imu, profile = trace.spec.kind == "imu", evidence.profile
     # At 5 fps a single lost frame is already 400 ms.
     limit_ms = max(
@@ -116,7 +116,7 @@ def _gap(trace: Trace, evidence: Evidence) -> Finding | None:
     )  # fmt: skip
 
 
-def _losses(trace: Trace, evidence: Evidence) -> Said:
+def _losses(trace: Trace, evidence: TakeSignals) -> RuleResults:
     if not len(trace):
         return
     *counts, unseen, samples = tally(trace, len(trace))
@@ -138,7 +138,7 @@ def _losses(trace: Trace, evidence: Evidence) -> Said:
     )  # fmt: skip
 
 
-def _slowness(trace: Trace) -> Said:
+def _slowness(trace: Trace) -> RuleResults:
     slow = _pace(trace).slow
     if trace.spec.is_image and slow.any():
         rate_hz, declared_hz = 1 / np.diff(trace.ordered_s)[slow].mean(), trace.spec.rate_hz or 0

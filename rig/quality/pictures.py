@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from rig.quality.evidence import Evidence, Trace
-from rig.quality.findings import Finding, Measure, Said, Unknown, longest_run, runs
+from rig.quality.evidence import TakeSignals, Trace
+from rig.quality.findings import Finding, Measure, RuleResults, Unknown, longest_run, runs
 from rig.quality.joints import noticeable
 
 _BLACK_BELOW = 20 / 255  # the thumbnail's brightest pixel; a covered lens still has noise
@@ -12,7 +12,7 @@ _SWING, _SWINGS, _SWINGS_WITHIN_S = 0.04, 4, 2.0
 _WHOLE_PICTURE = 0.8
 
 
-def black_frames(evidence: Evidence) -> Said:
+def black_frames(evidence: TakeSignals) -> RuleResults:
     limit = evidence.profile.black_frames
     for trace in evidence.of_kind("color", "depth"):
         run = longest_run(trace.rows["highlight"] < _BLACK_BELOW, np.arange(len(trace)))
@@ -24,7 +24,7 @@ def black_frames(evidence: Evidence) -> Said:
             )  # fmt: skip
 
 
-def _arm_moved(evidence: Evidence, from_s: float, to_s: float) -> bool:
+def _arm_moved(evidence: TakeSignals, from_s: float, to_s: float) -> bool:
     for state in evidence.joint_states:
         during = state.values[(state.t_s >= from_s) & (state.t_s <= to_s)]
         if len(during) and (np.ptp(during, axis=0) > 3 * noticeable(state)).any():
@@ -32,7 +32,7 @@ def _arm_moved(evidence: Evidence, from_s: float, to_s: float) -> bool:
     return False
 
 
-def frozen_pictures(evidence: Evidence) -> Said:
+def frozen_pictures(evidence: TakeSignals) -> RuleResults:
     for trace in evidence.of_kind("color", "depth"):
         repeated = trace.rows["repeated"][1:]
         if repeated.any():
@@ -41,7 +41,7 @@ def frozen_pictures(evidence: Evidence) -> Said:
             yield from list(_freeze(trace, evidence)) or _stutter(trace, evidence)
 
 
-def _freeze(trace: Trace, evidence: Evidence) -> Said:
+def _freeze(trace: Trace, evidence: TakeSignals) -> RuleResults:
     limit_ms = evidence.profile.frozen_ms
     firsts, lasts = runs(trace.rows["repeated"][1:])
     from_s, to_s = trace.t_s[firsts], trace.t_s[lasts + 1]
@@ -60,7 +60,7 @@ def _freeze(trace: Trace, evidence: Evidence) -> Said:
             return
 
 
-def _stutter(trace: Trace, evidence: Evidence) -> Said:
+def _stutter(trace: Trace, evidence: TakeSignals) -> RuleResults:
     repeats, limit = int(trace.rows["repeated"].sum()), evidence.profile.repeated_percent
     percent = 100 * repeats / len(trace)
     if percent > limit and repeats >= _LEAST_REPEATS and not evidence.is_second_hand:
@@ -85,7 +85,7 @@ def _turns(level: list[float]) -> list[int]:
     return turns
 
 
-def flicker(evidence: Evidence) -> Said:
+def flicker(evidence: TakeSignals) -> RuleResults:
     for trace in evidence.of_kind("color"):
         change = np.diff(trace.rows["brightness"])
         # Exposure moves every pixel the same way. Motion brightens some and darkens others.
@@ -105,7 +105,7 @@ def flicker(evidence: Evidence) -> Said:
             )  # fmt: skip
 
 
-def stereo(evidence: Evidence) -> Said:
+def stereo(evidence: TakeSignals) -> RuleResults:
     """The monitor sees no pixels, so this goes by the last calibration check."""
     limit_px = evidence.profile.epipolar_px
     for pair in evidence.attrs.get("stereo", ()):

@@ -1,7 +1,7 @@
 """Rules that need the whole take: `structure`, `episode_length` and `measured_lag`."""
 
-from rig.quality.evidence import Evidence
-from rig.quality.findings import Finding, Measure, Said, Unknown
+from rig.quality.evidence import TakeSignals
+from rig.quality.findings import Finding, Measure, RuleResults, Unknown
 from rig.quality.lag import camera_lag, servo_lag_ms
 
 LEAST_TAKES = 20
@@ -18,7 +18,7 @@ def damaged(streams: tuple[str, ...], what: str, duration_s: float, count: int =
     return Finding("structure", "damaged", "fail", streams, span_s, count, 0, "files", what, remedy)
 
 
-def structure(evidence: Evidence) -> Said:
+def structure(evidence: TakeSignals) -> RuleResults:
     if not (episode := evidence.episode):
         return
     for lack in evidence.attrs.get("imported_from", {}).get("missing", ()):
@@ -40,7 +40,7 @@ def structure(evidence: Evidence) -> Said:
             )  # fmt: skip
 
 
-def episode_length(evidence: Evidence) -> Said:
+def episode_length(evidence: TakeSignals) -> RuleResults:
     if evidence.attrs.get("forgotten"):
         yield Finding(
             "episode_length", "forgotten", "review", (), (0, evidence.to_s), evidence.to_s,
@@ -65,7 +65,7 @@ def episode_length(evidence: Evidence) -> Said:
         )  # fmt: skip
 
 
-def measured_lag(evidence: Evidence) -> Said:
+def measured_lag(evidence: TakeSignals) -> RuleResults:
     limit_ms, whole_s = evidence.profile.lag_ms, (0, evidence.to_s)
     states = [trace for trace in evidence.joint_states if trace.spec.rate_hz]
     joints = [trace.series for trace in states]

@@ -1,4 +1,4 @@
-from rig.link import DaemonLink
+from rig.process.link import DaemonLink
 from rig.recorder.loop import Recorder
 
 link = DaemonLink()

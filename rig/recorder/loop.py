@@ -15,8 +15,8 @@ from rig import tap
 from rig.clock.host import wall_offset_ns
 from rig.episode.labels import new_label
 from rig.episode.seal import unsealed
-from rig.link import DaemonLink, Message
-from rig.recorder.intake import Intake
+from rig.process.link import DaemonLink, Message
+from rig.recorder.receiver import StreamReceiver
 from rig.recorder.sealing import seal_reporting
 from rig.recorder.take import Take
 from rig.recorder.view import answer
@@ -35,7 +35,9 @@ class Recorder:
     def __init__(self, link: DaemonLink, setup: Message) -> None:
         self._link, self._data, self._color = link, Path(setup["data"]), setup["color"]
         specs = {name: StreamSpec(**spec) for name, spec in setup["streams"].items()}
-        self._intakes = {name: Intake(spec, time.monotonic_ns()) for name, spec in specs.items()}
+        self._intakes = {
+            name: StreamReceiver(spec, time.monotonic_ns()) for name, spec in specs.items()
+        }
         self._takes: list[Take] = []  # the running one, and stopped ones with samples in flight
         self._sealing: list[Take] = []
         self._operator: str | None = None
@@ -123,7 +125,7 @@ class Recorder:
     def _count_stray(self, what: str) -> None:
         self._stray, self._strays = what, self._strays + 1
 
-    def _accept(self, message: tap.Sample | tap.Beat | tap.Mark, payload: Any) -> None:
+    def _accept(self, message: tap.Sample | tap.Heartbeat | tap.Mark, payload: Any) -> None:
         now_ns = time.monotonic_ns()
         if isinstance(message, tap.Mark):
             label = new_label("mark", message.label[:_MAX_LABEL_CHARS], self._operator)
@@ -137,7 +139,7 @@ class Recorder:
                 hint = nearest(stream[:130], self._intakes)
                 self._stray = f"the stream {stream!r:.130}, which the config lacks; {hint}"
             self._strays += isinstance(message, tap.Sample)
-        elif isinstance(message, tap.Beat):
+        elif isinstance(message, tap.Heartbeat):
             intake.on_beat(message, now_ns)
         elif sample := intake.on_sample(message, payload, now_ns, self._wall_offset_ns):
             intake.trim_pre_roll(self._turn_ns)

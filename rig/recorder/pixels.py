@@ -7,7 +7,7 @@ import numpy as np
 
 from rig.episode import h264
 from rig.episode.h264 import Image
-from rig.episode.layout import Encoding, Look
+from rig.episode.layout import Encoding, FrameStats
 from rig.episode.zarr_nodes import ZSTD
 from rig.streams import StreamSpec
 
@@ -76,14 +76,14 @@ def thumbnail(frame: Image, spec: StreamSpec) -> Image:
     return small
 
 
-class Meter:
+class FrameAnalyzer:
     """Measures the frames of one stream, each against the one before."""
 
     def __init__(self, spec: StreamSpec) -> None:
         self._spec = spec
         self._last: tuple[Image, Image] | None = None
 
-    def look(self, frame: Image) -> Look:
+    def look(self, frame: Image) -> FrameStats:
         small, flat = thumbnail(frame, self._spec), frame.reshape(-1)
         motion, repeated = 0.0, False
         if self._last:
@@ -95,4 +95,6 @@ class Meter:
                 and np.array_equal(flat, last_flat)
             )
         self._last = small, flat
-        return Look(cv2.mean(small)[0] / 255, cv2.norm(small, cv2.NORM_INF) / 255, motion, repeated)
+        return FrameStats(
+            cv2.mean(small)[0] / 255, cv2.norm(small, cv2.NORM_INF) / 255, motion, repeated
+        )

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from rig.episode.seal import seal
 from rig.errors import RigError
-from rig.link import Message
+from rig.process.link import Message
 
 _FIRST_WAIT_S, _LONGEST_WAIT_S = 0.25, 8.0
 

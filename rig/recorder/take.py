@@ -11,9 +11,9 @@ from typing import Any
 from rig.clock.host import wall_offset_ns
 from rig.episode.layout import NONE_LOST, PRE_ROLL_NS, Lost
 from rig.episode.writer import EpisodeWriter, encoding_of
-from rig.link import Message
-from rig.recorder.intake import Intake, Sample
+from rig.process.link import Message
 from rig.recorder.pixels import frame_encoder
+from rig.recorder.receiver import Sample, StreamReceiver
 from rig.recorder.sealing import seal_reporting
 
 # A crash costs this, plus the time to encode and sync: well within the promised second.
@@ -31,7 +31,7 @@ _DROPPED, _UNDECODABLE = Lost(recorder=1), Lost(rejected=1)
 class _Track:
     """One stream's way into the take."""
 
-    def __init__(self, name: str, intake: Intake, take: "Take", color: str) -> None:
+    def __init__(self, name: str, intake: StreamReceiver, take: "Take", color: str) -> None:
         self.name, self.intake, self._take = name, intake, take
         self.last: Sample | None = None
         self.past_stop = False
@@ -93,7 +93,7 @@ class Take:
         self,
         data: Path,
         request: Message,
-        intakes: Mapping[str, Intake],
+        intakes: Mapping[str, StreamReceiver],
         color: str,
         notify: Callable[[Message], None],
     ) -> None:

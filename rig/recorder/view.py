@@ -6,8 +6,8 @@ from typing import Any
 import msgpack
 import numpy as np
 
-from rig.recorder.intake import Intake
 from rig.recorder.pixels import as_stored
+from rig.recorder.receiver import StreamReceiver
 from rig.settings import nearest
 from rig.streams import DOWN_AFTER_NS
 
@@ -15,7 +15,7 @@ _MAX_REQUEST_BYTES = 256
 
 
 def answer(
-    request: bytes, intakes: Mapping[str, Intake], now_ns: int, wall_offset_ns: int
+    request: bytes, intakes: Mapping[str, StreamReceiver], now_ns: int, wall_offset_ns: int
 ) -> list[Any]:
     """The frames of the reply."""
     try:

@@ -2,8 +2,7 @@
 
 from collections import Counter
 
-from rig.episode.catalogue import Listing
-from rig.episode.location import Location
+from rig.catalog.listing import Listing
 from rig.report.agreement import agreement, audit
 from rig.report.consistency import disagreements
 from rig.report.coverage import coverage
@@ -12,6 +11,7 @@ from rig.report.flags import flags
 from rig.report.groups import Row, day_of, grouped
 from rig.report.hours import hours, rejections
 from rig.report.trends import interventions, jerk
+from rig.storage.location import Location
 
 
 def build_report(

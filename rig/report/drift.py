@@ -6,12 +6,12 @@ from pathlib import Path
 
 import msgspec
 
-from rig.calibrate import records
-from rig.episode.cache import Cache
-from rig.episode.location import Location, each, locate
-from rig.episode.scan import Damage
+from rig.catalog.cache import Cache
+from rig.catalog.scan import Damage
+from rig.daemon.calibration import records
 from rig.errors import DamagedError
 from rig.report.groups import Row, day_of
+from rig.storage.location import Location, each, locate
 
 
 class _Camera(msgspec.Struct, gc=False):

@@ -6,7 +6,7 @@ from datetime import date, timedelta
 from functools import cache
 from typing import Any, NamedTuple
 
-from rig.episode.entry import Entry, plain_text
+from rig.catalog.row import CatalogRow, plain_text
 
 Row = dict[str, Any]
 KEYS = ("day", "rig", "operator", "task", "source")
@@ -20,7 +20,7 @@ class Take(NamedTuple):
     operator: str | None
     task: str | None
     source: str | None
-    entry: Entry
+    entry: CatalogRow
 
 
 def dataset_name(path: str) -> str:
@@ -32,7 +32,7 @@ def day_of(t_ns: int) -> str | None:
     return time.strftime("%Y-%m-%d", time.localtime(t_ns // 10**9)) if dated else None
 
 
-def grouped(entries: Iterable[Entry]) -> list[Take]:
+def grouped(entries: Iterable[CatalogRow]) -> list[Take]:
     """Names that differ only in case or spacing are one, as they are to export's filters."""
     spellings: dict[tuple[str, str], str] = {}
 

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from rig.episode.entry import Entry
-from rig.episode.rubric import RUBRIC
+from rig.catalog.row import CatalogRow
+from rig.catalog.rubric import RUBRIC
 from rig.report.groups import KEYS, Row, Take, days_before, last_day, monday_of
 from rig.report.stats import ratio
 
@@ -22,7 +22,7 @@ def _sums(rows: Iterable[Row]) -> Row:
 
 def finest(takes: Iterable[Take]) -> list[Row]:
     """A row for each day, rig, operator, task and source that occur together."""
-    groups: dict[tuple[Any, ...], list[Entry]] = defaultdict(list)
+    groups: dict[tuple[Any, ...], list[CatalogRow]] = defaultdict(list)
     for take in takes:
         groups[take[: len(KEYS)]].append(take.entry)
     rows = []
@@ -92,7 +92,7 @@ _OTHERS = {
 }
 
 
-def _cause(entry: Entry) -> tuple[_Cause, str | None]:
+def _cause(entry: CatalogRow) -> tuple[_Cause, str | None]:
     """The one nearest the root, and its device: a take that fails a check is often discarded."""
     reasons = entry.standing.unusable
     if not reasons:

@@ -11,10 +11,10 @@ from rig.clock.host import kernel_state
 from rig.clock.ptp import Lock, query
 from rig.clock.text import clock_text, offset_text
 from rig.config import load_config
+from rig.daemon.remote.keys import load_host_keys, load_rig_keys
 from rig.driver import Diagnosis, UsbLoad
 from rig.errors import RigError
 from rig.quality.desync import certain_offset_ns
-from rig.remote.keys import load_host_keys, load_rig_keys
 from rig.setup.attached import ask_drivers
 from rig.setup.operator_checks import check_pedals, check_sound
 from rig.setup.storage import check_disk

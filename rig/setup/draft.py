@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from rig.config import load_device
-from rig.driver import Found
+from rig.driver import AttachedDevice
 from rig.errors import RigError, printable
 
 _JOINTS = {"kind": "joints", "names": ["pan", "lift"], "unit": "rad", "rate_hz": 100}
-_EXAMPLE = Found(
+_EXAMPLE = AttachedDevice(
     "arm",
     "an example, since no device was found: correct the joints and the rate",
     {"driver": "tap", "streams": {"state": _JOINTS, "command": _JOINTS}},
@@ -72,8 +72,8 @@ def _name(text: str) -> str:
     return re.sub(r"[^A-Za-z0-9_]+", "-", text).strip("-_")[:60] or "rig"
 
 
-def named_apart(found: list[Found]) -> list[Found]:
-    named: dict[str, Found] = {}
+def named_apart(found: list[AttachedDevice]) -> list[AttachedDevice]:
+    named: dict[str, AttachedDevice] = {}
     for one in found:
         name, number = _name(one.name), 1
         while name in named:
@@ -83,7 +83,7 @@ def named_apart(found: list[Found]) -> list[Found]:
     return list(named.values())
 
 
-def draft(found: list[Found], folder: Path, data: str) -> str:
+def draft(found: list[AttachedDevice], folder: Path, data: str) -> str:
     """The text of a config that loads from `folder`."""
     lines, rates_hz, usable = [], [30.0], False
     for one in named_apart([*found, _EXAMPLE]):

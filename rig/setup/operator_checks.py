@@ -7,11 +7,11 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from rig.config.operator import PedalSettings
+from rig.daemon.operator.pedal_inputs import actions_of, open_events, trouble
+from rig.daemon.operator.speaker import Speaker
 from rig.driver import Diagnosis
 from rig.errors import RigError
-from rig.operator.pedal_inputs import actions_of, open_events, trouble
-from rig.operator.settings import PedalSettings
-from rig.operator.speaker import Speaker
 from rig.setup.subject import Subject
 
 _SOUND_FIX = (

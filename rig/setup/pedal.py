@@ -7,8 +7,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from rig.operator.keys import CODES, key_name
-from rig.operator.pedal_inputs import open_events, read_keys
+from rig.config.key_codes import CODES, key_name
+from rig.daemon.operator.pedal_inputs import open_events, read_keys
 
 INPUTS = Path("/dev/input")
 _QUESTIONS = {

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from rig import client
 from rig.config import Config
+from rig.control import client
 from rig.driver import Driver
 from rig.errors import NotRunningError, RigError
 

@@ -5,9 +5,9 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-from rig import durable
-from rig.calibrate.records import FOLDER
+from rig.daemon.calibration.records import FOLDER
 from rig.errors import DamagedError
+from rig.storage import durable
 from rig.sync.destination import Destination
 from rig.sync.pace import FILE_BYTES, Pace
 

@@ -4,12 +4,12 @@ from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Generic, TypeVar
 
-from rig.episode.location import Entry, RemotePath
 from rig.errors import RigError
+from rig.storage.location import FileInfo, RemotePath
 from rig.sync.sealed import Blocks, Sealed
 
 Place = TypeVar("Place", Path, RemotePath)
-Listing = dict[str, Entry]
+Listing = dict[str, FileInfo]
 
 
 class ConflictError(RigError):
@@ -71,7 +71,7 @@ class Destination(ABC, Generic[Place]):
     def settle(self, target: Place) -> None:
         """Makes the names of a copy's files outlast a power cut, whoever wrote them."""
 
-    def holds(self, path: Place, entry: Entry, content: bytes) -> bool:
+    def holds(self, path: Place, entry: FileInfo, content: bytes) -> bool:
         """Quickly, and so perhaps from a cache."""
         return path.read_bytes() == content
 

@@ -10,11 +10,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from rig.episode.location import Location
-from rig.episode.s3 import CONNECTIONS
-from rig.episode.scan import scan
+from rig.catalog import sync_history as history
+from rig.catalog.scan import scan
 from rig.errors import DamagedError, FatalError, RigError, StorageError
-from rig.sync import free, history
+from rig.storage.location import Location
+from rig.storage.s3 import CONNECTIONS
+from rig.sync import free
 from rig.sync.calibration import send_calibrations
 from rig.sync.destination import Destination
 from rig.sync.mirror import Mirror

@@ -6,11 +6,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from rig import checked, durable
 from rig.episode.hold import held
-from rig.episode.location import Location
 from rig.episode.names import LABELS, QA
 from rig.errors import DamagedError, RigError
+from rig.storage import checksummed, durable
+from rig.storage.location import Location
 from rig.sync.destination import Destination, Listing
 
 Notes = dict[str, bytes]
@@ -30,7 +30,7 @@ def read_notes(episode: Path) -> Notes:
 
 def intact(content: bytes | None) -> dict[str, Any] | None:
     with suppress(ValueError):
-        return checked.loads(content or b"")
+        return checksummed.loads(content or b"")
     return None
 
 

@@ -7,12 +7,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from rig import durable
 from rig.episode.layout import sealed_folder
-from rig.episode.location import Location
 from rig.episode.names import MANIFEST, QA
 from rig.episode.store import Store
 from rig.errors import DamagedError, RigError
+from rig.storage import durable
+from rig.storage.location import Location
 from rig.sync.destination import ConflictError, Destination, Listing, UnreliableError
 from rig.sync.merge import Notes, differing, intact, merge, read_notes, tells_of_damage
 from rig.sync.sealed import ROOT, Sealed

@@ -9,10 +9,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from rig.episode.location import blocks
 from rig.episode.names import MANIFEST, STORE
 from rig.episode.store import Store
 from rig.errors import DamagedError
+from rig.storage.location import blocks
 from rig.sync.pace import FILE_BYTES, Pace
 
 Blocks = Iterable[bytes | memoryview]

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from rig.episode.location import Entry, RemotePath, blocks
 from rig.episode.names import MANIFEST
 from rig.errors import StorageError
+from rig.storage.location import FileInfo, RemotePath, blocks
 from rig.sync.destination import ConflictError, Destination, Listing
 from rig.sync.sealed import ROOT, Blocks, Sealed
 
@@ -108,7 +108,7 @@ class Bucket(Destination[RemotePath]):
     def settle(self, target: RemotePath) -> None:
         """An object is durable once its upload is answered."""
 
-    def holds(self, path: RemotePath, entry: Entry, content: bytes) -> bool:
+    def holds(self, path: RemotePath, entry: FileInfo, content: bytes) -> bool:
         # A small object's ETag is its MD5, unless the bucket encrypts with a key of yours.
         md5 = hashlib.md5(content, usedforsecurity=False).hexdigest()
         return entry.version.strip('"') == md5 or super().holds(path, entry, content)

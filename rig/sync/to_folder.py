@@ -10,10 +10,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from rig import durable
-from rig.episode.location import Entry, blocks
 from rig.episode.names import IMPORTING, MANIFEST, STORE
 from rig.errors import FatalError, RigError
+from rig.storage import durable
+from rig.storage.location import FileInfo, blocks
 from rig.sync.destination import Destination, Listing, UnreliableError
 from rig.sync.sealed import Blocks, Sealed
 
@@ -100,7 +100,7 @@ class Folder(Destination[Path]):
         is_source = os.path.samestat(place.stat(), source.stat)
         if is_source or any(it.is_symlink() for it in found.values()):
             raise RigError(f"{place} is made of links, and is no copy; remove the links")
-        return {name: Entry(False, it.stat().st_size, "") for name, it in found.items()}
+        return {name: FileInfo(False, it.stat().st_size, "") for name, it in found.items()}
 
     def is_published(self, found: Listing) -> bool:
         return bool(found)

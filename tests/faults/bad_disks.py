@@ -14,9 +14,9 @@ import pytest
 
 from rig import open_episode
 from rig.errors import RigError
-from tests.disks import LoopDisk
 from tests.faults.witness import PATIENCE_S, Witness, devices_of
-from tests.harness import wait_for
+from tests.support.disks import LoopDisk
+from tests.support.harness import wait_for
 
 _DISK_ALERTS = {"interrupted", "take_lost", "unjudged", "disk"}
 

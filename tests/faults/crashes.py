@@ -7,11 +7,11 @@ import time
 from functools import partial
 
 from rig.errors import RigError
-from tests import standard
-from tests.disks import LoopDisk
 from tests.faults.shim import NEVER
 from tests.faults.witness import PATIENCE_S, Witness
-from tests.harness import wait_for
+from tests.support import standard
+from tests.support.disks import LoopDisk
+from tests.support.harness import wait_for
 
 PHASES = ("starting", "recording", "sealing", "judging", "saved", "labelling", "recovering")
 VICTIMS = ("daemon", "recorder", "driver", "all")

@@ -7,13 +7,13 @@ import warnings
 from functools import partial
 
 import rig
-from rig.episode.catalogue import catalogue
+from rig.catalog.listing import catalogue
 from rig.episode.labels import add_label, new_label
 from rig.errors import DamagedError
 from rig.quality.judge import check
 from tests.faults.witness import Witness
-from tests.harness import wait_for
-from tests.stored import SPECS, write_episode
+from tests.support.harness import wait_for
+from tests.support.stored import SPECS, write_episode
 
 _FRAMES = 12
 _COLUMNS = ("t_ns", "sent_ns", "arrival_ns", "seq", "lost", "device_ns", "motion")

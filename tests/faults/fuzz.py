@@ -14,8 +14,8 @@ import rig
 from rig.episode.seal import seal
 from rig.errors import DamagedError
 from tests.faults import fuzz_devices, fuzz_sockets
-from tests.harness import number_of
-from tests.stored import SPECS, values, write_take
+from tests.support.harness import number_of
+from tests.support.stored import SPECS, values, write_take
 
 _FRAMES = 13
 # Which file, where in it, how many bytes go, and what comes in their place.

@@ -8,13 +8,13 @@ from unittest import mock
 
 from hypothesis import strategies as st
 
-from drivers import serial_lines, ur
-from drivers.capture import Record
-from drivers.crc import modbus_crc
-from drivers.emulators.servos import DynamixelBus, FeetechBus
-from drivers.link import LinkDriver
 from rig.driver import DeviceError, Reading
-from tests.driven import device
+from rig.drivers import serial_lines, ur
+from rig.drivers.capture import Record
+from rig.drivers.crc import modbus_crc
+from rig.drivers.link import LinkDriver
+from tests.emulators.servos import DynamixelBus, FeetechBus
+from tests.support.driven import device
 
 _MOST_SILENT_NS = 5 * 10**9  # the daemon would kill it as hung
 _PLACES = st.integers(0, 99)

@@ -13,12 +13,12 @@ import numpy as np
 import zmq
 
 from rig import open_episode, tap
-from rig.client import CONTROL_SOCKET
+from rig.control.client import CONTROL_SOCKET
 from rig.episode.layout import PRE_ROLL_NS
 from rig.errors import RigError
-from tests import standard
 from tests.faults.witness import PATIENCE_S, Witness, devices_of
-from tests.harness import wait_for
+from tests.support import standard
+from tests.support.harness import wait_for
 
 _EVENTS = '\n[devices.box]\ndriver = "tap"\nstreams.events = { kind = "vector", names = ["n"] }\n'
 _STEPS_S = (-3600, 0.3, 86400, -0.3, 5, -5, -86400, 3600)

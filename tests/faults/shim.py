@@ -7,7 +7,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from tests.harness import need
+from tests.support.harness import need
 
 NEVER = 1 << 62
 _NUMBERS = ("wall_step_ns", "skip_syncs", "tracing", "calls", "first", "last", "error", "struck_ns")

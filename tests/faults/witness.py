@@ -11,9 +11,9 @@ import psutil
 
 from rig import open_episode
 from rig.errors import NotRunningError, RigError
-from tests import standard
 from tests.faults.shim import Shim
-from tests.harness import Rig, is_gone, wait_for
+from tests.support import standard
+from tests.support.harness import Rig, is_gone, wait_for
 
 MOST_LOST_S = 1.0
 PATIENCE_S = 90

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.stored import write_episode
+from tests.support.stored import write_episode
 
 PYTHON = os.environ.get("RIG_LEROBOT_PYTHON")
 LOAD = """

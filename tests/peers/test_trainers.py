@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 from rig.streams import StreamSpec
-from tests.exported import RIG, Read, awkward_episodes, check_alignment, record
-from tests.harness import number_of, run_rig
+from tests.support.exported import RIG, Read, awkward_episodes, check_alignment, record
+from tests.support.harness import number_of, run_rig
 
 CURRENT, OLDER = os.environ.get("RIG_LEROBOT_PYTHON"), os.environ.get("RIG_LEROBOT_V2_PYTHON")
 PYTHONS = {"lerobot-v3": CURRENT, "lerobot-v2.1": OLDER, "diffusion-policy": OLDER}

@@ -11,7 +11,6 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from rig.episode.location import Address, local, locate
 from rig.episode.reader import Episode
 from rig.errors import FatalError, RigError
 from rig.exchange.export.layout import Layout, common_layout, layout_of
@@ -21,9 +20,10 @@ from rig.exchange.export.provenance import Pseudonyms, provenance
 from rig.exchange.export.remarks import common_remarks
 from rig.exchange.export.selection import Candidate, choose, in_words, survey_folder
 from rig.exchange.export.staging import Staging, check_destination, leftovers, staged
-from rig.exchange.jobs.children import Failed
-from rig.exchange.jobs.mapper import Workers
 from rig.extras import import_extra
+from rig.jobs.children import Failed
+from rig.jobs.mapper import Workers
+from rig.storage.location import Address, local, locate
 
 _COUNTS = ("rows", "repeated_rows", "cut_steps", "messages", "copied_frames", "encoded_frames")
 _FULL_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from rig import durable
-from rig.episode.location import Location
 from rig.exchange.export.options import Options
+from rig.storage import durable
+from rig.storage.location import Location
 
 if TYPE_CHECKING:  # they import the selection, which imports this
     from rig.exchange.export.layout import Layout

@@ -8,12 +8,12 @@ from datetime import date
 from functools import lru_cache
 from typing import Any
 
-from rig.episode.catalogue import Entry, catalogue
-from rig.episode.entry import plain_text
-from rig.episode.location import Address, Location, locate
+from rig.catalog.listing import CatalogRow, catalogue
+from rig.catalog.row import plain_text
 from rig.errors import RigError
 from rig.exchange.export.options import Selection
 from rig.exchange.export.parts import Failure
+from rig.storage.location import Address, Location, locate
 from rig.streams import StreamSpec
 
 
@@ -39,7 +39,7 @@ def _matches(wanted: tuple[str, ...], *values: Any) -> bool:
     return not wanted or bool({*map(plain_text, wanted)} & {plain_text(it) for it in values if it})
 
 
-def _why_unusable(entry: Entry, selection: Selection) -> str | None:
+def _why_unusable(entry: CatalogRow, selection: Selection) -> str | None:
     # Whoever selects failures by name wants them.
     wanted = {
         "outcome is failure": "failure" in selection.outcome,
@@ -49,7 +49,7 @@ def _why_unusable(entry: Entry, selection: Selection) -> str | None:
     return next((reason for reason in reasons if not wanted.get(reason)), None)
 
 
-def _why_left_out(entry: Entry, selection: Selection) -> str | None:
+def _why_left_out(entry: CatalogRow, selection: Selection) -> str | None:
     day = date.fromtimestamp(entry.start_ns // 10**9)
     fits = {
         "task": _matches(selection.task, entry.task, entry.standing.instruction),
@@ -69,7 +69,7 @@ def _specs(streams_json: str) -> dict[str, StreamSpec]:
     return {name: StreamSpec(**it["spec"]) for name, it in json.loads(streams_json).items()}
 
 
-def _candidate(entry: Entry, left_out: str | None) -> Candidate:
+def _candidate(entry: CatalogRow, left_out: str | None) -> Candidate:
     return Candidate(
         path=locate(entry.path),
         id=entry.id,

@@ -10,10 +10,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from rig import durable
 from rig.episode.layout import STORE
 from rig.errors import RigError
 from rig.exchange.export.parts import Part, finish_file
+from rig.storage import durable
 
 MANIFEST = "manifest.json"
 VERSION_KEY = "rig_export_version"

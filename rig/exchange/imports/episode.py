@@ -5,7 +5,6 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from rig import durable
 from rig.episode.layout import sealed_folder
 from rig.episode.reader import Episode
 from rig.errors import FatalError
@@ -13,6 +12,7 @@ from rig.exchange.imports.sources import SourceEpisode, explain, reader
 from rig.exchange.imports.write import root_attrs, write
 from rig.quality.judge import judge, save_qa, unreadable_qa
 from rig.quality.limits import Profile
+from rig.storage import durable
 
 Result = dict[str, Any]
 

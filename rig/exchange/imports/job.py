@@ -10,14 +10,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from rig import durable
 from rig.episode.layout import IMPORTING
-from rig.episode.location import Location, local
 from rig.errors import RigError
-from rig.exchange.jobs.children import Failed
-from rig.exchange.jobs.mapper import Workers
+from rig.jobs.children import Failed
+from rig.jobs.mapper import Workers
 from rig.quality.judge import check, unchecked_qa
 from rig.quality.limits import Profile
+from rig.storage import durable
+from rig.storage.location import Location, local
 
 Result = dict[str, Any]
 

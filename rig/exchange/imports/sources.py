@@ -6,10 +6,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from rig.episode.location import is_episode, local
 from rig.errors import RigError
 from rig.exchange.inside import inside
 from rig.extras import import_extra
+from rig.storage.location import is_episode, local
 
 # Each reader has `list_episodes(path)` and the context manager `read(path, where, rate_hz)`.
 _READERS = {

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from rig.episode.labels import new_label
-from rig.episode.layout import ABSENT, NONE_LOST, Look, pack_row, sealed_folder
+from rig.episode.layout import ABSENT, NONE_LOST, FrameStats, pack_row, sealed_folder
 from rig.episode.seal import seal
 from rig.episode.writer import EpisodeWriter, encoding_of
 from rig.errors import RigError
 from rig.exchange.imports.take import Take, Track
 from rig.quality.limits import Profile
-from rig.recorder.pixels import Meter, frame_encoder
+from rig.recorder.pixels import FrameAnalyzer, frame_encoder
 
 MAX_STEPS = 5_000_000
 _COMMIT_BYTES = 16 << 20
@@ -75,7 +75,7 @@ def write(take: Take, attrs: dict[str, Any], stage: Path, keep_pixels: bool) -> 
 
 
 def _append(writer: EpisodeWriter, name: str, track: Track, keep_pixels: bool) -> None:
-    spec, beat, meter = track.spec, track.beat, Meter(track.spec)
+    spec, beat, meter = track.spec, track.beat, FrameAnalyzer(track.spec)
     encode = frame_encoder(spec, encoding_of(spec, _COLOR)) if spec.is_image else None
     arrivals_ns = beat.t_ns if beat.arrival_ns is None else beat.arrival_ns
     samples = zip(beat.t_ns.tolist(), arrivals_ns.tolist(), track.values, strict=True)
@@ -89,7 +89,7 @@ def _append(writer: EpisodeWriter, name: str, track: Track, keep_pixels: bool) -
             frame = np.ascontiguousarray(sample)
             look, content = meter.look(frame), encode(frame) if keep_pixels else b""
         else:
-            look, content = Look(), sample.tobytes()
+            look, content = FrameStats(), sample.tobytes()
         row = pack_row(t_ns, arrival_ns, arrival_ns, seq, ABSENT, ABSENT, *NONE_LOST, *look)
         writer.append(name, row, content)
         if writer.backlog_bytes > _COMMIT_BYTES:

@@ -1,0 +1,1 @@
+"""Many episodes: their status, the selection, the cache and `Dataset`."""

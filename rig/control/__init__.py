@@ -1,0 +1,1 @@
+"""What a client and the daemon say to each other."""

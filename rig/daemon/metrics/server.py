@@ -1,0 +1,66 @@
+"""Serves the rig's metrics to Prometheus, from threads beside the event loop."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Callable, Coroutine, Iterator
+from pathlib import Path
+from typing import Any
+
+from prometheus_client import start_http_server
+from prometheus_client.core import Metric
+from prometheus_client.registry import Collector
+
+from rig.catalog.sync_history import read_history
+from rig.config.metrics import MetricsSettings
+from rig.daemon.component import Alert, DaemonComponent
+from rig.daemon.metrics.families import Snapshot
+from rig.episode.reader import Episode
+
+_RETRY_S, _PATIENCE_S = 1, 10
+
+
+class Metrics(DaemonComponent, Collector):
+    def __init__(
+        self,
+        settings: MetricsSettings,
+        data: Path,
+        status: Callable[[], Coroutine[Any, Any, dict[str, Any]]],
+    ) -> None:
+        self._settings, self._data, self._status = settings, data, status
+        # From zero, or Prometheus would miss the first of each.
+        self._takes = Counter(dict.fromkeys(("pass", "review", "fail"), 0))
+        self._recorded_s = {"true": 0.0, "false": 0.0}
+        self._alerts: list[Alert] = []
+
+    async def run(self) -> None:
+        """A port that is taken must not keep a rig from recording."""
+        self._loop = asyncio.get_running_loop()
+        while True:
+            try:
+                await asyncio.to_thread(self._listen)
+                self._alerts = []
+                return
+            except OSError as error:
+                where = f"{self._settings.address} port {self._settings.port}"
+                text = f"metrics cannot be served at {where} ({error.strerror})"
+                self._alerts = [Alert("metrics", "warning", text, "correct [metrics]")]
+            await asyncio.sleep(_RETRY_S)
+
+    def _listen(self) -> None:
+        server, _ = start_http_server(self._settings.port, str(self._settings.address), self)
+        # Else each client that says nothing would keep a thread and a descriptor for ever.
+        server.RequestHandlerClass.timeout = _PATIENCE_S  # type: ignore[attr-defined]
+
+    async def _snapshot(self, syncs: list[dict[str, Any]]) -> Snapshot:
+        return Snapshot(await self._status(), dict(self._takes), dict(self._recorded_s), syncs)
+
+    def collect(self) -> Iterator[Metric]:
+        snapshot = self._snapshot(list(read_history(self._data).values()))
+        return asyncio.run_coroutine_threadsafe(snapshot, self._loop).result(_PATIENCE_S).collect()
+
+    def saved(self, episode: Episode) -> None:
+        self._takes[episode.verdict or "none"] += 1
+        self._recorded_s["true" if episode.usable else "false"] += episode.duration_s
+
+    def alerts(self) -> list[Alert]:
+        return self._alerts

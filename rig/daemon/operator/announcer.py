@@ -1,0 +1,215 @@
+"""Decides what the operator hears, and when."""
+
+import asyncio
+import contextlib
+import logging
+import re
+import time
+from collections import deque
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from rig.config import Config
+from rig.daemon.component import Alert, DaemonComponent, OpenTake
+from rig.daemon.operator.cues import Cue
+from rig.daemon.operator.operators import Operators
+from rig.daemon.operator.speaker import Speaker
+from rig.daemon.operator.tasks import Tasks
+from rig.daemon.operator.text import span_text
+from rig.daemon.takes import Takes
+from rig.episode.reader import Episode
+from rig.errors import RigError
+from rig.tap import socket_folder
+
+log = logging.getLogger(__name__)
+_WATCH_EVERY_S = 0.2
+_STALE_S = 15
+_QUIET_S = 30
+"""A fault that comes back within this is the same fault."""
+_SETTLE_S = 5
+"""Between takes a hand covers a camera, and that is no fault unless it lasts."""
+
+# Speech gives way to a cue of its own rank or higher. Tones are never cut.
+_RANKS: dict[Cue, int] = {
+    "break": 0,
+    "saved": 1,
+    "labelled": 1,
+    "mark": 1,
+    "fault": 2,
+    "bad": 3,
+    "refused": 3,
+    "started": 3,
+}
+
+
+class _Saying(NamedTuple):
+    cue: Cue
+    text: str
+    at_s: float
+
+
+def _spoken(text: str) -> str:
+    return re.sub(r"[/_`]", " ", re.sub(r" \d{8}-\d{6}-[0-9a-f]{8}", "", text))
+
+
+class Announcer(DaemonComponent):
+    def __init__(
+        self,
+        config: Config,
+        takes: Takes,
+        operators: Operators,
+        tasks: Tasks,
+        alerts: Callable[[], list[Alert]],
+    ) -> None:
+        self._takes, self._operators, self._tasks, self._alerts = takes, operators, tasks, alerts
+        self._speaker = Speaker(config.sections.sound, socket_folder(config.path))
+        self._waiting: deque[_Saying] = deque(maxlen=8)
+        self._arrived = asyncio.Event()
+        self._speech: tuple[int, asyncio.Task[None]] | None = None
+        self._problem: str | None = None
+        self._awaited: set[str] = set()
+        self._standing_since_s: dict[tuple[Any, ...], float] = {}
+        self._told_s: dict[tuple[Any, ...], float] = {}
+        self._stage = self._break_stage()
+        self._scene: str | None = None
+
+    async def run(self) -> None:
+        if self._speaker.muted:
+            return
+        async with asyncio.TaskGroup() as group:
+            group.create_task(self._play())
+            while True:
+                await asyncio.sleep(_WATCH_EVERY_S)
+                self._tell_faults()
+                if not self._takes.busy:
+                    self._tell_break()
+                    if scene := self._new_scene():
+                        self._say("mark", scene)
+
+    def _say(self, cue: Cue, text: str = "") -> None:
+        self._waiting.append(_Saying(cue, text, time.monotonic()))
+        self._arrived.set()
+        if self._speech and _RANKS[cue] >= self._speech[0]:
+            self._speech[1].cancel()
+
+    async def _play(self) -> None:
+        while await self._arrived.wait():
+            self._arrived.clear()
+            while self._waiting:
+                saying = self._waiting.popleft()
+                if time.monotonic() - saying.at_s < _STALE_S:
+                    await self._utter(saying)
+
+    async def _utter(self, saying: _Saying) -> None:
+        rank, problem = _RANKS[saying.cue], None
+        try:
+            await self._speaker.cue(saying.cue)
+            outranked = any(_RANKS[later.cue] >= rank for later in self._waiting)
+            if saying.text and self._speaker.voice and not outranked:
+                speech = asyncio.create_task(self._speaker.speak(_spoken(saying.text)))
+                self._speech = rank, speech
+                try:
+                    await asyncio.wait([speech])
+                finally:
+                    speech.cancel()
+                    self._speech = None
+                with contextlib.suppress(asyncio.CancelledError):
+                    speech.result()
+        except (RigError, OSError) as error:
+            problem = str(error)
+        if problem and not self._problem:
+            log.warning("no sound: %s; `rig doctor` says more", problem)
+        self._problem = problem
+
+    def _tell_faults(self) -> None:
+        now_s, new = time.monotonic(), []
+        faults = {
+            (alert.check, alert.streams): alert
+            for alert in self._alerts()
+            if alert.severity == "fault" and not alert.text.startswith("last take: ")
+        }
+        self._standing_since_s = {key: self._standing_since_s.get(key, now_s) for key in faults}
+        self._told_s = {key: at_s for key, at_s in self._told_s.items() if now_s - at_s < _QUIET_S}
+        for key, alert in faults.items():
+            urgent = self._takes.running or alert.blocks or not alert.streams
+            if key not in self._told_s:
+                if not urgent and now_s - self._standing_since_s[key] < _SETTLE_S:
+                    continue
+                new.append(alert)
+            self._told_s[key] = now_s
+        if new:
+            self._say("fault", f"{new[0].text}. {new[0].remedy}")
+
+    def _break_stage(self) -> int | None:
+        """The minutes of the warning in force; 0 in a break."""
+        standing = self._operators.standing()
+        return standing and (0 if standing.due else standing.warning_minutes)
+
+    def _tell_break(self) -> None:
+        was, self._stage = self._stage, self._break_stage()
+        if self._stage == was:
+            return
+        if not (standing := self._operators.standing()):
+            if was == 0:
+                self._say("break", "The break is over.")
+        elif standing.due:
+            self._say("break", f"Time for a break of {span_text(standing.rest_left_s)}.")
+        elif self._stage:
+            self._say("break", f"Break in {span_text(standing.to_break_s)}.")
+
+    def _new_scene(self) -> str:
+        """The next scene, unless it has been said or nobody is about to set it up."""
+        scene = (self._tasks.progress() or {}).get("prompt")
+        standing = self._operators.standing()
+        if self._takes.running or not standing or standing.due or scene == self._scene:
+            return ""
+        self._scene = scene
+        return f"Next: {scene}." if scene else ""
+
+    def refused(self, reason: str) -> None:
+        self._say("refused", reason)
+
+    def marked(self, label: str) -> None:
+        self._say("mark", label)
+
+    def started(self, take: OpenTake) -> None:
+        self._awaited.add(take.id)
+        self._scene = None
+        # A stream's fault is news again when it spoils another take.
+        standing = {(alert.check, alert.streams) for alert in self._alerts() if not alert.streams}
+        self._told_s = {key: at_s for key, at_s in self._told_s.items() if key in standing}
+        self._say("started")
+
+    def saved(self, episode: Episode) -> None:
+        awaited = episode.id in self._awaited
+        self._awaited.discard(episode.id)
+        if not awaited or episode.interrupted:  # which is a fault, and told as one
+            return
+        late = "The take before this one: " if self._takes.running else ""
+        if episode.discarded:
+            self._say("labelled", f"{late}Discarded. {self._new_scene()}")
+        elif episode.verdict == "fail":
+            worst = next(it for it in episode.findings if it["severity"] == "fail")
+            self._say("bad", f"{late}Bad take. {worst['text']}. {worst['remedy']}")
+        elif episode.attrs["forgotten"]:
+            self._say("fault", "The take was stopped at its maximum length.")
+        elif episode.outcome == "failure":
+            self._say("labelled", f"{late}Failure. {self._new_scene()}")
+        else:
+            task = self._tasks.progress()
+            reached = task and episode.attrs.get("target") == task["usable"]
+            self._say("saved", ("Target reached. " if reached else "") + self._new_scene())
+
+    def relabelled(self, episode: Episode) -> None:
+        label = episode.labels[-1]
+        if label["kind"] == "discarded":
+            word = "Discarded" if label["value"] else "Restored"
+        elif label["kind"] == "outcome":
+            word = label["value"].capitalize()
+        else:
+            return
+        self._scene = None  # the speech that named it may be cut short by this
+        self._say("labelled", f"{word}. {self._new_scene()}")
+
+    def status(self) -> dict[str, Any]:
+        return {"sound": {"muted": self._speaker.muted, "problem": self._problem}}

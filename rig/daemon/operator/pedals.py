@@ -1,0 +1,101 @@
+"""Does what the operator's foot asks."""
+
+import asyncio
+from functools import partial
+from typing import Any
+
+from rig.config import Config
+from rig.config.operator import Action, PedalSettings
+from rig.daemon.component import Alert, DaemonComponent
+from rig.daemon.operator.announcer import Announcer
+from rig.daemon.operator.pedal_inputs import actions_of, listen, trouble
+from rig.daemon.operator.switch import Switch
+from rig.daemon.operator.tasks import Tasks
+from rig.daemon.takes import Takes
+from rig.errors import RigError
+
+_REOPEN_EVERY_S, _REFUSAL_STANDS_S = 0.5, 10
+
+
+class Pedals(DaemonComponent):
+    def __init__(self, config: Config, takes: Takes, tasks: Tasks, announcer: Announcer) -> None:
+        self._pedals, self._takes, self._tasks = config.sections.pedals, takes, tasks
+        self._announcer = announcer
+        self._troubles: dict[str, tuple[str, str] | None] = {}
+        self._presses: set[asyncio.Task[None]] = set()
+        self._refusal: Alert | None = None
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as group:
+            for name, pedal in self._pedals.items():
+                group.create_task(self._keep_listening(name, pedal))
+
+    async def _keep_listening(self, name: str, pedal: PedalSettings) -> None:
+        switches = {
+            action: Switch(pedal.debounce_ms, pedal.hold_s, partial(self._on_press, action))
+            for action in actions_of(pedal)
+        }
+        while True:
+            try:
+                await listen(
+                    pedal,
+                    lambda: self._troubles.update({name: None}),
+                    lambda action, down, mono_ns: switches[action].edge(down, mono_ns),
+                )
+            except (OSError, ValueError) as error:
+                self._troubles[name] = trouble(pedal, error)
+            for switch in switches.values():
+                switch.edge(False, 0)
+            await asyncio.sleep(_REOPEN_EVERY_S)
+
+    def _on_press(self, action: Action, mono_ns: int, held: asyncio.Future[bool]) -> None:
+        # Each on its own, because the next take may start while the last is being saved.
+        self._presses.add(press := asyncio.create_task(self._obey(action, mono_ns, held)))
+        press.add_done_callback(self._presses.discard)
+
+    async def _obey(self, action: Action, mono_ns: int, held: asyncio.Future[bool]) -> None:
+        self._refusal = None
+        try:
+            await self._do(action, mono_ns, held)
+        except (RigError, OSError) as error:
+            cause, _, remedy = str(error).partition("; ")
+            text = f"the last press was refused: {cause}"
+            self._refusal = Alert("press_refused", "warning", text, remedy or "then press again")
+            asyncio.get_running_loop().call_later(_REFUSAL_STANDS_S, self._forget, self._refusal)
+            self._announcer.refused(cause)
+
+    def _forget(self, refusal: Alert) -> None:
+        if self._refusal is refusal:
+            self._refusal = None
+
+    async def _do(self, action: Action, mono_ns: int, held: asyncio.Future[bool]) -> None:
+        takes = self._takes
+        if action == "take" and takes.running:
+            stopped = await takes.stop("success", mono_ns)
+            if await held:
+                await takes.label(stopped["id"], "outcome", "failure")
+        elif action == "take":
+            await takes.start(mono_ns=mono_ns)
+        elif action == "failure":
+            await (takes.stop("failure", mono_ns) if takes.running else takes.outcome("failure"))
+        elif action == "discard":
+            await takes.discard(mono_ns=mono_ns)
+        elif action == "phase":
+            self._announcer.marked((await self._tasks.phase(mono_ns))["phase"])
+        elif takes.running:
+            await takes.mark("intervention", mono_ns)
+            self._announcer.marked("")
+        else:
+            raise RigError("no take is recording; an intervention is marked during one")
+
+    def alerts(self) -> list[Alert]:
+        # It blocks nothing: the keys and the commands still work.
+        alerts = [
+            Alert("pedal", "fault", f"the pedal {name} {wrong[0]}", wrong[1])
+            for name, wrong in self._troubles.items()
+            if wrong
+        ]
+        return [*alerts, self._refusal] if self._refusal else alerts
+
+    def status(self) -> dict[str, Any]:
+        return {"pedals": {it: {"up": self._troubles.get(it, ()) is None} for it in self._pedals}}

@@ -1,0 +1,133 @@
+"""Calls made in child processes, so that a crash in a codec costs one episode and no more.
+
+They are plain subprocesses because a Dask worker may not start those of `multiprocessing`.
+"""
+
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from multiprocessing.connection import Connection, Pipe
+from typing import Any, NamedTuple, TypeVar
+
+from rig.errors import FatalError, RigError
+
+Out = TypeVar("Out")
+_ATTEMPTS = 2  # the first death may be no fault of the episode
+_IDLE_S = 20
+_RETIRED = 75
+"""The exit status of a child that had no work, as on a cluster between jobs."""
+
+
+class Failed(NamedTuple):
+    """In place of a result."""
+
+    reason: str
+
+
+def attempt(function: Callable[[Any], Out], item: Any) -> Out | Failed:
+    """Whatever is wrong with one episode, the others go on."""
+    try:
+        return function(item)
+    except FatalError:
+        raise
+    except Exception as error:
+        return Failed(str(error) if isinstance(error, RigError | OSError) else repr(error))
+
+
+def pack(function: Callable[[Any], Any], item: Any) -> bytes:
+    return pickle.dumps((function, item))
+
+
+def unpack(answer: bytes) -> Any:
+    if isinstance(result := pickle.loads(answer), FatalError):
+        raise result
+    return result
+
+
+class _Child:
+    def __init__(self) -> None:
+        self.connection, theirs = Pipe()
+        with theirs:
+            self.process = subprocess.Popen(
+                [sys.executable, "-P", "-m", __name__, str(theirs.fileno())],
+                stdin=subprocess.PIPE,
+                pass_fds=[theirs.fileno()],
+                env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+                process_group=0,  # Ctrl-C is the parent's to handle
+            )
+
+    def end(self) -> int:
+        """Its exit status."""
+        with self.connection, self.process:
+            with suppress(subprocess.TimeoutExpired):
+                self.process.wait(1)
+            self.process.kill()
+        return self.process.returncode
+
+
+class Children:
+    """Starts as many as there are calls at once. They end on `close`, or with this process."""
+
+    def __init__(self) -> None:
+        self._lock, self._closed = threading.Lock(), False
+        self._idle: list[_Child] = []
+        self._busy: set[_Child] = set()
+
+    def call(self, packed: bytes) -> bytes:
+        """Takes what `pack` gives, and gives what `unpack` takes."""
+        deaths = 0
+        while deaths < _ATTEMPTS:
+            with self._lock:
+                if self._closed:
+                    raise FatalError("the job was stopped")
+                self._busy.add(child := self._idle.pop() if self._idle else _Child())
+            answer = None
+            with suppress(EOFError, OSError):
+                child.connection.send_bytes(packed)
+                answer = child.connection.recv_bytes()
+            with self._lock:
+                self._busy.remove(child)
+                if answer and not self._closed:
+                    self._idle.append(child)
+                    return answer
+            deaths += (status := child.end()) != _RETIRED
+        how = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+        remedy = "if memory ran out, run fewer at once; otherwise its files may be corrupt"
+        return pickle.dumps(Failed(f"its worker died twice ({how}); {remedy}"))
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            for child in (*self._idle, *self._busy):
+                child.process.kill()
+        while self._idle:
+            self._idle.pop().end()
+
+
+def _die_with_parent() -> None:
+    os.read(0, 1)
+    os._exit(1)
+
+
+def _serve(connection: Connection) -> None:
+    threading.Thread(target=_die_with_parent, daemon=True).start()
+    with suppress(EOFError, ConnectionError):
+        while connection.poll(_IDLE_S):
+            try:
+                connection.send(attempt(*connection.recv()))
+            except FatalError as error:
+                connection.send(error)
+            except ImportError as error:
+                connection.send(FatalError(f"a worker lacks {error.name}; install it there"))
+    os._exit(_RETIRED)
+
+
+if __name__ == "__main__":
+    from rig.jobs import children  # so that `Failed` has its true name
+
+    children._serve(Connection(int(sys.argv[1])))

@@ -1,0 +1,1 @@
+"""Child processes: their supervision, and their line to the daemon."""

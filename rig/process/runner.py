@@ -1,0 +1,93 @@
+"""The process around a driver: publishes its readings, reopens it, and shows that it is alive."""
+
+import contextlib
+import time
+import traceback
+from pathlib import Path
+
+from rig.config import load_device
+from rig.driver import DeviceError, DeviceRetiredError, Driver, Facts
+from rig.process.link import DaemonLink
+from rig.tap import Tap
+
+_REOPEN_AFTER_S = 0.25
+_LISTEN_EVERY_S = 0.05
+_REPORT_EVERY_S = 0.5
+
+
+class Runner:
+    def __init__(self, driver: Driver, tap: Tap, link: DaemonLink) -> None:
+        self._driver, self._tap, self._link = driver, tap, link
+        self._error: str | None = None
+        self._listened_s = self._reported_s = 0.0
+
+    def run(self) -> None:
+        retired = False
+        while not self._link.closed:
+            try:
+                if not retired:
+                    self._publish_readings()
+            except (DeviceError, OSError) as error:
+                retired = isinstance(error, DeviceRetiredError)
+                self._set_error(str(error))
+            except Exception as error:
+                if (text := f"{type(error).__name__}: {error}") != self._error:
+                    traceback.print_exc()
+                self._set_error(text)
+            self._attend()
+            if not self._link.closed:
+                time.sleep(_REOPEN_AFTER_S)
+
+    def _publish_readings(self) -> None:
+        with contextlib.closing(self._driver.read()) as readings:
+            for item in readings:
+                if isinstance(item, Facts):
+                    self._tap.describe(item.channel, **item.info)
+                elif item is not None:
+                    self._tap.publish(
+                        item.channel,
+                        item.value,
+                        mono_ns=item.mono_ns,
+                        device_ns=item.device_ns,
+                        device_seq=item.device_seq,
+                    )
+                    self._set_error(None)
+                self._attend()
+                if self._link.closed:
+                    return
+
+    def _set_error(self, error: str | None) -> None:
+        if error != self._error:
+            self._error = error
+            self._link.send({"error": error})
+
+    def _attend(self) -> None:
+        """Runs in the reading thread, so that a driver that hangs falls silent."""
+        now_s = time.monotonic()
+        if now_s - self._listened_s < _LISTEN_EVERY_S:
+            return
+        self._listened_s = now_s
+        for request in self._link.receive():
+            try:
+                self._driver.inject(request["fault"])
+                self._link.send({"reply_to": request["request"]})
+            except DeviceError as error:
+                self._link.send({"reply_to": request["request"], "refused": str(error)})
+        if now_s - self._reported_s >= _REPORT_EVERY_S:
+            self._reported_s = now_s
+            self._link.report({"error": self._error})
+
+
+def main() -> None:
+    link = DaemonLink()
+    setup = link.first()
+    config = Path(setup["config"])
+    driver = load_device(setup["table"], config.parent)
+    if isinstance(driver, Driver):
+        driver.joined(setup["epoch_mono_ns"])
+        with Tap(setup["device"], config) as tap:
+            Runner(driver, tap, link).run()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,190 @@
+"""Where episodes lie: in a folder, or at `s3://bucket/prefix`. A folder needs no library."""
+
+import os
+import re
+from collections.abc import Callable, Container, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from rig.episode.names import MANIFEST, QA, STORE
+from rig.errors import RigError
+from rig.storage import durable, s3
+
+Out = TypeVar("Out")
+_REMOTE_BLOCK_BYTES = 8 << 20
+
+
+class FileInfo(NamedTuple):
+    is_dir: bool
+    size_bytes: int
+    version: str
+    """Changes whenever the file's content does."""
+
+
+@dataclass(frozen=True, order=True)
+class RemotePath:
+    """The part of `Path` that episodes need. It is only a name, so it forks and pickles.
+
+    A fault of the storage raises StorageError, and never reads as a file's absence.
+    """
+
+    key: str
+    """`bucket/prefix/name`"""
+
+    def __str__(self) -> str:
+        return f"s3://{self.key}"
+
+    def __truediv__(self, name: str) -> "RemotePath":
+        return RemotePath(f"{self.key}/{name}")
+
+    @property
+    def name(self) -> str:
+        return self.key.rpartition("/")[2]
+
+    @property
+    def parent(self) -> "RemotePath":
+        return RemotePath(self.key.rpartition("/")[0] or self.key)
+
+    def session(self) -> AbstractContextManager[Any]:
+        """Gives the fsspec file system, whose name for this path is `key`."""
+        return s3.session(str(self))
+
+    def read_range(self, start: int, end: int) -> bytes:
+        """Short where the file is."""
+        try:
+            with self.session() as files:
+                return bytes(files.cat_file(self.key, start=start, end=end)) if end > start else b""
+        except EOFError:
+            return b""
+
+    def read_bytes(self) -> bytes:
+        with self.session() as files:
+            return bytes(files.cat_file(self.key))
+
+    def write_bytes(self, content: bytes) -> None:
+        """Readers see the old file or the whole new one."""
+        with self.session() as files:
+            files.pipe_file(self.key, content)
+
+    def _listed(self, ending: str, **options: Any) -> Iterator[tuple[str, FileInfo]]:
+        """What follows `key + ending` in the names that begin so.
+
+        Not by fsspec's `find` or `exists`, which take a refused listing for an empty one.
+        """
+        bucket, _, prefix = self.key.partition("/")
+        prefix += ending if prefix else ""
+        while True:
+            with self.session() as files:
+                page = files.call_s3("list_objects_v2", Bucket=bucket, Prefix=prefix, **options)
+            for it in page.get("Contents", ()):
+                yield it["Key"][len(prefix) :], FileInfo(False, it["Size"], it.get("ETag", ""))
+            for it in page.get("CommonPrefixes", ()):
+                yield it["Prefix"][len(prefix) : -1], FileInfo(True, 0, "")
+            if not page.get("IsTruncated"):
+                return
+            options["ContinuationToken"] = page["NextContinuationToken"]
+
+    def entries(self, deep: bool = False) -> dict[str, FileInfo]:
+        """What lies directly below, or else every file below, by relative name. Empty if absent."""
+        found = self._listed("/") if deep else self._listed("/", Delimiter="/")
+        return {name: it for name, it in found if name[-1:] not in ("", "/")}  # no folder markers
+
+    def glob(self, pattern: str) -> list["RemotePath"]:
+        """Directly below."""
+        return [self / name for name in self.entries() if fnmatchcase(name, pattern)]
+
+    def is_dir(self) -> bool:
+        return any(self._listed("/", MaxKeys=1)) or "/" not in self.key  # an empty bucket
+
+    def exists(self) -> bool:
+        return self.is_dir() or next(self._listed("", MaxKeys=1), [None])[0] == ""
+
+
+Location = Path | RemotePath
+Address = str | os.PathLike[str] | RemotePath
+
+
+def locate(address: Address) -> Location:
+    """An absolute `Path`, or a `RemotePath`. Nothing is opened."""
+    if isinstance(address, RemotePath):
+        return address
+    text = os.fspath(address)
+    # `Path` makes one slash of the two.
+    if not (found := re.match(r"(s3|gs|https?):/+|([a-z][a-z0-9+]+)://", text, re.IGNORECASE)):
+        return Path(text).expanduser().absolute()
+    # These errors do not repeat the address, which may hold a secret.
+    if (scheme := (found[1] or found[2]).lower()) != "s3":
+        raise RigError(
+            f"rig does not open {scheme}:// addresses; give a folder or s3://bucket/prefix, "
+            "with AWS_ENDPOINT_URL for storage other than Amazon's"
+        )
+    parts = [part for part in text[found.end() :].split("/") if part not in ("", ".")]
+    if not (parts and re.fullmatch(r"[\w.-]+", parts[0], re.ASCII)) or "?" in text or ".." in parts:
+        raise RigError(
+            "an address looks like s3://bucket/prefix; the server goes in AWS_ENDPOINT_URL, and "
+            "credentials in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
+        )
+    return RemotePath("/".join(parts))
+
+
+def local(address: Address, what: str) -> Path:
+    """For what only a file system can hold; `Path` would make a folder named "s3:" of it."""
+    if isinstance(path := locate(address), RemotePath):
+        raise RigError(f"{what} must be on a disk or a mounted share, and {path} is not")
+    return path
+
+
+def is_whole(names: Container[str]) -> bool:
+    """Of what a remote folder holds. An upload writes the manifest last."""
+    return MANIFEST in names and (STORE in names or QA in names)
+
+
+def is_episode(folder: Location) -> bool:
+    """On a disk also one that has lost its manifest, so that the loss is reported."""
+    if isinstance(folder, RemotePath):
+        return is_whole(folder.entries())
+    return (folder / STORE).is_dir() or ((folder / MANIFEST).exists() and (folder / QA).exists())
+
+
+def read_range(path: Location, start: int, end: int) -> bytes:
+    """Short where the file is."""
+    if isinstance(path, RemotePath):
+        return path.read_range(start, end)
+    with path.open("rb") as file:
+        file.seek(start)
+        return file.read(end - start)
+
+
+def blocks(path: Location) -> Iterator[bytes | memoryview]:
+    """A whole file of any size. A block holds until the next is taken."""
+    if isinstance(path, RemotePath):
+        start, size_bytes = 0, _REMOTE_BLOCK_BYTES
+        while size_bytes == _REMOTE_BLOCK_BYTES:
+            yield (content := path.read_range(start, start + _REMOTE_BLOCK_BYTES))
+            start += (size_bytes := len(content))
+        return
+    with path.open("rb", buffering=0) as file:
+        block = memoryview(bytearray(min(1 << 20, os.fstat(file.fileno()).st_size + 1)))
+        while count := file.readinto(block):
+            yield block[:count]
+
+
+def replace_file(path: Location, content: bytes, mode: int = 0o666) -> None:
+    """Durable on return. Readers see the old file or the whole new one."""
+    if isinstance(path, RemotePath):
+        path.write_bytes(content)
+    else:
+        durable.replace_file(path, content, mode)
+
+
+def each(function: Callable[[Any], Out], paths: Iterable[Location]) -> list[Out]:
+    """`map`, side by side for remote paths, whose time goes in waiting."""
+    paths = list(paths)
+    if len(paths) < 2 or isinstance(paths[0], Path):
+        return list(map(function, paths))
+    with ThreadPoolExecutor(s3.CONNECTIONS) as pool:
+        return list(pool.map(function, paths))

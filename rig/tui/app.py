@@ -1,0 +1,276 @@
+"""`rig tui`. It holds no state of the rig's, so it can come and go at any moment."""
+
+import asyncio
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
+
+from rich.text import Text
+from textual import work
+from textual.app import App, ComposeResult
+from textual.binding import BindingType
+from textual.containers import Horizontal, Vertical
+
+from rig.control.client import ask
+from rig.errors import RigError
+from rig.tui import views
+from rig.tui.banner import banner, headline
+from rig.tui.dialogs import Choice, Page, Question
+from rig.tui.panel import Lines, Panel
+from rig.tui.previews import Previews
+from rig.tui.views import AMBER, BLUE, DIM, GROUND, INK, Status, line
+
+_STATUS_EVERY_S, _PREVIEWS_EVERY_S = 0.2, 0.5
+_STATUS_TIMEOUT_S, _COMMAND_TIMEOUT_S = 2, 120
+_NOTICE_S = 5
+_HELD_S = 0.7  # terminals report no release, and a held key repeats after at most 0.66 s
+_SAVED = "Saved {duration_s:.1f} s: outcome {outcome}, verdict {verdict}"
+_KEYS = {
+    "space": "start a take, or stop it as a success",
+    "f": "stop as a failure, or turn the last take into one and back",
+    "d": "discard the running or the last take; nothing is deleted",
+    "u": "undo the latest discard",
+    "i": "mark an intervention",
+    "p": "mark the beginning of the task's next phase",
+    "t": "choose the task, or draw another scene for it",
+    "l": "log in or out",
+    "c": "check that the cameras have not moved",
+    "o": "put off a break, or record despite the calibration, giving a reason",
+    "q": "quit; a running take goes on",
+}
+
+
+class FaultKey(NamedTuple):
+    name: str
+    device: str
+    fault: dict[str, Any]
+
+
+class RigApp(App[None]):
+    ENABLE_COMMAND_PALETTE = False
+    CSS = f"""
+    #_default {{ background: {GROUND}; color: {INK}; overflow: hidden; }}
+    Panel {{ height: 1; padding: 0 1; }}
+    #banner {{ padding: 0; }}
+    #middle {{ height: 1fr; }}
+    #streams {{ width: 43; height: 100%; }}
+    #previews {{ height: 3fr; padding: 0 0 0 1; }}
+    #recent {{ height: 2fr; }}
+    .roomy #task, .roomy #middle {{ margin: 1 0; }}
+    .roomy #previews {{ height: 4fr; }}
+    """
+    VERTICAL_BREAKPOINTS = [(0, "tight"), (30, "roomy")]
+    BINDINGS: ClassVar[list[BindingType]] = [
+        *((key if key == "space" else f"{key},{key.upper()}", f"key('{key}')") for key in _KEYS),
+        *((str(number), f"inject({number})") for number in range(1, 10)),
+        ("question_mark", "details"),
+        ("ctrl+c", "quit"),
+    ]
+
+    def __init__(self, config: Path | None, faults: Sequence[FaultKey] = ()) -> None:
+        super().__init__()
+        self._config, self._faults = config, faults
+        self.status: Status | None = None
+        self._absence = "looking for the rig"
+        self._notice, self._notice_ends_s = Text(), 0.0
+        self._last_key, self._last_key_s = "", 0.0
+        self._checking = False
+        self._previews = Previews(config)
+        self._pictures = Panel(self._previews.draw, "previews")
+
+    def compose(self) -> ComposeResult:
+        def panel(name: str, draw: Callable[[Status, int, int], Lines], grows: bool) -> Panel:
+            blank = [Text()]
+            return Panel(
+                lambda *size: draw(self.status, *size) if self.status else blank, name, grows
+            )
+
+        yield panel("header", lambda status, width, _: views.header(status, width), False)
+        yield Panel(self._banner, "banner", grows=True)
+        yield panel("task", lambda status, width, _: views.task(status, width), True)
+        with Horizontal(id="middle"):
+            yield panel("streams", views.streams, False)
+            with Vertical():
+                yield self._pictures
+                yield panel("recent", lambda status, _, height: views.recent(status, height), False)
+        yield Panel(self._messages, "alerts", grows=True)
+        yield Panel(self._keys, "keys", grows=True)
+
+    def on_mount(self) -> None:
+        self._panels = [it for it in self.query(Panel) if it is not self._pictures]
+        self._follow_status()
+        self._follow_cameras()
+
+    def on_unmount(self) -> None:
+        self.workers.cancel_all()
+        self._previews.close()
+
+    @work
+    async def _follow_status(self) -> None:
+        while True:
+            try:
+                self.status = await asyncio.to_thread(
+                    ask, self._config, "status", _STATUS_TIMEOUT_S
+                )
+            except (RigError, OSError) as error:
+                self.status, self._absence = None, str(error)
+            for panel in self._panels:
+                panel.redraw()
+            await asyncio.sleep(_STATUS_EVERY_S)
+
+    @work
+    async def _follow_cameras(self) -> None:
+        while True:
+            streams = self.status["streams"] if self.status else {}
+            await self._previews.fetch(
+                [name for name in streams if streams[name]["kind"] == "color"]
+            )
+            self._pictures.redraw()
+            await asyncio.sleep(_PREVIEWS_EVERY_S)
+
+    def _banner(self, width: int, _: int) -> Lines:
+        return banner(*headline(self.status), width, self.size.height)
+
+    def _alerts(self) -> list[Text]:
+        return views.alerts(self.status) if self.status else [line((self._absence, AMBER))]
+
+    def _messages(self, width: int, _: int) -> Lines:
+        height = max(4, self.size.height // 5)
+        notice = [self._notice] if time.monotonic() < self._notice_ends_s else []
+        lines = views.fitted(self._alerts(), width, height) + views.fitted(notice, width, height)
+        return (lines or [line(("No alerts", DIM))]) + [Text()] * (2 - max(1, len(lines)))
+
+    def _keys(self, width: int, _: int) -> Lines:
+        pairs = []
+        if (status := self.status) and status["take"]:
+            pairs = [("space", "stop"), ("f", "failure"), ("d", "discard"), ("i", "intervention")]
+            pairs += [("p", "phase")] * bool(status["task"] and status["task"]["phases"])
+        elif status:
+            resting, calibration = (
+                status["block"] and status["block"]["on_break"],
+                status["calibration"],
+            )
+            pairs = [("o", "override") if resting or calibration["blocks"] else ("space", "start")]
+            if status["recent"]:
+                undo = status["recent"][-1]["discarded"]
+                pairs += [("f", "failure"), ("u", "undo") if undo else ("d", "discard")]
+            pairs += [("c", "check")] * bool(calibration["cameras"])
+            pairs += [("t", "task")] * bool(status["tasks"]) + [("l", "log in")]
+        lines = [views.keys([*pairs, ("?", "help"), ("q", "quit")])]
+        if self._faults:
+            faults = ((str(number), it.name) for number, it in enumerate(self._faults, 1))
+            lines.insert(0, line(("Try:  ", DIM)) + views.keys(faults))
+        for text in lines:
+            text.rstrip()
+        return lines
+
+    def _say(self, text: str, colour: str = AMBER) -> None:
+        self._notice, self._notice_ends_s = line((text, colour)), time.monotonic() + _NOTICE_S
+
+    def _send(self, command: str, done: str = "", **arguments: object) -> None:
+        """Does not wait. `done` is shown afterwards, and may name keys of the reply."""
+        self._notice_ends_s = 0
+        self.run_worker(self._ask(command, done, arguments))
+
+    async def _ask(self, command: str, done: str, arguments: dict[str, Any]) -> None:
+        try:
+            reply = await asyncio.to_thread(
+                ask, self._config, command, _COMMAND_TIMEOUT_S, **arguments
+            )
+        except (RigError, OSError) as error:
+            self._say(str(error))
+        else:
+            if done:
+                self._say(done.format_map(reply or {}), BLUE)
+
+    def action_key(self, key: str) -> None:
+        now_s = time.monotonic()
+        held = key == self._last_key and now_s - self._last_key_s < _HELD_S
+        self._last_key, self._last_key_s = key, now_s
+        if key == "q":
+            self.exit()
+        elif self.status and key == "c":
+            if not self._checking:
+                self._checking = True
+                self._check_cameras()
+        elif self.status and key in "tlo":
+            self._open_dialog(key, self.status)
+        elif self.status and not held:
+            self._act_on_take(key, self.status)
+
+    def _act_on_take(self, key: str, status: Status) -> None:
+        recent = status["recent"]
+        match key, bool(status["take"]):
+            case "space", False:
+                self._send("start")
+            case "space" | "f", True:
+                outcome = "failure" if key == "f" else "success"
+                self._send("stop", _SAVED, outcome=outcome)
+            case "f", False:
+                value = "success" if recent and recent[-1]["outcome"] == "failure" else "failure"
+                self._send("outcome", "The last take is now a {outcome}", value=value)
+            case "d", _:
+                self._send("discard", "Discarded; u undoes that")
+            case "u", _:
+                if discarded := [take["id"] for take in recent if take["discarded"]]:
+                    self._send("restore", "Restored", id=discarded[-1])
+                else:
+                    self._say("No recent take is discarded")
+            case "i", _:
+                self._send("mark", "Marked an intervention", label="intervention")
+            case "p", _:
+                self._send("phase", "Phase: {phase}")
+
+    @work
+    async def _check_cameras(self) -> None:
+        self._say("Checking the cameras; keep the board and the arm still", BLUE)
+        try:
+            result = await asyncio.to_thread(
+                ask, self._config, "calibration_check", _COMMAND_TIMEOUT_S
+            )
+        except (RigError, OSError) as error:
+            self._say(str(error))
+        else:
+            self._say(f"Calibration check: {result['verdict']}", BLUE)
+            if not (
+                self.status and self.status["take"]
+            ):  # a page would swallow the key that stops it
+                self.push_screen(Page(views.check(result)))
+        finally:
+            self._checking = False
+
+    @work
+    async def _open_dialog(self, key: str, status: Status) -> None:
+        if status["take"]:  # a dialog would swallow the key that stops it
+            self._say("Stop the take first")
+        elif key == "l":
+            name = await self.push_screen_wait(Question("Your name, or nothing to log out:"))
+            if name is not None:
+                self._send("login", name=name) if name else self._send("logout")
+        elif key == "o" and status["calibration"]["blocks"]:
+            if reason := await self.push_screen_wait(Question("Why record without a good check?")):
+                self._send("calibration_override", reason=reason)
+        elif key == "o":
+            if reason := await self.push_screen_wait(Question("Why must the break wait?")):
+                self._send("override", reason=reason)
+        elif not status["tasks"]:
+            self._say("This rig has no tasks; add [tasks.ID] to its config")
+        elif task := await self.push_screen_wait(Choice("Task:", status["tasks"])):
+            self._send("task", id=task)
+
+    def action_inject(self, number: int) -> None:
+        if number <= len(self._faults):
+            key = self._faults[number - 1]
+            self._send("inject", f"Injected: {key.name}", device=key.device, fault=key.fault)
+
+    def action_details(self) -> None:
+        lines = [views.keys([(f"{key:5}", what)]) for key, what in _KEYS.items()]
+        if alerts := self._alerts():
+            lines += [Text(), *alerts]
+        if status := self.status:
+            if task := status["task"]:
+                lines += [Text(), line((task["instruction"], "bold")), line(task["prompt"] or "")]
+            lines += [Text(), *views.streams(status, 60, len(status["streams"]) + 1)]
+            lines += [Text(), *views.recent(status, len(status["recent"]) + 2)]
+        self.push_screen(Page(lines))

@@ -1,0 +1,123 @@
+"""Image streams as MP4 files that a browser plays, each frame at its own time."""
+
+import asyncio
+import threading
+import uuid
+from collections import Counter
+from collections.abc import Callable, Generator
+from concurrent.futures import ThreadPoolExecutor
+from fractions import Fraction
+from itertools import takewhile
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from rig.episode.h264 import GROUP_FRAMES, Encoder, Image, to_i420
+from rig.episode.reader import Episode
+from rig.episode.stream import Stream
+from rig.errors import RigError
+from rig.exchange.export.video import mux_mp4, packets
+from rig.web.review.tracks import TICKS_PER_S, depth_range_m, frame_ticks
+
+KEPT_BYTES = 10**9
+KEPT_FILMS = 16
+"""The newest stay whatever their size: they may be playing."""
+
+_PIECE_FRAMES = 6 * GROUP_FRAMES
+_ENCODERS = 4
+
+
+def _painter(stream: Stream) -> Callable[[Image], Image]:
+    """To I420. Depth goes from red when near to blue when far, and is black without a reading."""
+    if stream.spec.kind != "depth":
+        return to_i420
+    near_m, far_m = depth_range_m(stream)
+    share = (np.arange(1 << 16) * (stream.spec.scale_m or 1) - near_m) / (far_m - near_m)
+    shades = (255 - 230 * share.clip(0, 1)).astype(np.uint8)
+    colours = cv2.applyColorMap(shades, cv2.COLORMAP_TURBO).reshape(-1, 3)
+    colours[0] = 0
+    return lambda depth: to_i420(colours.take(depth, axis=0), cv2.COLOR_BGR2YUV_I420)
+
+
+def _preview(stream: Stream, rate_hz: float) -> Generator[tuple[bytes, bool], None, None]:
+    """Groups are closed, so pieces of whole groups are encoded side by side."""
+    paint, frames = _painter(stream), range(len(stream))
+
+    def piece(first: int) -> list[tuple[bytes, bool]]:
+        encoder = Encoder(stream.spec.width, stream.spec.height, rate_hz)
+        return [
+            (encoder.encode(paint(stream[index])), index % GROUP_FRAMES == 0)
+            for index in frames[first : first + _PIECE_FRAMES]
+        ]
+
+    pool = ThreadPoolExecutor(_ENCODERS)
+    try:
+        for coded in pool.map(piece, frames[::_PIECE_FRAMES]):
+            yield from coded
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _write(path: Path, episode: Episode, name: str, unwanted: threading.Event) -> None:
+    """Stored H.264 is copied. Lossless colour and depth are encoded, for the eye only."""
+    stream = episode.streams.get(name)
+    if stream is None or not (stream.spec.is_image and len(stream)):
+        raise RigError(f"{episode.id} has no pictures in {name}")
+    spec, rate_hz, ticks = stream.spec, stream.spec.rate_hz or 30, frame_ticks(episode, stream)
+    if stream.attrs["encoding"] == "h264":
+        coded = packets(stream, np.arange(len(stream)), spec, rate_hz, Counter())
+    else:
+        coded = _preview(stream, rate_hz)
+    rate = Fraction(rate_hz).limit_denominator(1001)
+    wanted = takewhile(lambda _: not unwanted.is_set(), coded)
+    try:  # too few packets are an error too
+        mux_mp4(path, wanted, spec, Fraction(1, TICKS_PER_S), (ticks - ticks[0]).tolist(), rate)
+    except Exception:
+        path.unlink(missing_ok=True)
+        raise
+    finally:
+        coded.close()
+
+
+class Videos:
+    """Makes each once, in a temporary folder, and drops those that were not asked for lately."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._made: dict[tuple[str, str], asyncio.Task[Path]] = {}
+        self._waiting: Counter[asyncio.Task[Path]] = Counter()
+        self._pool = ThreadPoolExecutor(8)  # its own, so that no label waits for an encoder
+
+    async def path(self, episode: Episode, name: str) -> Path:
+        """Work on a film ends when the last caller who waits for it is cancelled."""
+        key = episode.id, name
+        task = self._made.pop(key, None) or asyncio.create_task(self._make(episode, name))
+        self._made[key] = task
+        self._waiting += Counter([task])
+        try:
+            return await asyncio.shield(task)
+        finally:
+            self._waiting -= Counter([task])
+            if task not in self._waiting and (task.cancel() or task.exception()):
+                del self._made[key]
+
+    async def _make(self, episode: Episode, name: str) -> Path:
+        path, unwanted = self._folder / f"{uuid.uuid4().hex}.mp4", threading.Event()
+        try:
+            await asyncio.wrap_future(self._pool.submit(_write, path, episode, name, unwanted))
+        finally:
+            unwanted.set()
+        self._prune()
+        return path
+
+    def _prune(self) -> None:
+        kept_bytes = 0
+        for age, (key, task) in enumerate(reversed(list(self._made.items()))):
+            if task not in self._waiting:
+                kept_bytes += task.result().stat().st_size
+                if kept_bytes > KEPT_BYTES and age >= KEPT_FILMS:
+                    self._made.pop(key).result().unlink()
+
+    def close(self) -> None:
+        self._pool.shutdown()

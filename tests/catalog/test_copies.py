@@ -1,0 +1,67 @@
+"""Copies of an episode in one folder, which were labelled or judged apart."""
+
+import shutil
+
+import pytest
+
+import rig
+from rig.catalog.listing import catalogue
+from rig.episode.labels import add_label, new_label
+from rig.storage import checksummed
+from rig.web.review.actions import Change
+from rig.web.review.desk import Desk
+from rig.web.review.queue import Shares
+from tests.support import stored
+from tests.support.collection import finding
+
+
+@pytest.fixture(params=["backup", "later"])  # listed before and after the original
+def pair(request, tmp_path):
+    episode = stored.write_episode(tmp_path)
+    return episode.path, shutil.copytree(episode.path, tmp_path / request.param)
+
+
+def judge(path, verdict, cause="lost"):
+    findings = [finding("structure", cause, "top/color", "mend it", "fail")] * (verdict == "fail")
+    (path / "qa.json").write_bytes(checksummed.dumps({"verdict": verdict, "findings": findings}))
+
+
+def only(folder):
+    (entry,) = catalogue(folder).distinct()
+    return entry
+
+
+def test_a_stale_copy_does_not_undo_a_restore(pair, tmp_path):
+    discard = new_label("discarded", True, None)
+    for path in pair:
+        add_label(path, discard)
+    assert not only(tmp_path).standing.usable
+    add_label(pair[0], new_label("discarded", False, None))
+    assert only(tmp_path).standing.usable
+
+
+def test_a_trim_of_one_copy_and_an_acceptance_of_the_other_both_count(pair, tmp_path):
+    for path in pair:
+        judge(path, "fail")
+    kept = {"start_ns": stored.START_NS, "stop_ns": stored.START_NS + 150_000_000}
+    add_label(pair[0], new_label("trim", kept, "reviewer-a"))
+    add_label(pair[1], new_label("review", "accept", "reviewer-b"))
+    assert [it["arm/state"][0] for it in rig.Dataset(tmp_path)] == [0, 1, 2, 3, 4]
+
+
+def test_opposite_decisions_on_two_copies_reach_the_queue_and_stay_there(pair, tmp_path):
+    add_label(pair[0], new_label("review", "accept", "reviewer-a"))
+    add_label(pair[1], new_label("review", "reject", "reviewer-b", reason="data"))
+    assert only(tmp_path).standing.unusable == ["rejected in review"]
+    desk = Desk(tmp_path, Shares(0, 0))
+    assert desk.waiting("reviewer-c", 9)["counts"]["conflict"] == 1
+    desk.change(pair[0].name, "reviewer-c", Change(seen=[], grade=0.5))
+    assert desk.waiting("reviewer-c", 9)["counts"]["conflict"] == 1
+
+
+def test_the_worse_verdict_counts_unless_it_is_of_damage_to_that_copy(pair, tmp_path):
+    judge(pair[0], "pass")
+    judge(pair[1], "fail")
+    assert only(tmp_path).standing.unusable == ["verdict is fail"]
+    judge(pair[1], "fail", "damaged")
+    assert only(tmp_path).standing.usable and only(tmp_path).path == str(pair[0])

@@ -1,0 +1,242 @@
+"""The catalogue says what the files say, whatever happened to them or to it."""
+
+import json
+import os
+import random
+import shutil
+import subprocess
+import sys
+import time
+
+import pytest
+
+import rig
+from rig.catalog import listing as module
+from rig.catalog.listing import catalogue
+from rig.catalog.scan import scan
+from rig.daemon.operator.tally import Tally
+from rig.episode.labels import add_label, new_label
+from rig.errors import DamagedError
+from rig.storage import checksummed
+from tests.support import stored
+from tests.support.collection import DAY_NS, MONDAY_NS, write_collection, write_episode
+from tests.support.harness import run_rig, wait_for
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    return tmp_path / "cache" / "rig"
+
+
+@pytest.fixture
+def data(tmp_path):
+    for day in range(3):
+        labels = [new_label("outcome", "success", None)]
+        write_episode(tmp_path / "data", MONDAY_NS + day * DAY_NS, labels=labels)
+    return tmp_path / "data"
+
+
+@pytest.fixture
+def reads(monkeypatch):
+    """The episodes that were opened."""
+    opened, read = [], module.read_entry
+    monkeypatch.setattr(module, "read_entry", lambda path: opened.append(path) or read(path))
+    return opened
+
+
+def warm(folder):
+    wait_for(lambda: None not in scan(folder).stamps.values(), "the files to settle")
+    return catalogue(folder)
+
+
+def first(data):
+    return min(data.glob("episodes/*/*"))
+
+
+def rewrite(path, old, new):
+    """In place, and as `rsync -t` leaves it: with the same size and time."""
+    before = path.stat()
+    path.chmod(0o644)
+    path.write_bytes(path.read_bytes().replace(old, new))
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+def label_of(episode):
+    return next(episode.glob("labels/*"))
+
+
+CHANGES = {
+    "a label": lambda it: add_label(it, new_label("discarded", True, None)),
+    "a label removed": lambda it: label_of(it).unlink(),
+    "a label edited": lambda it: rewrite(label_of(it), b"success", b"failure"),
+    "a verdict": lambda it: (it / "qa.json").write_bytes(checksummed.dumps({"verdict": "fail"})),
+    "a verdict edited": lambda it: rewrite(it / "qa.json", b"pass", b"fail"),
+    "a verdict removed": lambda it: (it / "qa.json").unlink(),
+    "the attributes edited": lambda it: rewrite(it / "data.zarr/zarr.json", b"op-1", b"op-2"),
+    "the manifest lost": lambda it: (it / "manifest.json").unlink(),
+    "removed": shutil.rmtree,
+    "moved": lambda it: it.rename(it.parents[2] / "aside"),
+    "copied": lambda it: shutil.copytree(it, it.parents[2] / "backup" / it.name),
+    "added": lambda it: write_episode(it.parents[2]),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_change_shows_at_once_and_costs_only_that_episode(data, cache, reads, change):
+    before = warm(data)
+    CHANGES[change](first(data))
+    reads.clear()
+    after = catalogue(data)
+    assert after != before and len(reads) <= 1
+    assert warm(data) == after if not after.damaged else len(after.entries) == 2
+    shutil.rmtree(cache)
+    assert catalogue(data) == after
+
+
+def test_a_file_changed_within_a_tick_of_the_clock_is_not_trusted(data, monkeypatch):
+    changed_ns = max(it.stat().st_ctime_ns for it in first(data).rglob("*"))
+    monkeypatch.setattr(time, "time_ns", lambda: changed_ns + 10**6)
+    assert scan(data).stamps[str(first(data))] is None
+
+
+def test_a_warm_listing_opens_no_episode_and_writes_nothing_beside_them(data, reads):
+    files = {it: it.stat().st_ctime_ns for it in (data, *data.rglob("*"))}
+    cold = warm(data)
+    assert catalogue(data) == cold and len(reads) == 3
+    assert files == {it: it.stat().st_ctime_ns for it in (data, *data.rglob("*"))}
+    for command in (["ls"], ["report", "--html", "-"]):
+        imports = run_rig(*command, data, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+        assert "rig.catalog.listing" in imports and "numpy" not in imports
+
+
+def test_a_damaged_or_unwritable_cache_changes_nothing(data, cache, reads):
+    truth, chance = warm(data), random.Random(0)
+    (path,) = cache.iterdir()
+    whole = path.read_bytes()
+    for at in chance.sample([at for at, byte in enumerate(whole) if byte], 150):
+        path.write_bytes(whole[:at] + bytes([whole[at] ^ 1 << at % 8]) + whole[at + 1 :])
+        assert catalogue(data) == truth
+    for content in (whole[:5000], b"", b"not a database" * 99):
+        path.write_bytes(content)
+        assert catalogue(data) == truth
+        reads.clear()
+        assert catalogue(data) == truth and not reads
+    shutil.rmtree(cache)
+    cache.touch()
+    assert catalogue(data) == truth
+
+
+def test_the_caches_of_folders_unlisted_for_a_month_are_removed(data, cache):
+    warm(first(data))
+    (old,) = cache.iterdir()
+    os.utime(old, (0, time.time() - 40 * 86400))
+    warm(data)
+    warm(data / "episodes")
+    assert len(list(cache.iterdir())) == 2 and not old.exists()
+
+
+def test_many_list_at_once(tmp_path):
+    write_collection(tmp_path / "data", 300)
+    command = [sys.executable, "-P", "-m", "rig", "ls", "--json", tmp_path / "data"]
+    running = [subprocess.Popen(command, stdout=subprocess.PIPE) for _ in range(4)]
+    (listed,) = {it.communicate()[0] for it in running}
+    assert len(json.loads(listed)) == 300 and not any(it.returncode for it in running)
+    assert run_rig("ls", "--json", tmp_path / "data").stdout == listed.decode()
+
+
+def test_links_odd_names_and_unfinished_episodes(data):
+    (data / "circle").symlink_to(data)
+    (data / "alias").symlink_to(first(data))
+    (data / "broken").symlink_to("broken")
+    write_episode(data / ".importing")
+    unsealed = write_episode(data / "open")
+    unsealed.with_name(f"{unsealed.name}.journal").touch()
+    odd = write_episode(data / os.fsdecode(b"caf\xe9"), MONDAY_NS - 1, task="\ud83d")
+    expected = [str(odd), *map(str, sorted(data.glob("episodes/*/*")))]
+    assert [it.path for it in warm(data).entries] == expected
+    assert [it["path"] for it in json.loads(run_rig("ls", data, "--json").stdout)] == expected
+    assert "4 of 4 episodes" in run_rig("report", data, "--html", data / "page.html").stdout
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [
+        {"operator": ["op-1"]},
+        {"format_version": 99},
+        {"stop_ns": None},
+        {"coverage": {"object": 3}},
+        {"setup": {"arm/state": {"spec": {}}}},
+        {"labels": [new_label("trim", 5, None)]},
+    ],
+)
+def test_an_episode_that_breaks_the_format_is_named_and_hides_no_other(data, odd):
+    path = write_episode(data, **odd)
+    listing = catalogue(data)
+    assert len(listing.entries) == 3 and [it.path for it in listing.damaged] == [str(path)]
+    assert str(path) in listing.damaged[0].reason
+
+
+def test_a_dataset_leaves_out_what_is_damaged_and_counts_copies_once(tmp_path):
+    data = tmp_path / "data"
+    whole, *spoilt = (stored.write_episode(data, first=20 * n) for n in range(4))
+    shutil.copytree(whole.path, data / "copy")
+    assert len(rig.Dataset(data)) == 48
+    names = ("manifest.json", "data.zarr/steps/valid/c.0", "data.zarr/streams/arm/state/data/c.0.0")
+    for episode, name in zip(spoilt, names, strict=True):
+        (episode.path / name).chmod(0o644)
+        os.truncate(episode.path / name, 7)
+    with pytest.warns(UserWarning, match="left out") as warned:
+        dataset = rig.Dataset(data)
+    assert [it["arm/state"][0] for it in dataset] == list(range(12))
+    assert [it.path for it in dataset.damaged] == [str(it.path) for it in spoilt]
+    assert all(it.id in str(said.message) for it, said in zip(spoilt, warned, strict=True))
+    with pytest.raises(DamagedError, match="nothing to read"):
+        rig.Dataset(spoilt[0].path)
+
+
+def test_a_trim_changes_later_datasets_and_no_earlier_one(tmp_path):
+    episode = stored.write_episode(tmp_path)
+    read, unread = (
+        rig.Dataset(tmp_path),
+        rig.Dataset(episode.path.parent / ".." / ".." / "episodes"),
+    )
+    whole = [it["arm/state"][0] for it in read]
+    start_ns, stop_ns = episode.steps.t_ns[[4, 8]].tolist()
+    add_label(episode.path, new_label("trim", {"start_ns": start_ns, "stop_ns": stop_ns}, None))
+    assert [it["arm/state"][0] for it in rig.Dataset(tmp_path)] == whole[4:9]
+    assert [it["arm/state"][0] for it in unread] == whole
+
+
+def test_the_tally_outlives_damage_to_its_file_and_to_an_episode(data, caplog):
+    tally = Tally(data)
+    tally.append(tally.unseen(0))
+    assert Tally(data).unseen(0) == [] and len(Tally(data).entries) == 3
+    path = data / "tally.jsonl"
+    path.write_bytes(path.read_bytes().replace(b'"pick"', b'"pack"', 1))
+    assert [it.task for it in Tally(data).entries.values()] == ["pick", "pick"]
+    assert [(it.id, it.task) for it in Tally(data).unseen(0)] == [(first(data).name, "pick")]
+    last = max(data.glob("episodes/*/*"))
+    (last / "manifest.json").unlink()
+    assert Tally(data).unseen(MONDAY_NS + DAY_NS) == [] and str(last) in caplog.text
+
+
+def test_the_tally_takes_another_writer_s_last_word_on_a_removed_episode(data):
+    Tally(data).append(Tally(data).unseen(0))
+    running, gone = Tally(data), first(data)
+    Tally(data).append([running.entries[gone.name]._replace(usable=False)])
+    shutil.rmtree(gone)
+    assert [(it.id, it.usable) for it in running.unseen(0)] == [(gone.name, False)]
+
+
+def test_a_bucket_is_never_stale_either(data, bucket, reads):
+    url, episode = bucket.upload(data), first(data)
+    assert catalogue(url) == catalogue(url) and len(reads) == 3
+    add_label(episode, new_label("outcome", "failure", None))
+    bucket.upload(data)
+    assert [it.standing.usable for it in catalogue(url).entries] == [False, True, True]
+    rewrite(episode / "qa.json", b"pass", b"fail")
+    bucket.upload(data)
+    listing = catalogue(url)
+    assert (len(listing.entries), len(reads)) == (2, 5)
+    assert [it.path for it in listing.damaged] == [f"{url}/{episode.relative_to(data)}"]

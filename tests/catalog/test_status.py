@@ -1,0 +1,145 @@
+"""What labels come to, and which episodes they leave in the queue."""
+
+import itertools
+import shutil
+from collections import Counter
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+import rig
+from rig.catalog.status import standing
+from rig.episode.labels import add_label, new_label
+from rig.web.review.sampling import gets_second_review, sample
+from tests.support.stored import write_episode
+
+S = 10**9
+ATTRS = {"start_ns": 0, "stop_ns": 10 * S, "interrupted": None, "phases": ["reach", "place"]}
+
+
+def said(kind, value, by, *over, **fields):
+    return new_label(kind, value, by, over=[label["id"] for label in over], **fields)
+
+
+@pytest.mark.parametrize(
+    ("labels", "verdict", "interrupted", "unusable"),
+    [
+        ([], "review", None, []),
+        ([("outcome", "failure")], "fail", "crash",
+         ["interrupted", "outcome is failure", "verdict is fail"]),
+        ([("outcome", "failure"), ("review", "accept")], "fail", "crash", []),
+        ([("discarded", True), ("review", "accept")], "pass", None, ["discarded"]),
+        ([("discarded", True), ("discarded", False)], "pass", None, []),
+        ([("review", "reject")], "pass", None, ["rejected in review"]),
+    ],
+)  # fmt: skip
+def test_usable(labels, verdict, interrupted, unusable):
+    labels = [said(*it, "op-1") for it in labels]
+    now = standing(labels, verdict, ATTRS | {"interrupted": interrupted})
+    assert (now.unusable, now.usable) == (unusable, not unusable)
+
+
+def test_undoing_a_label_brings_back_what_it_overruled():
+    claim = said("outcome", "success", "op-1")
+    fix = said("outcome", "failure", "reviewer-a", claim, stance="independent")
+    now = standing([claim, fix], "pass", ATTRS)
+    assert (now.outcome, now.claimed_outcome, now.audited_outcome) == (
+        "failure",
+        "success",
+        "failure",
+    )
+    undone = [claim, fix, said("undo", [fix["id"]], "reviewer-a")]
+    assert standing(undone, "pass", ATTRS) == standing([claim], "pass", ATTRS)
+
+
+def test_the_cautious_side_of_a_conflict_counts_in_whatever_order_the_clocks_put_it():
+    rivals = [said("review", "accept", "reviewer-a"), said("review", "reject", "reviewer-b")]
+    for labels in itertools.permutations(rivals):
+        now = standing(list(labels), "pass", ATTRS)
+        assert now.conflicts == ["review"] and now.awaiting_review and not now.usable
+    ruling = said("review", "accept", "reviewer-b", *rivals, stance="informed")
+    for labels in itertools.permutations([rivals[0], ruling]):
+        now = standing([rivals[1], *labels], "pass", ATTRS)
+        assert now.usable and not now.awaiting_review
+        # Giving in afterwards is no agreement.
+        assert {it["by"]: it["decision"] for it in now.reviews} == {
+            "reviewer-a": "accept",
+            "reviewer-b": "reject",
+        }
+
+
+@pytest.mark.parametrize(("apart_s", "conflicts"), [(0.9, []), (1.1, ["trim", "phases"])])
+def test_times_within_a_second_agree(apart_s, conflicts):
+    labels = []
+    for by, t_ns in (("reviewer-a", S), ("reviewer-b", S + int(apart_s * S))):
+        labels.append(said("trim", {"start_ns": t_ns, "stop_ns": 9 * S}, by))
+        labels.append(said("phases", [{"name": "reach", "start_ns": t_ns}], by))
+    assert standing(labels, "pass", ATTRS).conflicts == conflicts
+
+
+def test_phases_are_the_operators_marks_until_a_reviewer_gives_others():
+    marks = [("reach", S), ("intervention", 2 * S), ("place", 4 * S)]
+    labels = [new_label("mark", name, "op-1", t_ns=t_ns) for name, t_ns in marks]
+    assert standing(labels, "pass", ATTRS).phases == [
+        {"name": "reach", "start_ns": S, "stop_ns": 4 * S},
+        {"name": "place", "start_ns": 4 * S, "stop_ns": 10 * S},
+    ]
+    assert standing([*labels, said("phases", [], "reviewer-a")], "pass", ATTRS).phases == []
+
+
+def test_a_flag_reopens_an_accepted_episode_until_a_decision_answers_it(tmp_path):
+    path, waits = write_episode(tmp_path, 3).path, []
+    for kind, value in (("review", "accept"), ("flag", {"text": "moved"}), ("review", "accept")):
+        add_label(path, new_label(kind, value, "reviewer-a"))
+        waits.append(rig.open_episode(path).standing.awaiting_review)
+    assert waits == [False, True, False]
+
+
+def test_copies_that_were_labelled_apart_conflict_once_their_labels_are_merged(tmp_path):
+    here = write_episode(tmp_path / "here", 3).path
+    there = shutil.copytree(here, tmp_path / "there")
+    for path, by, words in ((here, "reviewer-a", "lift it"), (there, "reviewer-b", "push it")):
+        add_label(path, new_label("instruction", words, by))
+        add_label(path, new_label("review", "accept", by))
+    add_label(there, new_label("outcome", "failure", "op-1"))
+    shutil.copytree(there / "labels", here / "labels", dirs_exist_ok=True, copy_function=_if_new)
+    merged = rig.open_episode(here).standing
+    assert merged.conflicts == ["instruction"] and merged.outcome == "failure"
+    add_label(here, new_label("instruction", "lift it", "reviewer-b"))
+    assert not rig.open_episode(here).standing.awaiting_review
+
+
+def _if_new(source, target):
+    return Path(target).exists() or shutil.copy(source, target)
+
+
+def takes(count, per_day):
+    """Two operators by turns, and three tasks of very different weight."""
+    tasks = ["pick"] * 7 + ["pour"] * 3 + ["fold"]
+    return [
+        SimpleNamespace(
+            id=f"take-{n}", rig="cell-1", imported_from=None, operator=f"op-{n % 2}",
+            task=tasks[n % 11], start_ns=n * 86_400 * S // per_day,
+        )
+        for n in range(count)
+    ]  # fmt: skip
+
+
+def test_the_sample_is_spread_and_only_grows():
+    day = takes(2200, per_day=2200)
+    chosen = sample(day, 15)
+    picked = Counter((it.operator, it.task) for it in day if it.id in chosen)
+    for stratum, count in Counter((it.operator, it.task) for it in day).items():
+        assert abs(picked[stratum] - 0.15 * count) <= 1
+    for count in range(0, 2200, 97):
+        assert sample(day[:count], 15) == chosen & {it.id for it in day[:count]}
+    stranger = [SimpleNamespace(**vars(it) | {"id": f"b{it.id}", "rig": "b"}) for it in day[:50]]
+    assert sample(stranger + day, 15) > chosen
+    assert (len(sample(day, 0)), len(sample(day, 100))) == (0, 2200)
+
+
+def test_shares_hold_even_where_each_operator_does_one_take_a_day():
+    sparse = takes(6000, per_day=2)
+    assert len(sample(sparse, 15)) == pytest.approx(900, abs=85)  # three standard deviations
+    assert sum(gets_second_review(it.id, 20) for it in sparse) == pytest.approx(1200, abs=95)

@@ -1,0 +1,102 @@
+import os
+import signal
+
+import numpy as np
+import pytest
+
+from tests.emulators.camera_host import Host
+from tests.emulators.uvc import Webcam, kernel
+from tests.support.cameras import device, take
+from tests.support.emulated_cameras import environment
+from tests.support.harness import wait_for
+
+OTHER = """
+[devices.other]
+driver = "tap"
+streams.state = { kind = "vector", names = ["n"], rate_hz = 50 }
+"""
+
+
+def check_color(stream):
+    """Each stored picture is the one that its counter names, and each loss is counted."""
+    numbers = stream.column("device_seq")
+    assert len(numbers) > 20
+    grey = (4 + numbers % 100 * 2) * 255 / 219
+    np.testing.assert_allclose(stream[:][:, 8, 8, 1], grey, atol=4)
+    assert not (numbers % 10 == 9).any()
+    assert stream.lost["device"] >= 2
+    np.testing.assert_array_equal(stream.column("lost")[1:].sum(axis=1), np.diff(numbers) - 1)
+
+
+def unplug_and_return(rig):
+    rig.feed("other/state", 50, lambda number: [number])
+    rig.begin()
+    rig.ask("inject", device="cam", fault={"kind": "unplug"})
+    wait_for(lambda: "is not attached" in str(rig.status()["alerts"]), "the cause to be shown")
+    rig.ask("inject", device="cam", fault={"kind": "plug"})
+    wait_for(lambda: rig.status()["streams"]["cam/color"]["up"], "the camera to return")
+    episode = rig.end()
+    assert rig.status()["processes"]["drivers"]["cam"]["restarts"] == 0
+    assert set(np.diff(episode.streams["other/state"][:][:, 0])) == {1}
+    assert np.diff(episode.streams["cam/color"].t_ns).min() > 0
+
+
+@pytest.mark.parametrize("form", ["mjpeg", "yuyv"])
+def test_a_webcam_is_recorded(make_rig, tmp_path, form):
+    table = f"""
+        [devices.cam]
+        driver = "emulated-uvc"
+        host = "{tmp_path}"
+        path = "{tmp_path}/dev/v4l/by-id/usb-Emulated_Webcam_A1-video-index0"
+        format = "{form}"
+        width = 64
+        height = 48
+        rate_hz = 100
+    """
+    rig = make_rig(table + OTHER, env=environment(tmp_path))
+    unplug_and_return(rig)
+    stream = rig.take(0.5).streams["cam/color"]
+    check_color(stream)
+    assert (stream.spec.time_source, stream.attrs["info"]["serial"]) == ("kernel", "A1")
+    periods_ns = np.diff(stream.t_ns) / np.diff(stream.column("device_seq"))
+    np.testing.assert_allclose(periods_ns, 10e6, atol=2000)
+
+
+def test_a_capture_is_recorded_as_replayed(make_rig, tmp_path):
+    with Host(tmp_path).installed() as host, kernel([webcam := Webcam(host)]):
+        take(device(tmp_path, "uvc", path=webcam.by_id, capture="bug.capture"), 20)
+    rig = make_rig(
+        f'[devices.cam]\ndriver = "uvc"\npath = "{webcam.by_id}"\noptional = true\n'
+        f'playback = "{tmp_path}/bug.capture"'
+    )
+    wait_for(lambda: "has ended" in str(rig.status()["alerts"]), "the end of the capture")
+    # Its beginning may have come before the recorder; a new process plays it all again.
+    before = rig.status()["streams"]["cam/color"]["received"]
+    os.kill(rig.pid("cam"), signal.SIGKILL)
+    wait_for(lambda: rig.status()["streams"]["cam/color"]["received"] >= before + 20, "the frames")
+    assert "second_publisher" not in rig.log
+    assert rig.take(0.1).attrs["origin"] == "replayed"
+
+
+def test_a_realsense_is_recorded(make_rig, tmp_path):
+    pytest.importorskip("pyrealsense2", exc_type=ImportError)
+    from tests.emulators.realsense import depth_image
+
+    table = f"""
+        [devices.cam]
+        driver = "emulated-realsense"
+        host = "{tmp_path}"
+        serial = "012322070001"
+        depth = true
+    """
+    rig = make_rig(table + OTHER, env=environment(tmp_path))
+    unplug_and_return(rig)
+    episode = rig.take(1.2)
+    color, depth = episode.streams["cam/color"], episode.streams["cam/depth"]
+    check_color(color)
+    for image, number in zip(depth, depth.column("device_seq"), strict=True):
+        np.testing.assert_array_equal(image, depth_image(number, 640, 480))
+    assert (depth.spec.scale_m, depth.spec.time_source) == (0.0001, "device")
+    assert color.attrs["info"]["intrinsics"]["fx"] == 600
+    assert depth.attrs["info"]["color_from_depth"][0] == pytest.approx([0, -1, 0, 0.015])
+    assert color.has_column("device_ns")

@@ -1,0 +1,316 @@
+"""What `rig export` chooses, refuses, hides and leaves behind."""
+
+import json
+import pickle
+import resource
+import shutil
+import signal
+import subprocess
+import sys
+from datetime import date, timedelta
+
+import numpy as np
+import psutil
+import pyarrow.parquet as pq
+import pytest
+
+from rig.episode.labels import add_label, new_label
+from rig.errors import RigError
+from rig.exchange.export.job import export_episode, make_plan, merge, run_plan
+from rig.exchange.export.options import Options, Selection
+from rig.exchange.export.staging import staged
+from rig.jobs.mapper import Workers
+from rig.streams import StreamSpec
+from tests.exchange.test_export_formats import export, read_lerobot
+from tests.support.exported import CAMERA, JOINTS, RIG, check_alignment, record, value_of
+from tests.support.harness import is_gone, run_rig, wait_for
+
+V3 = Options("lerobot-v3")
+COMMAND = RIG["arm/command"]
+
+
+def qa(verdict, score):
+    return {"verdict": verdict, "score": {"value": score}, "profile": {"name": "strict", "gap": 2}}
+
+
+def manifest(out):
+    return json.loads((out / "manifest.json").read_text())
+
+
+def run_export(data, out, *more, **options):
+    return run_rig("export", data, "--format", "lerobot-v3", "--out", out, *more, **options)
+
+
+@pytest.fixture(scope="module")
+def mixed(tmp_path_factory):
+    data = tmp_path_factory.mktemp("mixed")
+    takes = [
+        {"operator": "Op-1", "qa": qa("pass", 0.7)},
+        {"operator": "Op-2", "qa": qa("review", 0.9), "task": "Sort  blocks", "source": "policy"},
+        {"qa": qa("fail", 0.1)},
+        {"qa": qa("pass", 1), "labels": [("outcome", "failure")]},
+        {"qa": qa("pass", 1), "labels": [("discarded", True)]},
+        {"qa": qa("review", 1), "labels": [("review", "reject")]},
+        {"qa": qa("pass", 1), "interrupted": "cut off"},
+        {"qa": qa("fail", 0.2), "labels": [("review", "accept")], "rig": "cell-2"},
+    ]
+    return data, [record(data, n, 0.3, **take).id for n, take in enumerate(takes)]
+
+
+@pytest.mark.parametrize(
+    ("selection", "wanted"),
+    [
+        ({}, [0, 1, 7]),
+        ({"task": ("sort blocks",)}, [1]),
+        ({"operator": ("op-1", "op-2")}, [0, 1]),
+        ({"source": ("policy",)}, [1]),
+        ({"rig": ("cell-2",)}, [7]),
+        ({"outcome": ("failure",)}, [3]),
+        ({"verdict": ("fail",)}, [2, 7]),
+        ({"verdict": ("pass",)}, [0]),
+        ({"best_share": 0.3}, [1]),
+        ({"best_share": 0.5}, [0, 1]),
+        ({"unusable_too": True}, range(8)),
+    ],
+)
+def test_selection(mixed, selection, wanted):
+    plan = make_plan(mixed[0], Selection(**selection), V3)
+    assert [it.id for it in plan.chosen] == [mixed[1][n] for n in wanted]
+    assert plan.left_out.total() == 8 - len(wanted)
+
+
+def test_dates_copies_and_missing_scores(tmp_path):
+    first, second = (record(tmp_path, n, 0.3, specs={"a/s": JOINTS}) for n in (0, 24 * 60))
+    shutil.copytree(first.path, tmp_path / "backup")
+    mcap, day = Options("mcap"), date.fromtimestamp(first.attrs["start_ns"] / 1e9)
+    assert make_plan(tmp_path, Selection(), mcap).left_out == {"a second copy": 1}
+    assert [it.id for it in make_plan(tmp_path, Selection(until=day), mcap).chosen] == [first.id]
+    later = make_plan(tmp_path, Selection(since=day + timedelta(days=1)), mcap)
+    assert [it.id for it in later.chosen] == [second.id]
+    with pytest.raises(RigError, match="rig check"):
+        make_plan(tmp_path, Selection(best_share=0.5), mcap)
+    with pytest.raises(RigError, match=r"nothing to export.*another task"):
+        make_plan(tmp_path, Selection(task=("fold",)), mcap)
+
+
+def test_of_two_copies_the_reviewed_one_is_exported(tmp_path):
+    episode = record(data := tmp_path / "data", qa=qa("pass", 1))
+    copy = shutil.copytree(episode.path, data / "reviewed")
+    start_ns = episode.attrs["start_ns"]
+    trim = {"start_ns": start_ns, "stop_ns": start_ns + 500_000_000}
+    add_label(copy, new_label("trim", trim, "reviewer-a", stance="independent"))
+    assert export(data, tmp_path / "out", "mcap")["hours"] == pytest.approx(0.5 / 3600)
+
+
+def test_a_flag_or_a_conflict_counts_as_awaiting_review(tmp_path):
+    flagged, disputed, _ = (record(tmp_path / "data", n, 0.3, qa=qa("pass", 1)) for n in range(3))
+    add_label(flagged.path, new_label("flag", {"check": "calibration"}, None))
+    for by, grade in (("reviewer-a", 0), ("reviewer-b", 1)):
+        add_label(disputed.path, new_label("grade", grade, by, over=[]))
+    summary = export(tmp_path / "data", tmp_path / "out", "mcap")
+    assert (summary["exported"], summary["awaiting_review"]) == (3, 2)
+    waits = [it["awaiting_review"] for it in manifest(tmp_path / "out")["episodes"]]
+    assert waits == [True, True, False]
+
+
+def test_the_command_says_what_it_left_out(mixed, tmp_path):
+    said = " ".join(run_export(mixed[0], tmp_path / "out", "--jobs", 2).stdout.split())
+    reasons = "verdict is fail", "outcome is failure", "discarded", "rejected in review"
+    assert all(f"{reason} (1)" in said for reason in (*reasons, "interrupted"))
+    assert "awaiting review 1 of" in said
+    listed = manifest(tmp_path / "out")
+    assert [it["id"] for it in listed["episodes"]] == [mixed[1][n] for n in (0, 1, 7)]
+    assert listed["usable_hours"] == pytest.approx(0.9 / 3600)
+    assert listed["qa_profiles"] == [{"name": "strict", "gap": 2}]
+    assert [it.name for it in tmp_path.iterdir()] == ["out"]
+    for option, bad in [("--best", "50"), ("--size", "33x20"), ("--rate", "nan")]:
+        assert "give " in run_export(mixed[0], tmp_path / "x", option, bad, check=False).stderr
+
+
+def test_the_next_state_is_an_action_only_when_asked(tmp_path):
+    specs = {name: spec for name, spec in RIG.items() if name != "arm/command"}
+    record(data := tmp_path / "data", specs=specs)
+    with pytest.raises(RigError, match=r"no recorded command.*--action next-state"):
+        export(data, out := tmp_path / "out", "lerobot-v3")
+    export(data, out := tmp_path / "out", "lerobot-v3", action=("next-state",))
+    (read,) = read_lerobot(out)
+    assert (read.action[:-1], read.top) == (read.state[1:], [*range(6, 35)])
+    features = json.loads((out / "meta/info.json").read_text())["features"]
+    assert features["action"]["source"] == "next-state"
+    assert (features["action"]["names"], features["action"]["units"]) == (JOINTS.names, ["deg"] * 2)
+
+
+def test_the_state_is_what_the_commands_drive(tmp_path):
+    specs = {
+        "left/state": JOINTS,
+        "left/load": JOINTS.model_copy(update={"unit": "%"}),
+        "right/state": JOINTS,
+        "hand/state": StreamSpec(kind="gripper", rate_hz=30, role="state"),
+        "left_leader/command": COMMAND,
+        "right_leader/command": COMMAND,
+        "idle_leader/state": JOINTS,
+        "spare/color": CAMERA.model_copy(update={"optional": True}),
+    }
+    record(tmp_path / "data", specs=specs, reference=None)
+    summary = export(tmp_path / "data", tmp_path / "out", "lerobot-v2.1")
+    vectors = summary["layout"]["vectors"]
+    assert vectors["state"]["streams"] == ["left/state", "right/state", "hand/state"]
+    assert vectors["state"]["names"][1:3] == ["left.lift", "right.pan"]
+    assert vectors["action"]["streams"] == ["left_leader/command", "right_leader/command"]
+    assert any("spare/color is left out" in note for note in summary["notes"])
+    columns = pq.read_schema(next(tmp_path.glob("out/data/*/*"))).names
+    assert {"extra.left_load", "extra.idle_leader_state"} < set(columns)
+    modality = json.loads((tmp_path / "out/meta/modality.json").read_text())
+    assert modality["state"]["right_state"] == {"start": 2, "end": 4}
+
+
+def test_unlike_rigs_are_named_and_can_be_made_alike(tmp_path):
+    record(tmp_path, 0, 0.3)
+    wide = CAMERA.model_copy(update={"width": 128, "height": 96})
+    record(tmp_path, 1, 0.3, specs=RIG | {"top/color": wide}, rate_hz=15, rig="cell-2")
+    with pytest.raises(RigError, match=r"(?s)cell-2.*30 Hz, against 15 Hz.*64x48, against.*128x96"):
+        make_plan(tmp_path, Selection(), V3)
+    alike = Options("lerobot-v3", rate_hz=15, size=(64, 48))
+    assert len(make_plan(tmp_path, Selection(), alike).chosen) == 2
+    record(tmp_path, 2, 0.3, specs=RIG | {"arm/state": JOINTS.model_copy(update={"unit": "rad"})})
+    with pytest.raises(RigError, match=r"pan \[deg\].*against.*pan \[rad\]"):
+        make_plan(tmp_path, Selection(), alike)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"rate_hz": 60}, "recorded at 30 Hz"),
+        ({"streams": ("side",)}, "no stream 'side', only top/color"),
+        ({"state": ("top/color",)}, "is an image"),
+        ({"action": ("next-state", "arm/command")}, "cannot be combined"),
+    ],
+)
+def test_impossible_options_are_refused(mixed, options, message):
+    with pytest.raises(RigError, match=message):
+        make_plan(mixed[0], Selection(), Options("lerobot-v3", **options))
+
+
+def test_gaps_at_the_ends_are_cut_and_slow_cameras_marked(tmp_path):
+    slow = CAMERA.model_copy(update={"rate_hz": 15})
+    drops = {"top/color": [*range(9), *range(32, 40)]}
+    record(tmp_path / "data", specs=RIG | {"wrist/color": slow}, drops=drops)
+    summary = export(tmp_path / "data", tmp_path / "out", "lerobot-v3")
+    (read,) = read_lerobot(tmp_path / "out")
+    assert read.top == [*range(9, 32)]
+    assert summary["cut_steps"] >= 6
+    assert read.repeated == (np.diff(read.wrist, prepend=-1) == 0).tolist()
+    assert summary["repeated_rows"] == 11
+
+
+@pytest.mark.parametrize("form", ["lerobot-v3", "aloha-hdf5"])
+def test_names_and_paths_stay_home_unless_asked(tmp_path, form):
+    record(
+        data := tmp_path / "data",
+        operator="Zebedee Quill",
+        config='data = "/home/zq/takes"  # ask Xanthe',
+        calibration={"by": "Zebedee Quill", "file": "/home/zq/My Cell/hand_eye.json", "rms": 0.2},
+        override={"by": "Wendeline"},
+        labels=[("mark", "zebedee quill slipped", "Yolanda"), ("review", "accept", "Yolanda")],
+        info={"arm/state": {"calibration": "~/zq/arm.json", "unit": "m/s/s"}},
+        qa=qa("review", 1) | {"baselines": {"Zebedee Quill": 3}, "path": str(data)},
+    )
+    secrets = (
+        b"zebedee",
+        b"yolanda",
+        b"xanthe",
+        b"wendeline",
+        b"/zq",
+        b"hand_eye",
+        str(data).lower().encode(),
+    )
+    for real_names in (False, True):
+        export(data, out := tmp_path / str(real_names), form, real_names=real_names)
+        everything = b"".join(it.read_bytes() for it in out.rglob("*") if it.is_file()).lower()
+        assert [it in everything for it in secrets] == [real_names] * len(secrets)
+    hidden = json.loads((tmp_path / "False/provenance/episode_000000.json").read_text())
+    assert hidden["attrs"]["calibration"] == {"by": "operator-1", "file": "<path>", "rms": 0.2}
+    assert [it["by"] for it in hidden["labels"]] == ["operator-1", "operator-2", "operator-2"]
+    assert hidden["streams"]["arm/state"]["info"]["unit"] == "m/s/s"
+
+
+def test_bad_episodes_are_named_and_the_rest_exported(tmp_path):
+    data, out = tmp_path / "data", tmp_path / "out"
+    episodes = [record(data, minute) for minute in range(4)]
+    shard = next(episodes[1].path.glob("data.zarr/streams/wrist/color/data/c*"))
+    shard.chmod(0o644)
+    shard.write_bytes(shard.read_bytes()[:1500])
+    (episodes[2].path / "manifest.json").unlink()
+    nan = record(data, 4, value=lambda it, n: value_of(it, n) * (np.nan if it is COMMAND else 1))
+    done = run_export(data, out, "--json", check=False)
+    assert done.returncode == 3
+    bad = [episodes[1].id, episodes[2].id, nan.id]
+    assert [it["id"] for it in json.loads(done.stdout)["failed"]] == bad
+    assert all(it in done.stderr for it in bad)
+    assert str(data) not in (out / "manifest.json").read_text()
+    check_alignment([episodes[0], episodes[3]], read_lerobot(out))
+
+
+def test_an_episode_may_be_exported_twice_and_out_of_order(tmp_path):
+    episodes = [record(tmp_path / "data", minute) for minute in range(2)]
+    plan = make_plan(tmp_path / "data", Selection(), V3)
+    with staged(tmp_path / "out", overwrite=False) as staging:
+        orders = pickle.loads(pickle.dumps(plan.orders(staging.work)))
+        export_episode(orders[0])  # a scheduler may retry
+        merge(plan, pickle.loads(pickle.dumps([*map(export_episode, orders[::-1])])), staging)
+    check_alignment(episodes, read_lerobot(tmp_path / "out"))
+
+
+def test_nothing_is_overwritten_unasked(tmp_path):
+    episode, out = record(data := tmp_path / "data"), tmp_path / "out"
+    export(data, out, "mcap")
+    plan = make_plan(data, Selection(), V3)
+    with pytest.raises(RigError, match="--overwrite"):
+        run_plan(plan, out, Workers(1))
+    for precious in (data, tmp_path, episode.path / "out", out / "manifest.json"):
+        with pytest.raises(RigError, match="--out"):
+            run_plan(plan, precious, Workers(1), overwrite=True)
+    (notes := out / "provenance/notes.txt").write_text("mine")
+    with pytest.raises(RigError, match=r"holds provenance/notes\.txt"):
+        run_plan(plan, out, Workers(1), overwrite=True)
+    notes.unlink()
+    assert manifest(out)["format"] == "mcap"
+    run_plan(plan, out, Workers(1), overwrite=True)
+    assert manifest(out)["format"] == "lerobot-v3"
+    assert not list(out.glob("*.mcap"))
+
+
+@pytest.mark.parametrize("form", ["lerobot-v3", "aloha-hdf5"])
+def test_a_full_disk_ends_the_export(mixed, tmp_path, form):
+    def small_files():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (3000, 3000))
+
+    arguments = "export", mixed[0], "--format", form, "--out", tmp_path / "out", "--jobs", 1
+    done = run_rig(*arguments, check=False, preexec_fn=small_files)
+    assert done.returncode == 1
+    assert "no room" in done.stderr
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("sign", [signal.SIGTERM, signal.SIGKILL])
+def test_an_interrupted_export_never_looks_finished(mixed, tmp_path, sign):
+    export(mixed[0], out := tmp_path / "out", "mcap")
+    arguments = ["--format=aloha-hdf5", f"--out={out}", "--overwrite", "--jobs=2", "--all"]
+    command = [sys.executable, "-P", "-m", "rig", "export", mixed[0], "--size=1280x960", *arguments]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        wait_for(lambda: list(tmp_path.glob("*/work/*")), "the first episode")
+        workers = psutil.Process(process.pid).children()
+        process.send_signal(sign)
+        assert "Traceback" not in process.communicate(timeout=60)[1]
+    assert process.returncode
+    wait_for(lambda: all(map(is_gone, workers)), "the workers' end")
+    assert manifest(out)["format"] == "mcap"
+    assert list(tmp_path.rglob("manifest.json")) == [out / "manifest.json"]
+    assert len(list(tmp_path.glob("out.incomplete-*"))) == (sign == signal.SIGKILL)
+
+
+def test_a_missing_library_names_its_extra(mixed, monkeypatch):
+    monkeypatch.setitem(sys.modules, "h5py", None)
+    monkeypatch.delitem(sys.modules, "rig.exchange.export.aloha", raising=False)
+    with pytest.raises(RigError, match=r"needs h5py.*teleop-rig\[hdf5\]"):
+        make_plan(mixed[0], Selection(), Options("aloha-hdf5"))

@@ -1,0 +1,56 @@
+"""The camera drivers, each with an emulator beneath it, for a real daemon's driver processes."""
+
+from contextlib import ExitStack
+from pathlib import Path
+
+from rig.driver import Driver
+from rig.drivers import realsense, uvc
+from tests.emulators.camera_host import Host
+
+# Every tenth frame is lost in the camera.
+LOST = dict.fromkeys(range(9, 100_000, 10), "lost")
+_process = ExitStack()
+
+
+def environment(folder):
+    """In which a daemon finds the drivers `emulated-realsense` and `emulated-uvc`."""
+    info = folder / "emulated_cameras-0.dist-info"
+    info.mkdir()
+    (info / "METADATA").write_text("Name: emulated-cameras\nVersion: 0\n")
+    (info / "entry_points.txt").write_text(
+        f"[rig.drivers]\nemulated-realsense = {__name__}:RealSense\nemulated-uvc = {__name__}:Uvc\n"
+    )
+    return {"PYTHONPATH": f"{folder}:{Path(__file__).parents[2]}"}
+
+
+class Emulated(Driver):
+    host: Path
+
+    @property
+    def origin(self):
+        return "simulated"
+
+    def joined(self, epoch_mono_ns):
+        self._camera = self._attach(_process.enter_context(Host(self.host).installed()))
+        self._camera.faults = LOST
+
+    def inject(self, fault):
+        getattr(self._camera, fault["kind"])()
+
+
+class RealSense(Emulated, realsense.RealSense):
+    def _attach(self, host):
+        from tests.emulators.realsense import Camera, attached
+
+        camera = Camera(host, self.serial, model="D405")
+        _process.enter_context(attached([camera]))
+        return camera
+
+
+class Uvc(Emulated, uvc.Uvc):
+    def _attach(self, host):
+        from tests.emulators.uvc import Webcam, kernel
+
+        webcam = Webcam(host)
+        _process.enter_context(kernel([webcam]))
+        return webcam

@@ -1,0 +1,240 @@
+"""The review page in a real Chromium."""
+
+import base64
+import json
+import re
+import shutil
+
+import cv2
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+from playwright.sync_api import expect
+
+import rig
+from rig.exchange.imports.sources import reader, survey
+from rig.exchange.imports.write import root_attrs, write
+from rig.quality.judge import check
+from tests.support.exported import record
+from tests.support.harness import need, number_of, run_rig, wait_for
+from tests.support.reviewed import LATE, Reviewer, finding, judged
+from tests.support.reviewing import chromium, serving
+
+expect.set_options(timeout=60_000)
+VIDEOS = "[...document.querySelectorAll('video')]"
+# Each camera's pixels as the browser has decoded them, once nothing is seeking.
+PICTURES = f"""async () => {{
+  do await new Promise((go) => requestAnimationFrame(() => requestAnimationFrame(go)));
+  while ({VIDEOS}.some((it) => it.seeking || it.readyState < 2));
+  return {VIDEOS}.map((video) => {{
+    const size = {{ width: video.videoWidth, height: video.videoHeight }};
+    const canvas = Object.assign(document.createElement('canvas'), size);
+    canvas.getContext('2d').drawImage(video, 0, 0);
+    return canvas.toDataURL().split(',')[1];
+  }});
+}}"""
+DOUBLE_PRESS = """[true, false].forEach((shiftKey) => document.body.dispatchEvent(
+  new KeyboardEvent('keydown', { key: 'a', shiftKey, bubbles: true })))"""
+
+
+class Page:
+    def __init__(self, page):
+        self.page, self.at = page, page.locator
+
+    def press(self, *keys):
+        for key in keys:
+            self.page.keyboard.press(key)
+
+    def answer(self, key, text):
+        self.press(key)
+        self.at("input:focus").fill(text)
+        self.press("Enter")
+
+    def shows(self, episode):
+        expect(self.at("#episode")).to_have_attribute("data-id", episode.id)
+        expect(self.at(".accept")).to_be_enabled()
+
+    def saved(self, words):
+        expect(self.at("#history li.live").first).to_contain_text(words)
+
+    def step(self):
+        self.pictures()
+        return int(re.search(r"step (\d+)", self.at("#clock").inner_text())[1])
+
+    def click_time(self, share):
+        box = self.page.evaluate("document.querySelector('.lane').getBoundingClientRect().toJSON()")
+        self.page.mouse.click(box["x"] + share * box["width"], box["y"] + 5)
+        return self.step()
+
+    def pictures(self):
+        files = [
+            np.frombuffer(base64.b64decode(it), np.uint8) for it in self.page.evaluate(PICTURES)
+        ]
+        return [cv2.imdecode(it, cv2.IMREAD_COLOR)[..., ::-1] for it in files]
+
+    def video_times_s(self):
+        return self.page.evaluate(f"{VIDEOS}.map((it) => it.currentTime)")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    need(shutil.which("chromium"), "needs chromium")
+    with chromium(shutil.which("chromium")) as browser:
+        yield browser
+
+
+@pytest.fixture
+def visit(browser):
+    """Fails on a script's error, a breach of the page's policy, or a request to elsewhere."""
+    trouble = []
+    with browser.new_context(viewport={"width": 1280, "height": 800}) as context:
+        context.set_default_timeout(60_000)
+
+        def visit(address):
+            page, home = context.new_page(), address.partition("?")[0]
+            page.on("pageerror", lambda it: trouble.append(it))
+            page.on("console", lambda it: "Failed to load" in it.text or trouble.append(it.text))
+            page.on("request", lambda it: it.url.startswith(home) or trouble.append(it.url))
+            page.goto(address)
+            return Page(page)
+
+        yield visit
+    assert not trouble
+
+
+def test_a_real_so101_episode_plays_seeks_and_is_labelled_for_the_export(
+    visit, shared_data, tmp_path
+):
+    found, data = survey(shared_data / "lerobot/so101_fengnian_v21").episodes[2], tmp_path / "data"
+    with reader(found.format).read(found.path, found.where, None) as take:
+        episode = rig.open_episode(write(take, root_attrs(take, {}), data, keep_pixels=True))
+    check(episode.path, save=True)
+    cameras = [name for name, it in episode.streams.items() if it.spec.is_image]
+    with serving(data) as address:
+        page = visit(address)
+        page.at("dialog input").fill("reviewer-a")
+        page.press("Enter")
+        page.shows(episode)
+        wait_for(lambda: min(page.video_times_s()) > 0.5, "the videos to play")
+        decoded = f"{VIDEOS}.map((it) => it.getVideoPlaybackQuality().totalVideoFrames)"
+        assert len(cameras) == 2 and min(page.page.evaluate(decoded)) > 5
+        expect(page.at(".plot")).to_have_count(2)
+        # Long answers would hold all the browser's connections on a rig with six cameras.
+        video, rest = f"/api/episodes/{episode.id}/video", {"Range": "bytes=0-"}
+        piece = Reviewer(address, "reviewer-a").send(video, headers=rest, stream=cameras[0])
+        assert len(piece.body) == 1 << 20 < int(piece.headers["Content-Range"].split("/")[1])
+
+        def assert_shows(step):
+            for name, picture in zip(cameras, page.pictures(), strict=True):
+                frame = int(episode.steps.index(name)[step])
+                near = episode.streams[name][frame - 3 : frame + 4].astype(np.int16)
+                errors = np.abs(near[:, ::2, ::2, 1] - picture[::2, ::2, 1]).mean(axis=(1, 2))
+                assert errors.argmin() == 3 and errors[3] < 2, errors
+
+        first = page.click_time(0.25)
+        assert first == pytest.approx(len(episode.steps) / 4, abs=2)
+        assert_shows(first)
+        page.press("ArrowLeft")
+        assert_shows(first := first - 1)
+        page.press("i")
+        last = page.click_time(0.4)
+        assert_shows(last)
+        page.press("o", "3")
+        page.answer("e", "Drop the brick in the bin")
+        page.saved("Drop the brick")
+
+        page.page.reload()
+        expect(page.at("h1")).to_have_text("Drop the brick in the bin")
+        expect(page.at(".grades [aria-pressed=true]")).to_have_text("75%")
+        page.press("r", "3")
+        expect(page.at("#empty")).to_have_text("The queue is empty.")
+        export = ("export", data, "--format", "lerobot-v3", "--out", tmp_path / "out")
+        assert "rejected in review" in run_rig(*export, check=False).stderr
+        page.page.reload()
+        expect(page.at("#empty")).to_be_visible()
+        page.press("z")
+        page.shows(episode)
+        page.press("s", "a")
+        expect(page.at("#empty")).to_be_visible()
+        page.page.close()
+
+    run_rig(*export)
+    rows = pq.read_table(next((tmp_path / "out/data").rglob("*.parquet")))
+    samples = episode.steps.index("robot/state")[first : last + 1]
+    assert np.allclose(
+        rows["observation.state"].to_pylist(), episode.streams["robot/state"][samples]
+    )
+    assert len(rig.Dataset(data)) == len(rows)
+    tasks = pq.read_table(tmp_path / "out/meta/tasks.parquet").to_pydict()
+    assert ["Drop the brick in the bin"] in tasks.values()
+    provenance = next((tmp_path / "out/provenance").iterdir()).read_text()
+    assert json.loads(provenance)["grade"] == 0.75 and "reviewer-a" not in provenance
+
+
+def test_uneven_cameras_keep_in_step_and_every_key_labels(visit, tmp_path):
+    words = '<img src=x onerror="document.title=1"> & <b>bold</b>'
+    episode = record(
+        tmp_path, 0, 4, rates={"wrist/color": 24}, drops={"top/color": range(30, 45)},
+        qa=judged(finding(start_s=2.5, text=words)), phases=["reach", "place"],
+        task=words, instruction=words, operator=words,
+    )  # fmt: skip
+    late = [record(tmp_path, minute, qa=judged(LATE)) for minute in (1, 2)]
+    cameras = [episode.streams[name] for name in ("top/color", "wrist/color")]
+    with serving(tmp_path, "--reviewer", "reviewer-a", "--sample=0") as address:
+        page = visit(address)
+        page.shows(late[0])
+        page.press("n")
+        page.shows(late[1])
+        page.page.evaluate(DOUBLE_PRESS)  # the second must not reach the next episode
+        page.shows(episode)
+        assert [rig.open_episode(it.path).review for it in (*late, episode)] == [
+            "accept",
+            "accept",
+            None,
+        ]
+        expect(page.at("h1")).to_have_text(words)
+        expect(page.at(".finding")).to_contain_text(words)
+        assert page.at("img").count() == 0
+
+        page.at(".span.review").click()
+        assert page.step() == 75
+        for keys in (["Home"], ["Shift+ArrowRight"] * 2, *[["ArrowRight"]] * 6, ["End"]):
+            page.press(*keys)
+            step = page.step()
+            wanted = [it.column("seq")[episode.steps.index(it.name)[step]] for it in cameras]
+            assert list(map(number_of, page.pictures())) == wanted
+        page.click_time(0.26)
+        expect(page.at(".notice")).to_have_text(["no frame at this moment", ""])
+
+        def together_after_the_gap():
+            starts_s = [(it.t_ns[0] - episode.attrs["start_ns"]) / 1e9 for it in cameras]
+            t_s = np.add(page.video_times_s(), starts_s)
+            if page.at("#play").inner_text() == "Play":
+                page.press(" ")
+            rates = page.page.evaluate(f"{VIDEOS}.map((it) => it.paused ? 0 : it.playbackRate)")
+            return 1.5 < t_s.min() < 3.9 and np.ptp(t_s) < 1 / 30 and min(rates) > 1.5
+
+        page.press("+", "+")
+        wait_for(together_after_the_gap, "both cameras to play on at twice the speed")
+
+        page.press(
+            "Home", "p", "1", "Shift+ArrowRight", "p", "2", "c", "Shift+ArrowRight", "c", "f"
+        )
+        page.saved("outcome failure")
+        now = rig.open_episode(episode.path).standing
+        one_ns, two_ns = episode.steps.t_ns[[30, 60]].tolist()
+        assert [(it["name"], it["start_ns"]) for it in now.phases] == [
+            ("reach", episode.steps.t_ns[0]),
+            ("place", one_ns),
+        ]
+        assert now.recoveries == [{"start_ns": one_ns, "stop_ns": two_ns}] and not now.usable
+        page.press("x", "x")
+        expect(page.at(".span.phase")).to_have_text(["reach"])
+        page.press("z", "z", "z")
+        expect(page.at("#state b")).to_have_text("Usable")
+        expect(page.at(".span.phase, .span.recovery")).to_have_count(3)
+
+        page.answer("/", "accepted stack")
+        expect(page.at(".row")).to_have_count(2)
+        page.shows(late[1])
+        page.page.close()
