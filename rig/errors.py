@@ -1,5 +1,8 @@
 """Errors that a user can act on. Their text names the cause and the remedy."""
 
+import importlib
+from types import ModuleType
+
 
 class RigError(Exception):
     """The command line prints these without a traceback."""
@@ -30,3 +33,13 @@ def printable(text: object) -> str:
     if (plain := str(text)).isprintable():
         return plain
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in plain)
+
+
+def import_extra(module: str, purpose: str, extra: str) -> ModuleType:
+    """Imports a module whose libraries are installed only on request."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise FatalError(
+            f"{purpose} needs {error.name}; `pip install 'teleop-rig[{extra}]'` adds it"
+        ) from None

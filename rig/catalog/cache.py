@@ -12,7 +12,6 @@ import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import Generic, TypeVar
 
 import msgspec
 
@@ -22,10 +21,8 @@ _CREATE = "CREATE TABLE IF NOT EXISTS known (name PRIMARY KEY, stamp, crc32, con
 _SELECT = """SELECT name, stamp, crc32, content FROM known
     WHERE typeof(name) = 'blob' AND typeof(stamp) = 'integer' AND typeof(content) = 'blob'"""
 
-Value = TypeVar("Value")
 
-
-class Cache(Generic[Value]):
+class Cache[Value]:
     """Never raises: without a cache, episodes are only slower to list."""
 
     def __init__(self, folder: str, reader: bytes, kind: type[Value]) -> None:

@@ -7,7 +7,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from rig.storage.location import Location
     from rig.sync.job import Result
 
-Command = TypeVar("Command", bound=Callable[..., Any])
 _COUNTED = ("files_mended", "labels_sent", "labels_fetched", "verdicts_sent", "verdicts_fetched")
 
 
@@ -50,7 +49,7 @@ def place(text: str, role: str) -> "Location":
     return locate(text)
 
 
-def standing_options(command: Command) -> Command:
+def standing_options[Command: Callable[..., Any]](command: Command) -> Command:
     """Those that a timer takes too."""
     options = (
         click.option(

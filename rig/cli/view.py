@@ -15,7 +15,7 @@ from rig.errors import RigError
 def view(path: Path, save: Path | None) -> None:
     """Look at an episode's pictures, curves and findings in Rerun."""
     from rig.episode.reader import open_episode
-    from rig.extras import import_extra
+    from rig.errors import import_extra
 
     episode = open_episode(path)
     if save and save.exists():

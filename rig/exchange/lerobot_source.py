@@ -12,10 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field, ValidationError
 
-from rig.errors import RigError
+from rig.errors import RigError, import_extra
 from rig.exchange.inside import inside
 from rig.exchange.video import Video
-from rig.extras import import_extra
 from rig.settings import problems
 from rig.streams import Rate, StreamSpec
 

@@ -12,11 +12,10 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from rig.errors import FatalError, RigError
 
-Out = TypeVar("Out")
 _ATTEMPTS = 2  # the first death may be no fault of the episode
 _IDLE_S = 20
 _RETIRED = 75
@@ -29,7 +28,7 @@ class Failed(NamedTuple):
     reason: str
 
 
-def attempt(function: Callable[[Any], Out], item: Any) -> Out | Failed:
+def attempt[Out](function: Callable[[Any], Out], item: Any) -> Out | Failed:
     """Whatever is wrong with one episode, the others go on."""
     try:
         return function(item)

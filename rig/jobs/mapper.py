@@ -8,7 +8,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from rig.extras import import_extra
+from rig.errors import import_extra
 from rig.jobs.children import Children, Failed, attempt, pack, unpack
 from rig.storage.location import Location
 

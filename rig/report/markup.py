@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from html import escape
-from typing import TypeAlias
 
 from rig.errors import printable
 
@@ -11,7 +10,7 @@ class Markup(str):
     pass
 
 
-Content: TypeAlias = "str | Iterable[Content] | None"
+type Content = "str | Iterable[Content] | None"
 
 
 def _flat(content: Content) -> str:

@@ -2,14 +2,11 @@
 
 from collections.abc import Callable
 from importlib.metadata import entry_points
-from typing import TypeVar
 
 from rig.driver import Driver, find_driver
 
-T = TypeVar("T")
 
-
-def ask_drivers(question: Callable[[type[Driver]], list[T]]) -> tuple[list[T], list[str]]:
+def ask_drivers[T](question: Callable[[type[Driver]], list[T]]) -> tuple[list[T], list[str]]:
     """The answers, and a line for each driver that failed: one must not hide the others."""
     answers: list[T] = []
     failures = []

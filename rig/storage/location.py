@@ -8,13 +8,12 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from rig.episode.names import MANIFEST, QA, STORE
 from rig.errors import RigError
 from rig.storage import durable, s3
 
-Out = TypeVar("Out")
 _REMOTE_BLOCK_BYTES = 8 << 20
 
 
@@ -181,7 +180,7 @@ def replace_file(path: Location, content: bytes, mode: int = 0o666) -> None:
         durable.replace_file(path, content, mode)
 
 
-def each(function: Callable[[Any], Out], paths: Iterable[Location]) -> list[Out]:
+def each[Out](function: Callable[[Any], Out], paths: Iterable[Location]) -> list[Out]:
     """`map`, side by side for remote paths, whose time goes in waiting."""
     paths = list(paths)
     if len(paths) < 2 or isinstance(paths[0], Path):

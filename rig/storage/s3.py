@@ -7,8 +7,7 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
-from rig.errors import NoStorageError, StorageError
-from rig.extras import import_extra
+from rig.errors import NoStorageError, StorageError, import_extra
 
 CONNECTIONS = 16
 _KEYS = "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE"

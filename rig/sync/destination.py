@@ -2,13 +2,11 @@
 
 from abc import ABC, abstractmethod
 from pathlib import Path
-from typing import Generic, TypeVar
 
 from rig.errors import RigError
 from rig.storage.location import FileInfo, RemotePath
 from rig.sync.sealed import Blocks, Sealed
 
-Place = TypeVar("Place", Path, RemotePath)
 Listing = dict[str, FileInfo]
 
 
@@ -25,7 +23,7 @@ class UnreliableError(RigError):
         super().__init__(f"{place} does not read back as it was written; check that storage")
 
 
-class Destination(ABC, Generic[Place]):
+class Destination[Place: (Path, RemotePath)](ABC):
     """Laid out like a data folder."""
 
     def __init__(self, top: Place) -> None:

@@ -56,7 +56,7 @@ def test_the_sdks_errors_gain_a_remedy(text, remedy):
 
 
 def test_validating_a_config_imports_nothing_heavy():
-    code = "import sys, drivers.realsense, drivers.uvc; print(*sys.modules)"
+    code = "import sys, rig.drivers.realsense, rig.drivers.uvc; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"pyrealsense2", "numpy", "cv2"} & set(modules)
 

@@ -12,7 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from rig.episode.reader import Episode
-from rig.errors import FatalError, RigError
+from rig.errors import FatalError, RigError, import_extra
 from rig.exchange.export.layout import Layout, common_layout, layout_of
 from rig.exchange.export.options import FORMATS, Options, Selection
 from rig.exchange.export.parts import PROVENANCE, Failure, Order, Part, finish_file
@@ -20,7 +20,6 @@ from rig.exchange.export.provenance import Pseudonyms, provenance
 from rig.exchange.export.remarks import common_remarks
 from rig.exchange.export.selection import Candidate, choose, in_words, survey_folder
 from rig.exchange.export.staging import Staging, check_destination, leftovers, staged
-from rig.extras import import_extra
 from rig.jobs.children import Failed
 from rig.jobs.mapper import Workers
 from rig.storage.location import Address, local, locate

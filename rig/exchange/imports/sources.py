@@ -6,9 +6,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from rig.errors import RigError
+from rig.errors import RigError, import_extra
 from rig.exchange.inside import inside
-from rig.extras import import_extra
 from rig.storage.location import is_episode, local
 
 # Each reader has `list_episodes(path)` and the context manager `read(path, where, rate_hz)`.
