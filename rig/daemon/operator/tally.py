@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from rig.catalog import listing as catalogue
-from rig.catalog import row as entry
+from rig.catalog.listing import catalogue
+from rig.catalog.row import CatalogRow, row_of
 from rig.episode.reader import Episode
 from rig.errors import RigError
 from rig.storage import checksummed, durable
@@ -28,13 +28,13 @@ class CountedTake(NamedTuple):
     """When it was read, on the monotonic clock; 0 if before the daemon started."""
 
 
-def _counted(it: entry.Entry, read_ns: int) -> CountedTake:
+def _counted(it: CatalogRow, read_ns: int) -> CountedTake:
     task = None if it.source == "policy" else it.task
     return CountedTake(it.id, it.start_ns, it.standing.usable, task, it.cell, it.recovery, read_ns)
 
 
 def entry_of(episode: Episode) -> CountedTake:
-    return _counted(entry.entry_of(episode), time.monotonic_ns())
+    return _counted(row_of(episode), time.monotonic_ns())
 
 
 def midnight_ns() -> int:
@@ -69,7 +69,7 @@ class Tally:
         found = {key: it._replace(changed_ns=read_ns) for key, it in self._new_lines().items()}
         for folder in days if since_ns else [self._episodes]:
             with contextlib.suppress(RigError):  # not there yet, or just moved away
-                listing = catalogue.catalogue(folder)
+                listing = catalogue(folder)
                 found |= {it.id: _counted(it, read_ns) for it in listing.distinct()}
                 for damage in listing.damaged:
                     log.warning("a take counts as it did when last read: %s", damage.reason)
