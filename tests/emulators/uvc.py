@@ -7,6 +7,7 @@ import errno
 import itertools
 import mmap
 import os
+import tempfile
 import threading
 import time
 from collections import deque
@@ -68,7 +69,7 @@ class Webcam:
         self.sent: dict[int, tuple[int, bytes]] = {}
         """The kernel's stamp and the bytes of each frame."""
         self._mode = self.modes[0]
-        self._memory = os.memfd_create("webcam")
+        self._memory = tempfile.TemporaryFile()  # noqa: SIM115
         self._queued: deque[int] = deque()
         self._done: deque[abi.Buffer] = deque()
         self._maps: list[mmap.mmap] = []
@@ -102,7 +103,7 @@ class Webcam:
     def close(self) -> None:
         if self._fifos:
             self.unplug()
-        os.close(self._memory)
+        self._memory.close()
 
     def owns(self, fd: int) -> bool:
         return any(os.path.sameopenfile(fd, fifo) for fifo in self._fifos.values())
@@ -112,7 +113,7 @@ class Webcam:
         return any(not mapping.closed for mapping in self._maps)
 
     def map(self, length: int, offset: int) -> mmap.mmap:
-        self._maps.append(mmap.mmap(self._memory, length, offset=offset))
+        self._maps.append(mmap.mmap(self._memory.fileno(), length, offset=offset))
         return self._maps[-1]
 
     def ioctl(self, fd: int, request: int, argument: Any) -> None:
@@ -170,7 +171,7 @@ class Webcam:
     def _exchange(self, fd: int, request: int, argument: Any) -> None:
         if request == abi.VIDIOC_REQBUFS:
             self._stop_stream()
-            os.ftruncate(self._memory, argument.count * _BUFFER_BYTES)
+            self._memory.truncate(argument.count * _BUFFER_BYTES)
         elif request == abi.VIDIOC_QUERYBUF:
             argument.length, argument.offset = _BUFFER_BYTES, argument.index * _BUFFER_BYTES
         elif request == abi.VIDIOC_QBUF:
@@ -212,7 +213,7 @@ class Webcam:
             rows = image.reshape(self._mode.height, -1)
             data = np.pad(rows, ((0, 0), (0, self.row_padding))).tobytes()
         data = data[100:] if fault == "short" else data
-        os.pwrite(self._memory, data, index * _BUFFER_BYTES)
+        os.pwrite(self._memory.fileno(), data, index * _BUFFER_BYTES)
         self.sent[sequence] = mono_ns, data
         stamp_ns = mono_ns if self.clock is time.monotonic_ns else self.clock()
         buffer = abi.Buffer(index=index, bytesused=len(data), sequence=sequence)
