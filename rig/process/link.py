@@ -1,56 +1,53 @@
-"""The private line between the daemon and a process that it started: msgpack on a socket pair."""
+"""A child's end of the socket pair that it shares with the daemon."""
 
-import ctypes
-import os
 import queue
-import signal
 import socket
 import sys
 import threading
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import msgpack
+import msgspec
+
+from rig.process import messages
+from rig.process.messages import Reply, Request, decode, encode, frame, take_frames
+from rig.process.spawn import end_with_parent as end_with_parent
+from rig.process.spawn import join_parent
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeForm
 
 Message = dict[str, Any]
-_PR_SET_PDEATHSIG = 1
 _MAX_UNSENT_REPORTS = 50
 
 
-def end_with_parent(by: signal.Signals) -> None:
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, by)
-
-
 class DaemonLink:
-    """The child's end. Made first thing, from the arguments that the supervisor passes."""
+    """The line to the daemon. A child makes it first thing, before any slow import."""
 
     def __init__(self) -> None:
-        descriptor, daemon_pid = map(int, sys.argv[1:3])
-        end_with_parent(signal.SIGKILL)  # even when hung
-        if os.getppid() != daemon_pid:
-            sys.exit(1)
-        # Ctrl-C and a closing terminal signal the whole group; the daemon stops its children.
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            signal.signal(number, signal.SIG_IGN)
-        self.socket = socket.socket(fileno=descriptor)
+        self.socket = socket.socket(fileno=join_parent())
         self.closed = False
-        self._unpacker = msgpack.Unpacker()
-        self._unsent: queue.Queue[Message] = queue.Queue()
+        self._received = bytearray()
+        self._unsent: queue.Queue[bytes] = queue.Queue()
         threading.Thread(target=self._send_queued, name="link", daemon=True).start()
 
     def first(self) -> Message:
-        """Waits for the set-up message."""
-        while (message := next(self._unpacker, None)) is None:
-            self._feed(0)
+        return self.setup(Message)
+
+    def setup[Setup](self, kind: type[Setup]) -> Setup:
+        """Waits for the message that the daemon sends first."""
+        while (body := next(take_frames(self._received), None)) is None:
+            self._read(0)
             if self.closed:
                 sys.exit(0)
-        return dict(message)
+        setup: Setup = decode(body, kind)
+        return setup
 
-    def receive(self) -> list[Message]:
-        """Does not wait. Sets `closed` when the daemon asks the child to stop."""
-        self._feed(socket.MSG_DONTWAIT)
-        return list(self._unpacker)
+    def receive[Received](self, kinds: "TypeForm[Received]" = Any) -> list[Received | Any]:
+        """Returns what has arrived, without waiting. Sets `closed` when the child is to stop."""
+        self._read(socket.MSG_DONTWAIT)
+        return [decode(body, kinds) for body in take_frames(self._received)]
 
-    def _feed(self, flags: int) -> None:
+    def _read(self, flags: int) -> None:
         try:
             chunk = self.socket.recv(1 << 16, flags)
         except BlockingIOError:
@@ -58,16 +55,23 @@ class DaemonLink:
         except ConnectionError:
             chunk = b""
         self.closed = not chunk
-        self._unpacker.feed(chunk)
+        self._received += chunk
 
-    def send(self, message: Message) -> None:
-        """Does not wait, so a stalled daemon cannot stall the child."""
-        self._unsent.put(message)
+    def send(self, message: messages.Message | Message) -> None:
+        """Queues the message, so that a stalled daemon cannot stall the child."""
+        self._unsent.put(frame(message))
 
-    def report(self, message: Message) -> None:
-        """Like `send`, for news that is worthless to a daemon that has fallen behind."""
+    def report(self, message: messages.Message | Message) -> None:
+        """Sends news that is worthless to a daemon that has fallen behind, unless it has."""
         if self._unsent.qsize() < _MAX_UNSENT_REPORTS:
             self.send(message)
+
+    def reply[Result](self, request: Request[Result], result: Result) -> None:
+        self.send(Reply(request.request_id, msgspec.Raw(encode(result))))
+
+    def refuse(self, request: Request[Any], reason: str) -> None:
+        """Makes the daemon's `ask` raise a RigError with this text."""
+        self.send(Reply(request.request_id, msgspec.Raw(encode(None)), reason))
 
     def flush(self) -> None:
         self._unsent.join()
@@ -75,7 +79,7 @@ class DaemonLink:
     def _send_queued(self) -> None:
         while True:
             try:
-                self.socket.sendall(msgpack.packb(self._unsent.get()))
+                self.socket.sendall(self._unsent.get())
             except OSError:
                 self.closed = True
             self._unsent.task_done()

@@ -4,15 +4,32 @@ import contextlib
 import time
 import traceback
 from pathlib import Path
+from typing import Any
 
 from rig.config import load_device
 from rig.driver import DeviceError, DeviceRetiredError, Driver, Facts
 from rig.process.link import DaemonLink
+from rig.process.messages import Message, Request
 from rig.tap import Tap
 
 _REOPEN_AFTER_S = 0.25
 _LISTEN_EVERY_S = 0.05
 _REPORT_EVERY_S = 0.5
+
+
+class DriverSetup(Message):
+    device: str
+    table: dict[str, Any]
+    config: Path
+    epoch_mono_ns: int
+
+
+class DriverHealth(Message):
+    error: str | None
+
+
+class InjectFault(Request[None]):
+    fault: dict[str, Any]
 
 
 class Runner:
@@ -59,7 +76,7 @@ class Runner:
     def _set_error(self, error: str | None) -> None:
         if error != self._error:
             self._error = error
-            self._link.send({"error": error})
+            self._link.send(DriverHealth(error))
 
     def _attend(self) -> None:
         """Runs in the reading thread, so that a driver that hangs falls silent."""
@@ -67,25 +84,24 @@ class Runner:
         if now_s - self._listened_s < _LISTEN_EVERY_S:
             return
         self._listened_s = now_s
-        for request in self._link.receive():
+        for request in self._link.receive(InjectFault):
             try:
-                self._driver.inject(request["fault"])
-                self._link.send({"reply_to": request["request"]})
+                self._driver.inject(request.fault)
+                self._link.reply(request, None)
             except DeviceError as error:
-                self._link.send({"reply_to": request["request"], "refused": str(error)})
+                self._link.refuse(request, str(error))
         if now_s - self._reported_s >= _REPORT_EVERY_S:
             self._reported_s = now_s
-            self._link.report({"error": self._error})
+            self._link.report(DriverHealth(self._error))
 
 
 def main() -> None:
     link = DaemonLink()
-    setup = link.first()
-    config = Path(setup["config"])
-    driver = load_device(setup["table"], config.parent)
+    setup = link.setup(DriverSetup)
+    driver = load_device(setup.table, setup.config.parent)
     if isinstance(driver, Driver):
-        driver.joined(setup["epoch_mono_ns"])
-        with Tap(setup["device"], config) as tap:
+        driver.joined(setup.epoch_mono_ns)
+        with Tap(setup.device, setup.config) as tap:
             Runner(driver, tap, link).run()
 
 

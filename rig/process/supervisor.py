@@ -4,16 +4,20 @@ import asyncio
 import contextlib
 import itertools
 import logging
-import os
 import socket
-import sys
 import time
 from collections.abc import Callable, Sequence
+from types import get_original_bases
+from typing import TYPE_CHECKING, Any, get_args
 
-import msgpack
+import msgspec
 
 from rig.errors import RigError
-from rig.process.link import Message
+from rig.process.messages import Message, Reply, Request, decode, frame, take_frames
+from rig.process.spawn import describe_exit, module_command, parent_arguments
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeForm
 
 log = logging.getLogger(__name__)
 HUNG_AFTER_S, STARTING_S = 5, 30
@@ -21,21 +25,28 @@ _FIRST_WAIT_S, _LONGEST_WAIT_S, _HEALTHY_AFTER_S = 0.1, 5.0, 10.0
 
 
 class Child:
-    def __init__(
+    """A module that runs as a child of the daemon, and talks through a `DaemonLink`."""
+
+    def __init__[Sent](
         self,
         name: str,
         module: str,
-        setup: Message,
-        on_message: Callable[[Message], None],
+        setup: object,
+        on_message: Callable[[Sent], None],
         on_exit: Callable[[str], None],
         inherit: Sequence[int] = (),
+        sends: "TypeForm[Sent] | None" = None,
     ) -> None:
-        self.name, self._module, self._setup, self._inherit = name, module, setup, inherit
-        self._on_message, self._on_exit = on_message, on_exit
+        """`sends` is the union of the child's messages; `inherit` lists descriptors to pass on."""
+        self.name, self._setup, self._inherit = name, setup, inherit
+        self._command = module_command(module)
+        self._sends = Reply | sends if sends else Any
+        self._on_message: Callable[[Any], None] = on_message
+        self._on_exit = on_exit
         self.restarts = 0
         self._process: asyncio.subprocess.Process | None = None
         self._writer: asyncio.StreamWriter | None = None
-        self._replies: dict[int, asyncio.Future[Message]] = {}
+        self._replies: dict[int, asyncio.Future[msgspec.Raw]] = {}
         self._requests = itertools.count()
         self._patience_s = 0
         self._stopping = False
@@ -53,7 +64,7 @@ class Child:
                 how = f"could not be started ({error.strerror})"
             for reply in self._replies.values():
                 if not reply.done():
-                    reply.set_result({"refused": f"{self.name} {how}; it is being restarted"})
+                    reply.set_exception(RigError(f"{self.name} {how}; it is being restarted"))
             self._on_exit(how)
             if self._stopping:
                 return
@@ -67,21 +78,19 @@ class Child:
         ours, theirs = socket.socketpair()
         with theirs:
             process = self._process = await asyncio.create_subprocess_exec(
-                # -P: a `drivers` folder in the working directory must not shadow ours.
-                *(sys.executable, "-P", "-m", self._module),
-                *(str(theirs.fileno()), str(os.getpid()), self.name),
+                *self._command,
+                *parent_arguments(theirs.fileno()),
+                self.name,  # for `ps`
                 stdin=asyncio.subprocess.DEVNULL,
                 pass_fds=(theirs.fileno(), *self._inherit),
             )
         reader, self._writer = await asyncio.open_connection(sock=ours)
-        self.tell(self._setup)
+        self._writer.write(frame(self._setup))
         watchdog = asyncio.create_task(self._kill_when_silent())
         try:
             await self._listen(reader)
-            code = await process.wait()
-            if watchdog.done():
-                return "hung and was killed"
-            return f"was killed by signal {-code}" if code < 0 else f"ended with status {code}"
+            status = await process.wait()
+            return "hung and was killed" if watchdog.done() else describe_exit(status)
         finally:
             watchdog.cancel()
             self._kill()
@@ -89,22 +98,29 @@ class Child:
             self._process = self._writer = None
 
     async def _listen(self, reader: asyncio.StreamReader) -> None:
-        unpacker = msgpack.Unpacker()
+        received = bytearray()
         with contextlib.suppress(ConnectionError):
             while chunk := await reader.read(1 << 18):
                 self._patience_s = HUNG_AFTER_S
-                unpacker.feed(chunk)
-                for message in unpacker:
-                    if "reply_to" not in message:
-                        self._pass_on(message)
-                    elif (reply := self._replies.get(message["reply_to"])) and not reply.done():
-                        reply.set_result(message)
+                received += chunk
+                for body in take_frames(received):
+                    try:
+                        self._dispatch(decode(body, self._sends))
+                    except Exception:  # a fault of the daemon must not cost the child its life
+                        log.exception("a message of %s was mishandled", self.name)
 
-    def _pass_on(self, message: Message) -> None:
-        try:
+    def _dispatch(self, message: Any) -> None:
+        if isinstance(message, dict) and "reply_to" in message:
+            message = Reply(message["reply_to"], msgspec.Raw(), message.get("refused"))
+        if isinstance(message, dict) and message.get("type") == "Reply":
+            message = Reply(message["request_id"], msgspec.Raw(), message["refusal"])
+        if not isinstance(message, Reply):
             self._on_message(message)
-        except Exception:  # a fault of the daemon must not cost the child its life
-            log.exception("a message of %s was mishandled", self.name)
+        elif (reply := self._replies.get(message.request_id)) and not reply.done():
+            if message.refusal is None:
+                reply.set_result(message.result)
+            else:
+                reply.set_exception(RigError(message.refusal))
 
     async def _kill_when_silent(self) -> None:
         # Counted in ticks, so that a pause of the daemon itself is not held against the child.
@@ -119,22 +135,26 @@ class Child:
             with contextlib.suppress(ProcessLookupError):
                 self._process.kill()
 
-    def tell(self, message: Message) -> None:
+    def tell(self, message: Message | dict[str, Any]) -> None:
         if self._writer and not self._stopping:
-            self._writer.write(msgpack.packb(message))
+            self._writer.write(frame(message))
 
-    async def ask(self, message: Message) -> None:
-        """Returns once the child has done it. One that never answers is killed, which raises."""
+    async def ask[Result](self, request: Request[Result] | dict[str, Any]) -> Result:
+        """Returns the child's reply. Raises RigError if it refuses, ends, or is killed as hung."""
         if not self._writer or self._stopping:
             raise RigError(f"{self.name} is not running; try again in a moment")
-        request = next(self._requests)
-        self._replies[request] = asyncio.get_running_loop().create_future()
-        self.tell(message | {"request": request})
+        request_id = next(self._requests)
+        self._replies[request_id] = asyncio.get_running_loop().create_future()
         try:
-            if refusal := (await self._replies[request]).get("refused"):
-                raise RigError(refusal)
+            if isinstance(request, dict):
+                self.tell(request | {"request": request_id, "request_id": request_id})
+                return await self._replies[request_id]  # type: ignore[return-value]
+            self.tell(msgspec.structs.replace(request, request_id=request_id))
+            (kind,) = get_args(get_original_bases(type(request))[0])
+            result: Result = decode(await self._replies[request_id], kind)
+            return result
         finally:
-            del self._replies[request]
+            del self._replies[request_id]
 
     async def stop(self, grace_s: float) -> None:
         self._stopping = True
