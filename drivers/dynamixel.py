@@ -19,7 +19,7 @@ _STATE = struct.Struct("<BiH4xhii")  # goal at 116, tick at 120; load, velocity,
 _RAD_S_PER_COUNT = 0.229 * math.tau / 60
 # The models with this control table, by what register 126 holds.
 _LOAD_MODELS = {30, 1060, 1070, 1080, 1090, 1160}
-_CURRENT_MODELS = {311, 321, 1001, 1011, 1101, 1111, 1270, 1310, *range(1000, 1241, 10)}
+_CURRENT_MODELS = {311, 321, 1001, 1011, 1101, 1111, 1270, 1310, 1700, *range(1000, 1241, 10)}
 
 
 def packet(servo: int, body: bytes) -> bytes:

@@ -61,6 +61,11 @@ def read_calibration(path: Path) -> dict[str, Motor]:
     except OSError as error:
         raise RigError(f"cannot read {path}: {error.strerror}; {remedy}") from error
     except ValidationError as error:
+        if '"motor_names"' in text and '"calib_mode"' in text:
+            raise RigError(
+                f"{path} has the layout of LeRobot before mid-2025, whose offsets mean something "
+                "else; calibrate the arm again with lerobot-calibrate, and give the new file"
+            ) from error
         problem = problems(error, Motor)[0].removeprefix(": ")
         raise RigError(f"{path} is no motor calibration ({problem}); {remedy}") from error
 

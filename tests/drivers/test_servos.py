@@ -145,6 +145,24 @@ def test_a_servo_with_another_register_table_is_refused(kind, bus):
     assert "model 350" in str(first_error(arm(kind, bus.port)))
 
 
+def test_an_xc335_reports_its_current(tmp_path):
+    with DynamixelBus(tmp_path / "port") as bus:
+        bus.put(2, 0, 1700)
+        bus.put(2, 126, -120)
+        with Driven(arm("dynamixel", bus.port)) as run:
+            assert run.take()["load"] == [0, -120]
+    assert run.facts["state"]["models"] == [1020, 1700]
+    assert run.facts["load"]["meaning"] == ["current", "current"]
+
+
+def test_a_calibration_from_before_mid_2025_is_named_as_such(kind, tmp_path):
+    columns = {key: [0, 1] for key in ("homing_offset", "drive_mode", "start_pos", "end_pos")}
+    columns |= {"calib_mode": ["DEGREE", "LINEAR"], "motor_names": list(MOTORS)}
+    (tmp_path / "main_follower.json").write_text(json.dumps(columns))
+    with pytest.raises(RigError, match=r"LeRobot before mid-2025.*calibrate the arm again"):
+        arm(kind, "port", calibration=tmp_path / "main_follower.json")
+
+
 def test_real_calibration_files_set_names_and_zero(shared_data, tmp_path):
     first, second = sorted((shared_data / "motor_calib").rglob("so101_follower/*.json"))
     motors = json.loads(first.read_text())
