@@ -1,10 +1,12 @@
 """What a device driver is: one class, named by an entry point in the group `rig.drivers`."""
 
 from abc import abstractmethod
-from collections.abc import Generator
+from collections.abc import Generator, Mapping
 from importlib.metadata import entry_points
-from typing import Any, Literal, NamedTuple
+from pathlib import Path
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
+import msgspec
 from pydantic import Field
 
 from rig.errors import RigError
@@ -30,6 +32,8 @@ class Reading(NamedTuple):
     """The device's raw clock."""
     device_seq: int | None = None
     """The device's own count of samples. A jump in it is counted as loss in the device."""
+    t_ns: int | None = None
+    """The moment of capture since the Unix epoch, if the source gives it so. Replaces `mono_ns`."""
 
 
 class Facts(NamedTuple):
@@ -50,6 +54,8 @@ class AttachedDevice(NamedTuple):
     description: str
     table: dict[str, Any]
     """The whole table, with its `driver` key."""
+    complete: bool = True
+    """False where the user must fill something in. The table is then drafted as a comment."""
 
 
 class Diagnosis(NamedTuple):
@@ -70,8 +76,35 @@ class UsbLoad(NamedTuple):
     """What the whole bus carries in practice."""
 
 
+Setting = int | Literal["auto", "off"]
+Adjustment = int | Literal["auto", "off", "lock"]
+"""A setting, or "lock" to keep the value that the automatic mode has found."""
+
+
+class CameraControl(msgspec.Struct, frozen=True):
+    """One control of an open camera, in the camera's own unit."""
+
+    setting: Setting
+    """What a config says to get the present state."""
+    value: int | None
+    """The value in force. Under "auto" it is None if the camera does not report it."""
+    unit: str = ""
+    range: tuple[int, int, int] | None = None
+    """Its minimum, maximum and step."""
+    choices: tuple[Setting, ...] = ()
+    """The settings that it takes beside those of `range`."""
+
+
+class Sdk(NamedTuple):
+    """A vendor's library that `rig install-sdk` can give an environment of its own."""
+
+    package: str
+    python: str
+    """The latest version of Python that it is built for on every processor."""
+
+
 Origin = Literal["live", "simulated", "replayed"]
-Readings = Generator[Reading | Facts | None, None, None]
+Readings = Generator[Reading | Facts | None]
 
 
 class Device(Settings):
@@ -81,6 +114,12 @@ class Device(Settings):
     latency_ms: Latency = 0.0
     urdf: ConfigPath | None = None
     limits: Limits = {}
+
+    @classmethod
+    def from_table(cls, table: dict[str, Any], folder: Path) -> Self:
+        """Makes the device from its table in a config that lies in `folder`."""
+        settings = {key: value for key, value in table.items() if key != "driver"}
+        return cls.model_validate(settings, context={"folder": folder})
 
     @property
     def origin(self) -> Origin:
@@ -94,6 +133,12 @@ class Device(Settings):
 
 class Driver(Device):
     """A device that the daemon reads in a process of its own."""
+
+    sdk: ClassVar[Sdk | None] = None
+    opening_limit_s: ClassVar[int | None] = None
+    """How long `read` may go without yielding before its first `Reading`, if longer than usual."""
+    python: ConfigPath | None = None
+    """The interpreter of that process. Default: the SDK's if it is installed, else the daemon's."""
 
     @abstractmethod
     def read(self) -> Readings:
@@ -123,6 +168,12 @@ class Driver(Device):
 
     def joined(self, epoch_mono_ns: int) -> None:
         """Called once before `read`, with a moment that all devices of this daemon share."""
+
+    def adjust(self, changes: Mapping[str, Adjustment]) -> dict[str, CameraControl]:
+        """Changes controls, and reads all back. Called between two yields of `read`."""
+        if changes:
+            raise DeviceError("this device has no camera controls")
+        return {}
 
     def inject(self, fault: dict[str, Any]) -> None:
         """Starts a fault. Called between two yields of `read`."""

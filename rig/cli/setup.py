@@ -23,13 +23,14 @@ from rig.errors import RigError
 def init(config: Path | None, data: Path | None) -> None:
     """List the attached devices, learn a pedal, and write a config. Never overwrites one."""
     from rig.setup.attached import ask_drivers
-    from rig.setup.draft import draft, named_apart, pedal_tables
+    from rig.setup.draft import draft, pedal_tables, with_unique_names
     from rig.setup.pedal import learn_pedals
     from rig.tap import find_config
 
     path = find_config(config)
-    found, failures = ask_drivers(lambda driver: driver.discover())
-    print_table((it.name, it.table["driver"], it.description) for it in named_apart(found))
+    found, failures = ask_drivers("discover")
+    listed = with_unique_names(found)
+    print_table((device.name, device.table["driver"], device.description) for device in listed)
     for failure in failures:
         say(failure, err=True)
     if not found:
@@ -76,3 +77,17 @@ def doctor(config: Path | None, as_json: bool, host: str | None) -> None:
         print_table(rows)
         say(f"problems: {counts['problem']}, warnings: {counts['warning']}")
     sys.exit(bool(counts["problem"]))
+
+
+@click.command("install-sdk")
+@click.argument("driver", default="realsense")
+@click.option("--python", metavar="PATH", help="Build on this interpreter. Default: uv finds one.")
+def install_sdk(driver: str, python: str | None) -> None:
+    """Install the SDK of a driver (realsense), with the Python that it needs."""
+    from rig.driver import find_driver
+    from rig.process import interpreters
+
+    if not (sdk := getattr(find_driver(driver), "sdk", None)):
+        raise RigError(f"the {driver} driver needs no SDK")
+    say(f"the {driver} driver now runs under {interpreters.install_sdk(sdk, python)}")
+    say("check it with `rig doctor`, and restart the daemon (for a service: `rig service install`)")

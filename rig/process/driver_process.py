@@ -1,10 +1,13 @@
 """The daemon's end of a driver's process."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 from rig.config import Config
-from rig.process.runner import DriverHealth, DriverSetup, InjectFault
+from rig.driver import Adjustment, CameraControl, Driver
+from rig.process import runner
+from rig.process.interpreters import class_name, driver_command
+from rig.process.runner import AdjustControls, DriverHealth, DriverSetup, InjectFault
 from rig.process.supervisor import Child
 
 
@@ -18,15 +21,23 @@ class DriverProcess(Child):
         on_exit: Callable[[str], None],
     ) -> None:
         """`on_error` is given the driver's present error, or None, at least twice a second."""
-        setup = DriverSetup(device, config.sections.devices[device], config.path, epoch_mono_ns)
+        driver = self._driver = cast(Driver, config.devices[device])
+        table = config.sections.devices[device]
+        setup = DriverSetup(device, table, config.path, epoch_mono_ns, class_name(driver))
         super().__init__(
             device,
-            "rig.process.runner",
+            runner.__name__,
             setup,
             lambda health: on_error(health.error),
             on_exit,
             sends=DriverHealth,
         )
 
+    def _command(self) -> list[str]:
+        return driver_command(self._driver, self._module)
+
     async def inject(self, fault: dict[str, Any]) -> None:
         await self.ask(InjectFault(fault))
+
+    async def adjust(self, changes: dict[str, Adjustment]) -> dict[str, CameraControl]:
+        return await self.ask(AdjustControls(changes))

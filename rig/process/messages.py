@@ -27,6 +27,12 @@ class Reply(Message):
     refusal: str | None = None
 
 
+class HangLimit(Message):
+    """How long the child may be silent from now on, or None for the usual limit."""
+
+    seconds: int | None
+
+
 def _to_builtin(value: Any) -> Any:
     return str(value) if isinstance(value, Path) else value.tolist()  # NumPy's arrays and scalars
 

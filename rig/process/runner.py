@@ -4,12 +4,12 @@ import contextlib
 import time
 import traceback
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
-from rig.config import load_device
-from rig.driver import DeviceError, DeviceRetiredError, Driver, Facts
+from rig.driver import Adjustment, CameraControl, DeviceError, DeviceRetiredError, Driver, Facts
 from rig.process.link import DaemonLink
-from rig.process.messages import Message, Request
+from rig.process.messages import HangLimit, Message, Request
 from rig.tap import Tap
 
 _REOPEN_AFTER_S = 0.25
@@ -22,6 +22,8 @@ class DriverSetup(Message):
     table: dict[str, Any]
     config: Path
     epoch_mono_ns: int
+    driver: str = ""
+    """Its class, as "module:name"."""
 
 
 class DriverHealth(Message):
@@ -32,10 +34,15 @@ class InjectFault(Request[None]):
     fault: dict[str, Any]
 
 
+class AdjustControls(Request[dict[str, CameraControl]]):
+    changes: dict[str, Adjustment]
+
+
 class Runner:
     def __init__(self, driver: Driver, tap: Tap, link: DaemonLink) -> None:
         self._driver, self._tap, self._link = driver, tap, link
         self._error: str | None = None
+        self._hang_limit_s: int | None = None
         self._listened_s = self._reported_s = 0.0
 
     def run(self) -> None:
@@ -56,6 +63,7 @@ class Runner:
                 time.sleep(_REOPEN_AFTER_S)
 
     def _publish_readings(self) -> None:
+        self._set_hang_limit(self._driver.opening_limit_s)
         with contextlib.closing(self._driver.read()) as readings:
             for item in readings:
                 if isinstance(item, Facts):
@@ -64,11 +72,13 @@ class Runner:
                     self._tap.publish(
                         item.channel,
                         item.value,
+                        item.t_ns,
                         mono_ns=item.mono_ns,
                         device_ns=item.device_ns,
                         device_seq=item.device_seq,
                     )
                     self._set_error(None)
+                    self._set_hang_limit(None)
                 self._attend()
                 if self._link.closed:
                     return
@@ -78,16 +88,25 @@ class Runner:
             self._error = error
             self._link.send(DriverHealth(error))
 
+    def _set_hang_limit(self, seconds: int | None) -> None:
+        if seconds != self._hang_limit_s:
+            self._hang_limit_s = seconds
+            self._link.send(HangLimit(seconds))
+            self._link.flush()  # an SDK may hold the GIL, which the sending thread needs
+
     def _attend(self) -> None:
         """Runs in the reading thread, so that a driver that hangs falls silent."""
         now_s = time.monotonic()
         if now_s - self._listened_s < _LISTEN_EVERY_S:
             return
         self._listened_s = now_s
-        for request in self._link.receive(InjectFault):
+        for request in self._link.receive(InjectFault | AdjustControls):
             try:
-                self._driver.inject(request.fault)
-                self._link.reply(request, None)
+                if isinstance(request, InjectFault):
+                    self._driver.inject(request.fault)
+                    self._link.reply(request, None)
+                else:
+                    self._link.reply(request, self._driver.adjust(request.changes))
             except DeviceError as error:
                 self._link.refuse(request, str(error))
         if now_s - self._reported_s >= _REPORT_EVERY_S:
@@ -98,11 +117,14 @@ class Runner:
 def main() -> None:
     link = DaemonLink()
     setup = link.setup(DriverSetup)
-    driver = load_device(setup.table, setup.config.parent)
-    if isinstance(driver, Driver):
-        driver.joined(setup.epoch_mono_ns)
-        with Tap(setup.device, setup.config) as tap:
-            Runner(driver, tap, link).run()
+    from rig.driver import find_driver
+
+    name = setup.table["driver"].strip().lower()
+    kind: Any = resolve_name(setup.driver) if setup.driver else find_driver(name)
+    driver = kind.from_table(setup.table, setup.config.parent)
+    driver.joined(setup.epoch_mono_ns)
+    with Tap(setup.device, setup.config) as tap:
+        Runner(driver, tap, link).run()
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, get_args
 import msgspec
 
 from rig.errors import RigError
-from rig.process.messages import Message, Reply, Request, decode, frame, take_frames
+from rig.process.messages import HangLimit, Message, Reply, Request, decode, frame, take_frames
 from rig.process.spawn import describe_exit, module_command, parent_arguments
 
 if TYPE_CHECKING:
@@ -35,12 +35,12 @@ class Child:
         on_message: Callable[[Sent], None],
         on_exit: Callable[[str], None],
         inherit: Sequence[int] = (),
-        sends: "TypeForm[Sent] | None" = None,
+        sends: TypeForm[Sent] | None = None,
     ) -> None:
         """`sends` is the union of the child's messages; `inherit` lists descriptors to pass on."""
         self.name, self._setup, self._inherit = name, setup, inherit
-        self._command = module_command(module)
-        self._sends = Reply | sends if sends else Any
+        self._module = module
+        self._sends = Reply | HangLimit | sends if sends else Any
         self._on_message: Callable[[Any], None] = on_message
         self._on_exit = on_exit
         self.restarts = 0
@@ -48,7 +48,7 @@ class Child:
         self._writer: asyncio.StreamWriter | None = None
         self._replies: dict[int, asyncio.Future[msgspec.Raw]] = {}
         self._requests = itertools.count()
-        self._patience_s = 0
+        self._patience_s, self._hang_limit_s = 0, HUNG_AFTER_S
         self._stopping = False
 
     def status(self) -> dict[str, int | None]:
@@ -61,7 +61,7 @@ class Child:
             try:
                 how = await self._run_once()
             except OSError as error:  # out of memory, processes or descriptors
-                how = f"could not be started ({error.strerror})"
+                how = f"could not be started ({error.filename or self.name}: {error.strerror})"
             for reply in self._replies.values():
                 if not reply.done():
                     reply.set_exception(RigError(f"{self.name} {how}; it is being restarted"))
@@ -74,11 +74,14 @@ class Child:
             await asyncio.sleep(wait_s)
             wait_s, self.restarts = min(2 * wait_s, _LONGEST_WAIT_S), self.restarts + 1
 
+    def _command(self) -> list[str]:
+        return module_command(self._module)
+
     async def _run_once(self) -> str:
         ours, theirs = socket.socketpair()
         with theirs:
             process = self._process = await asyncio.create_subprocess_exec(
-                *self._command,
+                *self._command(),
                 *parent_arguments(theirs.fileno()),
                 self.name,  # for `ps`
                 stdin=asyncio.subprocess.DEVNULL,
@@ -98,23 +101,27 @@ class Child:
             self._process = self._writer = None
 
     async def _listen(self, reader: asyncio.StreamReader) -> None:
-        received = bytearray()
+        received, self._hang_limit_s = bytearray(), HUNG_AFTER_S
         with contextlib.suppress(ConnectionError):
             while chunk := await reader.read(1 << 18):
-                self._patience_s = HUNG_AFTER_S
                 received += chunk
                 for body in take_frames(received):
                     try:
                         self._dispatch(decode(body, self._sends))
                     except Exception:  # a fault of the daemon must not cost the child its life
                         log.exception("a message of %s was mishandled", self.name)
+                self._patience_s = self._hang_limit_s
 
     def _dispatch(self, message: Any) -> None:
         if isinstance(message, dict) and "reply_to" in message:
             message = Reply(message["reply_to"], msgspec.Raw(), message.get("refused"))
         if isinstance(message, dict) and message.get("type") == "Reply":
             message = Reply(message["request_id"], msgspec.Raw(), message["refusal"])
-        if not isinstance(message, Reply):
+        if isinstance(message, dict) and message.get("type") == "HangLimit":
+            message = HangLimit(message["seconds"])
+        if isinstance(message, HangLimit):
+            self._hang_limit_s = message.seconds or HUNG_AFTER_S
+        elif not isinstance(message, Reply):
             self._on_message(message)
         elif (reply := self._replies.get(message.request_id)) and not reply.done():
             if message.refusal is None:

@@ -1,5 +1,6 @@
 """The checks of `rig doctor`. To add one, write a function and list it in `CHECKS`."""
 
+import contextlib
 import os
 import shlex
 from collections import defaultdict
@@ -12,8 +13,9 @@ from rig.clock.ptp import Lock, query
 from rig.clock.text import clock_text, offset_text
 from rig.config import load_config
 from rig.daemon.remote.keys import load_host_keys, load_rig_keys
-from rig.driver import Diagnosis, UsbLoad
+from rig.driver import Diagnosis, Driver, UsbLoad
 from rig.errors import RigError
+from rig.process.interpreters import LIBRARIES, other_python
 from rig.quality.desync import certain_offset_ns
 from rig.setup.attached import ask_drivers
 from rig.setup.operator_checks import check_pedals, check_sound
@@ -42,20 +44,26 @@ def check_devices(rig: Subject) -> Iterator[Diagnosis]:
     said = set()
     for name, driver in rig.drivers.items():
         try:
-            lines = driver.diagnose()
+            lines = rig.ask_driver(name, "diagnose")
         except Exception as error:
-            lines = [Diagnosis("problem", f"its driver failed: {error}", "check its table")]
+            lines = [Diagnosis("problem", f"its driver failed: {error}", _driver_fix(driver))]
         said |= {line.text for line in lines}
         for level, text, fix in lines:
             spared = driver.optional and level == "problem"
             yield Diagnosis("warning" if spared else level, f"{name}: {text}", fix)
     # A slow adapter delays a tap's samples too; but it may be no part of this rig.
-    attached, failures = ask_drivers(lambda driver: driver.diagnose_attached())
+    attached, failures = ask_drivers("diagnose_attached")
     for line in dict.fromkeys(attached):
         if line.text not in said:
             yield line._replace(level="ok" if line.level == "ok" else "warning")
     for failure in failures:
         yield Diagnosis("warning", failure, "reinstall or remove its package")
+
+
+def _driver_fix(driver: Driver) -> str:
+    if driver.python:
+        return f"correct its `python`, or install its SDK and {', '.join(LIBRARIES)} there"
+    return "run `rig install-sdk` again" if other_python(driver) else "check its table"
 
 
 def check_streams(rig: Subject) -> Iterator[Diagnosis]:
@@ -72,9 +80,10 @@ def check_streams(rig: Subject) -> Iterator[Diagnosis]:
 
 def check_usb(rig: Subject) -> Iterator[Diagnosis]:
     buses: dict[int, dict[str, UsbLoad]] = defaultdict(dict)
-    for name, driver in rig.drivers.items():
-        if load := driver.usb_load():
-            buses[load.bus][name] = load
+    for name in rig.drivers:
+        with contextlib.suppress(RigError):  # `check_devices` has said it
+            if load := rig.ask_driver(name, "usb_load"):
+                buses[load.bus][name] = load
     for bus, loads in sorted(buses.items()):
         need = sum(load.bytes_per_s for load in loads.values())
         room = min(load.bus_bytes_per_s for load in loads.values())

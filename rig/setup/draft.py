@@ -72,29 +72,36 @@ def _name(text: str) -> str:
     return re.sub(r"[^A-Za-z0-9_]+", "-", text).strip("-_")[:60] or "rig"
 
 
-def named_apart(found: list[AttachedDevice]) -> list[AttachedDevice]:
+def with_unique_names(found: list[AttachedDevice]) -> list[AttachedDevice]:
     named: dict[str, AttachedDevice] = {}
-    for one in found:
-        name, number = _name(one.name), 1
+    for device in found:
+        name, number = _name(device.name), 1
         while name in named:
             number += 1
-            name = f"{_name(one.name)}{number}"
-        named[name] = one._replace(name=name)
+            name = f"{_name(device.name)}{number}"
+        named[name] = device._replace(name=name)
     return list(named.values())
 
 
+def _comments(*lines: str) -> list[str]:
+    return [f"# {printable(line)}".rstrip() for line in lines]
+
+
 def draft(found: list[AttachedDevice], folder: Path, data: str) -> str:
-    """The text of a config that loads from `folder`."""
+    """Returns the text of a config that loads from `folder`."""
     lines, rates_hz, usable = [], [30.0], False
-    for one in named_apart([*found, _EXAMPLE]):
-        if usable and one.table is _EXAMPLE.table:
+    for device in with_unique_names([*found, _EXAMPLE]):
+        if usable and device.table is _EXAMPLE.table:
             break
-        table = _table(f"devices.{one.name}", one.table)
-        lines += ["", f"# {printable(one.description)}", *[_TAP] * (one.table["driver"] == "tap")]
+        table = _table(f"devices.{device.name}", device.table)
+        lines += ["", *_comments(device.description), *[_TAP] * (device.table["driver"] == "tap")]
+        if not device.complete:
+            lines += _comments(*table)
+            continue
         try:
-            streams = load_device(one.table, folder).streams().values()
+            streams = load_device(device.table, folder).streams().values()
         except (RigError, ValueError) as error:
-            lines += [f"# {printable(it)}" for it in (f"Left out: {error}", *table)]
+            lines += _comments(f"Left out: {error}", *table)
             continue
         rates_hz += [spec.rate_hz for spec in streams if spec.is_image and spec.rate_hz]
         lines, usable = lines + table, True

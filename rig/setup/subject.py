@@ -6,6 +6,7 @@ from rig.config import Config
 from rig.control import client
 from rig.driver import Driver
 from rig.errors import NotRunningError, RigError
+from rig.process.query import query
 
 
 class Subject:
@@ -29,3 +30,7 @@ class Subject:
             pass
         except RigError as error:
             self.refusal = str(error)
+
+    def ask_driver(self, device: str, method: str) -> Any:
+        table, folder = self.config.sections.devices[device], self.config.path.parent
+        return query(self.drivers[device], method, table, folder)

@@ -100,12 +100,13 @@ def test_a_draft_loads_whatever_drivers_suggest(tmp_path):
     found = [
         AttachedDevice("my cam", "slow", slow),
         AttachedDevice("odd", "broken", {"driver": "uvc", "x": 1}),
+        AttachedDevice("todo", "fill in the path", slow, complete=False),
     ]
     (tmp_path / "rig.toml").write_text(draft(found, tmp_path, 'a "b"'))
     config = load_config(tmp_path / "rig.toml")
     assert config.sections.devices == {"my-cam": slow}
     assert (config.rig.rate_hz, config.rig.data.name) == (7.5, 'a "b"')
-    assert "# [devices.odd]" in config.text
+    assert "# [devices.odd]" in config.text and "the path\n# [devices.todo]" in config.text
 
 
 def test_a_failing_driver_hides_nothing_else(host, tmp_path, monkeypatch):

@@ -10,7 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rig.config import Config
+from rig.driver import Driver
 from rig.errors import RigError
+from rig.process.interpreters import other_python
 from rig.storage.location import Location
 from rig.tap import socket_folder
 
@@ -49,11 +51,18 @@ def _plain(path: Path) -> Path:
     return Path(os.path.normpath(path))
 
 
-def _python_paths() -> Iterator[Path]:
-    link = Path(sys.executable)
-    while link.is_symlink():  # a virtual environment reaches its Python in several hops
-        link = link.parent / link.readlink()
-        yield link.parent
+def _interpreter_paths(python: Path) -> Iterator[Path]:
+    prefix = python.parent.parent
+    is_prefix = os.access(prefix / "pyvenv.cfg", os.F_OK) or any(prefix.glob("lib/python3*/os.py"))
+    yield prefix if is_prefix else python.parent
+    if python.is_symlink():  # a virtual environment reaches its Python in several hops
+        yield from _interpreter_paths(_plain(python.parent / python.readlink()))
+
+
+def _python_paths(config: Config) -> Iterator[Path]:
+    drivers = [device for device in config.devices.values() if isinstance(device, Driver)]
+    for python in filter(None, [Path(sys.executable), *map(other_python, drivers)]):
+        yield from _interpreter_paths(python)
     searched = sys.path if sys.flags.safe_path else sys.path[1:]
     yield from map(Path, (sys.prefix, sys.base_prefix, *searched))
     yield _PACKAGE.parents[2]
@@ -125,7 +134,7 @@ class Unit:
             groups.add("input")  # only for a pedal: this group can read keyboards too
         hidden = {
             path
-            for path in map(_plain, (self.config.path, *named, *_python_paths()))
+            for path in map(_plain, (self.config.path, *named, *_python_paths(self.config)))
             if any(map(path.is_relative_to, _HOMES)) and not any(map(path.is_relative_to, data))
         }
         return {
