@@ -6,10 +6,12 @@ from abc import abstractmethod
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
+import msgspec
 from pydantic import Field
 
 from rig.driver import DeviceRetiredError, Diagnosis
 from rig.drivers.capture import Capturable
+from rig.drivers.errors import FixableError
 from rig.streams import Rate, Side
 
 WAIT_MS = 200
@@ -26,7 +28,7 @@ class Mode(NamedTuple):
         return f"{self.format} {self.width}x{self.height} at {self.rate_hz:g} Hz"
 
     def matches(self, other: "Mode") -> bool:
-        """A camera's 29.97 Hz passes for 30."""
+        """Compares two modes; a camera's 29.97 Hz passes for 30."""
         return self[:3] == other[:3] and math.isclose(self.rate_hz, other.rate_hz, rel_tol=0.01)
 
     def distance(self, other: "Mode") -> tuple[float, float, bool]:
@@ -43,15 +45,28 @@ class Mode(NamedTuple):
         return round(raw / 5 if self.format == "mjpeg" else raw)
 
 
+class DeviceIntrinsics(msgspec.Struct):
+    """The intrinsics that a camera reports, in pixels, with the SDK's name of their distortion."""
+
+    width: int
+    height: int
+    fx: float
+    fy: float
+    cx: float
+    cy: float
+    model: str
+    coeffs: list[float]
+
+
 def choose_instead(wanted: Mode, offered: Collection[Mode]) -> str:
-    """The remedy for a mode that the camera lacks."""
+    """Words the remedy for a mode that the camera lacks."""
     closest = sorted(set(offered), key=lambda mode: (wanted.distance(mode), mode))[:6]
     if not closest:
         return "use another camera, as this one lists no format that the driver reads"
     return "configure one that it has, such as " + ", ".join(map(str, closest))
 
 
-class Silence:
+class FrameWatchdog:
     """Tells which stream has been quiet for too long. A camera takes a while to start."""
 
     FIRST_FRAME_S = 4.0
@@ -78,7 +93,10 @@ class Camera(Capturable):
 
     def diagnose(self) -> list[Diagnosis]:
         if self.playback is None:
-            return self.diagnose_camera()
+            try:
+                return self.diagnose_camera()
+            except FixableError as error:
+                return [error.diagnosis]
         if not self.playback.is_file():
             return [Diagnosis("problem", f"there is no file {self.playback}", "check `playback`")]
         fix = "remove `playback` to use the camera"
@@ -87,11 +105,10 @@ class Camera(Capturable):
     @abstractmethod
     def diagnose_camera(self) -> list[Diagnosis]: ...
 
-    def check_captured(self, wanted: Mode, captured: list[object] | None) -> None:
-        """A live camera is opened in the mode wanted, but a capture may hold another."""
-        mode = Mode._make(captured) if captured else None
-        if mode is None or not mode.matches(wanted):
+    def check_captured(self, wanted: Mode, captured: Mode | None) -> None:
+        """Refuses a capture that holds another mode than the one wanted."""
+        if captured is None or not captured.matches(wanted):
             raise DeviceRetiredError(
-                f"{self.playback} holds {mode or 'no such stream'}, not {wanted}; "
+                f"{self.playback} holds {captured or 'no such stream'}, not {wanted}; "
                 "configure the camera as it was for the capture"
             )

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import msgpack
+import msgspec
 from pydantic import PrivateAttr, model_validator
 
 from rig.driver import DeviceError, DeviceRetiredError, Driver, Origin
@@ -32,15 +33,22 @@ class Record(NamedTuple):
     """When it arrived. Playback shifts this, so `data` holds other host times as ages."""
     kind: str
     data: Any = None
-    """Bytes (any contiguous buffer), numbers, text, and lists and text-keyed maps of them."""
+    """Bytes (any contiguous buffer), numbers, text, and lists, maps and Structs of them."""
+
+    def decoded[Data](self, kind: type[Data]) -> Data:
+        """Returns `data` as the Struct that it was before a capture made a map of it."""
+        try:
+            return msgspec.convert(self.data, kind)
+        except msgspec.ValidationError as error:
+            raise DeviceRetiredError(f"the capture is damaged ({error}); make another") from error
 
 
-Records = Generator[Record | None, None, None]
+Records = Generator[Record | None]
 """None says that nothing has come for a while."""
 
 
-def read_capture(path: Path) -> Generator[Record, None, None]:
-    """Every whole record of a capture, with its original time."""
+def read_capture(path: Path) -> Generator[Record]:
+    """Yields every whole record of a capture, with its original time."""
     try:
         with path.open("rb") as file:
             records = (Record(*fields) for fields in msgpack.Unpacker(file))
@@ -79,7 +87,7 @@ class _Writer:
     def keep(self, record: Record) -> None:
         if self._room_bytes < 0:
             return
-        packed = msgpack.packb(record)
+        packed = msgpack.packb(record, default=msgspec.structs.asdict)
         self._room_bytes -= len(packed)
         try:
             if self._room_bytes < 0:
@@ -113,7 +121,7 @@ class Capturable(Driver):
         return "replayed" if self.playback else "live"
 
     def records(self, live: Callable[[], Records]) -> Records:
-        """What `live()` yields, captured if asked; or the playback, with `live` never called."""
+        """Yields the records of `live()`, captured if asked, or else those of `playback`."""
         source = self.played() if self.playback else live()
         with self.capturing() as keep, closing(source):
             for record in source:
@@ -136,10 +144,10 @@ class Capturable(Driver):
             raise
 
     def played(self) -> Records:
-        """The next attempt in the capture, at its own pace, moved to the present.
+        """Yields the capture's next attempt at its own pace, moved to the present.
 
         It always ends by raising: the error that was captured, or DeviceRetiredError after the
-        last attempt, since playing samples again would give old values new stamps.
+        last attempt, since playing samples again would give old values new timestamps.
         """
         if self.playback is None:
             raise DeviceError("there is nothing to play; set `playback`")

@@ -23,14 +23,14 @@ _CURRENT_MODELS = {311, 321, 1001, 1011, 1101, 1111, 1270, 1310, 1700, *range(10
 
 
 def packet(servo: int, body: bytes) -> bytes:
-    """`body` is the instruction, then the parameters."""
+    """Builds a packet, whose `body` is the instruction and then the parameters."""
     body = body.replace(_MARK, _STUFFED)
     checked = _HEADER + struct.pack("<BH", servo, len(body) + 2) + body
     return checked + dynamixel_crc(checked)
 
 
 def packets(data: bytes) -> Iterator[tuple[int, bytes]]:
-    """The id and body of each intact packet, whatever lies between them."""
+    """Yields the id and body of each intact packet, whatever lies between them."""
     start = 0
     while 0 <= (start := data.find(_HEADER, start)) <= len(data) - 10:
         servo, length = struct.unpack_from("<BH", data, start + 4)

@@ -18,13 +18,13 @@ _FINE_SPEED = 0x04  # in the phase register: counts per second, and not fifties 
 
 
 def packet(servo: int, body: bytes) -> bytes:
-    """`body` is the instruction or the error byte, then the parameters."""
+    """Builds a packet, whose `body` is the instruction or error byte and then the parameters."""
     counted = bytes([servo, len(body) + 1]) + body
     return _HEADER + counted + bytes([~sum(counted) & 0xFF])
 
 
 def packets(data: bytes) -> Iterator[tuple[int, bytes]]:
-    """The id and body of each intact packet, whatever lies between them."""
+    """Yields the id and body of each intact packet, whatever lies between them."""
     start = 0
     while 0 <= (start := data.find(_HEADER, start)) <= len(data) - 6:
         servo, length = data[start + 2 : start + 4]
@@ -37,7 +37,7 @@ def packets(data: bytes) -> Iterator[tuple[int, bytes]]:
 
 
 def _signed(word: int, sign_bit: int) -> int:
-    """Feetech keeps a sign and a magnitude, not two's complement."""
+    """Decodes Feetech's sign and magnitude, which is not two's complement."""
     magnitude = word & (1 << sign_bit) - 1
     return -magnitude if word >> sign_bit & 1 else magnitude
 

@@ -17,7 +17,7 @@ class Wire(Protocol):
     def write(self, data: bytes) -> None: ...
 
     def read(self, timeout_s: float) -> bytes:
-        """Whatever has come, as soon as anything has; empty after the timeout."""
+        """Returns whatever has come as soon as anything has, or nothing after the timeout."""
 
     def idle(self, duration_s: float) -> None: ...
 
@@ -31,7 +31,7 @@ class Link(Protocol):
         """Sends no earlier than `at_ns`, and returns when that was."""
 
     def receive(self, timeout_s: float) -> Record:
-        """The next bytes and when they came; empty after the timeout."""
+        """Returns the next bytes and when they came, or no bytes after the timeout."""
 
 
 class _Live:
@@ -78,7 +78,7 @@ class LinkDriver(Capturable):
 
     @contextmanager
     def linked(self, connect: Callable[[], AbstractContextManager[Wire]]) -> Iterator[Link]:
-        """In playback, `connect` is never called."""
+        """Opens a link to the device, or in playback to the capture."""
         if self.playback:
             with closing(self.played()) as records:
                 yield _Played(records)
@@ -87,7 +87,7 @@ class LinkDriver(Capturable):
                 yield _Live(wire, keep)
 
     def count_bad(self, channel: str, more: int = 1, **info: Any) -> Facts:
-        """The count runs on through reconnections."""
+        """Adds to the count of bad packets, which runs on through reconnections."""
         self._bad_packets += more
         return Facts(channel, {"bad_packets": self._bad_packets, **info})
 
@@ -95,5 +95,4 @@ class LinkDriver(Capturable):
 def readings(
     values: dict[str, Any], mono_ns: int, seq: int, device_ns: int | None = None
 ) -> list[Reading]:
-    """The channels of one packet."""
     return [Reading(channel, value, mono_ns, device_ns, seq) for channel, value in values.items()]

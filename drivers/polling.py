@@ -18,13 +18,13 @@ _REPLY_SLACK_NS = 50_000_000
 _GRACE_S = 0.003
 
 Replies = dict[int, bytes]
-"""By the id of the device that answered."""
+"""The replies to one request, by the id of the device that answered."""
 
 
 class Query(NamedTuple):
     request: bytes
     reply_bytes: int
-    """Of all replies together."""
+    """The size of all replies together."""
     ids: Iterable[int]
     parse: Callable[[bytes], Replies]
     """Finds the intact replies to this very request."""
@@ -40,9 +40,9 @@ class Answer(NamedTuple):
     """Periods since the port was opened, so it jumps over each poll that failed or was missed."""
 
 
-Ask = Callable[[int], Query]
-"""The query for the n-th attempt in a row. These protocols number no packets, so attempts must
-differ in their replies: otherwise a late reply would pass for the answer to a later request."""
+QueryForAttempt = Callable[[int], Query]
+"""These protocols number no packets, so attempts in a row must differ in their replies: otherwise
+a late reply would pass for the answer to a later request."""
 
 
 class PolledDriver(SerialDriver):
@@ -78,11 +78,13 @@ class PolledDriver(SerialDriver):
                 f"{self.baud} baud carries at most {int(most_hz)} polls a second; lower rate_hz"
             )
 
-    def poll(self, link: Link, ask: Ask, slot: int) -> Generator[Facts, None, Answer]:
-        """The first whole answer from period `slot` on. Counts and skips the others."""
+    def poll(
+        self, link: Link, query_for: QueryForAttempt, slot: int
+    ) -> Generator[Facts, None, Answer]:
+        """Returns the first whole answer from period `slot` on, and counts the others as bad."""
         period_ns = round(1e9 / self.rate_hz)
         for attempt in range(MAX_ATTEMPTS):
-            query = ask(attempt)
+            query = query_for(attempt)
             sent_ns = link.send(query.request, link.opened_ns + slot * period_ns)
             slot = (sent_ns - link.opened_ns) // period_ns
             replies, first_ns, last_ns = self._collect(link, query, sent_ns)

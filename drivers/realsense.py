@@ -10,7 +10,7 @@ from pydantic import PrivateAttr, field_validator, model_validator
 
 from rig.driver import AttachedDevice, DeviceError, Diagnosis, Facts, Reading, Readings, UsbLoad
 from rig.drivers import realsense_sdk as sdk
-from rig.drivers.camera import WAIT_MS, Camera, Mode, Silence
+from rig.drivers.camera import WAIT_MS, Camera, FrameWatchdog, Mode
 from rig.drivers.capture import Record, Records
 from rig.drivers.realsense_time import CameraClock
 from rig.drivers.usb import UsbDevice
@@ -138,7 +138,7 @@ class RealSense(Camera):
             for record in records:
                 if record is not None and record.kind == "camera":
                     for channel, mode in modes.items():
-                        self.check_captured(mode, record.data["modes"].get(channel))
+                        self.check_captured(mode, Mode(*record.data["modes"][channel]))
                     facts = dict(record.data["facts"])
                 elif record is None or record.data["channel"] not in modes:
                     yield None
@@ -170,16 +170,16 @@ class RealSense(Camera):
             yield Record(time.monotonic_ns(), "camera", about)
             with ExitStack() as held:
                 yield from camera.start(held)
-                silence = Silence(self._modes, self.rate_hz)
+                watchdog = FrameWatchdog(self._modes, self.rate_hz)
                 while True:
                     record = camera.next_frame()
                     if record is not None:
-                        silence.heard(record.data["channel"])
+                        watchdog.heard(record.data["channel"])
                     yield record
                     # After a stall of this process, the frames that seem overdue are waiting.
-                    if (quiet := silence.overdue()) and not camera.backlog:
+                    if (quiet := watchdog.overdue()) and not camera.backlog:
                         break
-            if quiet in silence.started or not camera.is_connected():
+            if quiet in watchdog.started or not camera.is_connected():
                 raise DeviceError(
                     f"RealSense {self.serial} stopped sending {quiet}; check its cable"
                 )

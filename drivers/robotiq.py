@@ -42,10 +42,10 @@ class Robotiq(PolledDriver):
         }
 
     def converse(self, link: Link) -> Readings:
-        ask = cache(lambda attempt: status_query(self.id, attempt))
+        query_for = cache(lambda attempt: status_query(self.id, attempt))
         slot, reported = -1, None
         while True:
-            replies, mono_ns, _, slot = yield from self.poll(link, ask, slot + 1)
+            replies, mono_ns, _, slot = yield from self.poll(link, query_for, slot + 1)
             status, _, fault, requested, position = replies[self.id][:5]
             if status & _ACTIVATED != _ACTIVATED:
                 raise DeviceError(

@@ -67,7 +67,7 @@ def ports_for(use: Use) -> list[Adapter]:
 
 
 def tapped(name: str, what: str, ports: list[Adapter], **table: Any) -> list[AttachedDevice]:
-    """One tap for all `ports`: a leader and its follower are one program's, and one device."""
+    """Suggests one tap device for all `ports`, as one program drives a leader and its follower."""
     listed = ", ".join(f"{adapter.product} at {adapter.port}" for adapter in ports)
     return [AttachedDevice(name, f"{what}: {listed}", {"driver": "tap", **table})] if ports else []
 
@@ -85,7 +85,8 @@ class SerialDriver(LinkDriver):
 
     @classmethod
     def diagnose_attached(cls) -> list[Diagnosis]:
-        return [line for it in adapters() for line in cls.model_construct(port=it.port).diagnose()]
+        drivers = (cls.model_construct(port=adapter.port) for adapter in adapters())
+        return [line for driver in drivers for line in driver.diagnose()]
 
     def diagnose(self) -> list[Diagnosis]:
         return [] if self.playback else list(self._findings())

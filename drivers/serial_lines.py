@@ -26,7 +26,7 @@ _NUMBER = re.compile(rb"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
 
 
 def parse_line(line: bytes) -> list[float]:
-    """Empty unless every field is a finite number, with or without a `label:` before it."""
+    """Returns a line's numbers without their labels, or none unless all are finite numbers."""
     line = _LABEL.sub(b"", line.removeprefix(b"\xef\xbb\xbf")).strip().rstrip(b",;")
     if b";" in line:  # as where the decimal mark is a comma
         line = line.replace(b",", b".")
@@ -57,7 +57,7 @@ def _lines(link: Link) -> Iterator[tuple[bytes, int] | None]:
 
 class SerialLines(SerialDriver):
     declared: dict[Name, StreamSpec] = Field(alias="streams", min_length=1)
-    """They take the numbers of a line in turn."""
+    """The streams take the numbers of a line in turn."""
     clock: Annotated[Literal["ms", "us"], AnyCase] | None = None
     """The unit of a 32-bit counter before them, such as Arduino's `micros()`."""
 

@@ -26,7 +26,7 @@ _REPLY_S = 0.005
 
 
 def _times_open(port: Path) -> int:
-    """How many descriptors the port has, among the processes that /proc shows to this user."""
+    """Counts the port's descriptors among the processes that /proc shows to this user."""
     node, count = port.resolve(), 0
     for process in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):
@@ -51,7 +51,7 @@ class _Watch:
         self._checked(self._libc.inotify_add_watch(self.fd, os.fsencode(self._port), events))
 
     def events(self, timeout_s: float = 0) -> int:
-        """What has happened since the last call."""
+        """Returns the mask of what has happened since the last call."""
         seen = 0
         if select.select([self.fd], [], [], timeout_s)[0]:
             for _, mask, _, _ in struct.iter_unpack("iIII", os.read(self.fd, 1 << 16)):
@@ -120,7 +120,7 @@ def _taken(port: Path, polled: bool) -> DeviceError:
 
 @contextmanager
 def open_port(port: Path, baud: int, *, polled: bool) -> Iterator[SerialPort]:
-    """A polled port that another program uses is given up for good, any other until it is free."""
+    """Opens a port. If another program uses it, a polled one is given up for good."""
     try:
         with ExitStack() as stack:
             watch = _Watch(port)

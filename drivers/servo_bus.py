@@ -42,7 +42,7 @@ class Setup(NamedTuple):
 
 
 class State(NamedTuple):
-    """In the servo's counts, but for the load, which is in the unit of its stream."""
+    """A servo's state in its own counts, except that the load is in its stream's unit."""
 
     position: int
     velocity: int
@@ -61,7 +61,7 @@ def read_calibration(path: Path) -> dict[str, Motor]:
     except OSError as error:
         raise RigError(f"cannot read {path}: {error.strerror}; {remedy}") from error
     except ValidationError as error:
-        if '"motor_names"' in text and '"calib_mode"' in text:
+        if {("motor_names",), ("calib_mode",)} <= {item["loc"] for item in error.errors()}:
             raise RigError(
                 f"{path} has the layout of LeRobot before mid-2025, whose offsets mean something "
                 "else; calibrate the arm again with lerobot-calibrate, and give the new file"
@@ -85,7 +85,7 @@ class ServoBus(PolledDriver):
 
     @abstractmethod
     def sync_read(self, ids: list[int], address: int, size: int) -> Query:
-        """Each reply is the servo's error byte, then the registers."""
+        """Builds a query whose replies are each a servo's error byte and then its registers."""
 
     @abstractmethod
     def setup_of(self, reply: bytes) -> Setup: ...
@@ -134,10 +134,10 @@ class ServoBus(PolledDriver):
         yield Facts("load", {"meaning": [setup.load_meaning for setup in setups]})
 
         axes = [self._axis(name) for name in self._ids]
-        ask = cache(partial(self._query, self.state_registers))
+        query_for = cache(partial(self._query, self.state_registers))
         fit, reported = ClockFit(self.clock_wrap_ns), None
         while True:
-            answer = yield from self.poll(link, ask, answer.slot + 1)
+            answer = yield from self.poll(link, query_for, answer.slot + 1)
             states = [self.state_of(answer.replies[motor]) for motor in self._ids.values()]
             if (flags := [state.error_flags for state in states]) != reported:
                 yield Facts("state", {"error_flags": (reported := flags)})
@@ -170,7 +170,7 @@ class ServoBus(PolledDriver):
         return list(setups.values())
 
     def _axis(self, name: str) -> tuple[float, int]:
-        """The count at zero radians, and the direction. The servo applies its homing offset."""
+        """Returns the count at zero radians and the direction; the servo applies its offset."""
         motor = self._calibrated.get(name)
         if motor is None:
             return 2048, 1

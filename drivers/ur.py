@@ -6,12 +6,13 @@ import struct
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from functools import partial
 
 from pydantic import Field, field_validator
 
 from rig.clock.fit import ClockFit
 from rig.driver import DeviceError, Diagnosis, Readings
+from rig.drivers.errors import FixableError
 from rig.drivers.link import Link, LinkDriver, readings
 from rig.streams import StreamSpec
 
@@ -29,7 +30,7 @@ def packet(kind: bytes, payload: bytes = b"") -> bytes:
 
 
 def split_packets(data: bytes) -> tuple[list[tuple[bytes, bytes]], bytes]:
-    """The kind and payload of each whole packet, and the bytes left over."""
+    """Returns the kind and payload of each whole packet, and the bytes left over."""
     found, start = [], 0
     while len(data) - start >= 3:
         size, kind = struct.unpack_from(">Hc", data, start)
@@ -43,7 +44,7 @@ def split_packets(data: bytes) -> tuple[list[tuple[bytes, bytes]], bytes]:
 
 
 def quaternion(rotation_vector: Sequence[float], near: Sequence[float]) -> list[float]:
-    """As x, y, z, w, with the sign nearer to `near`: UR's vector flips at half a turn."""
+    """Returns x, y, z, w with the sign nearer to `near`, as UR's vector flips at half a turn."""
     angle = math.hypot(*rotation_vector)
     scale = math.sin(angle / 2) / angle if angle else 0.5
     result = [*(part * scale for part in rotation_vector), math.cos(angle / 2)]
@@ -73,7 +74,7 @@ class _Socket:
 
 
 def _packets(link: Link) -> Iterator[tuple[bytes, bytes, int]]:
-    """Kind, payload and arrival. The kind is empty after a wait in vain."""
+    """Yields each packet's kind, payload and arrival; the kind is empty after a timeout."""
     rest, heard_ns = b"", link.opened_ns
     while True:
         now_ns, _, data = link.receive(_TIMEOUT_S)
@@ -99,13 +100,13 @@ class UniversalRobots(LinkDriver):
         return rate_hz
 
     def streams(self) -> dict[str, StreamSpec]:
-        timing: dict[str, Any] = {"rate_hz": self.rate_hz, "time_source": "device"}
-        joints = StreamSpec(kind="joints", names=JOINTS, unit="rad", **timing)
+        spec = partial(StreamSpec, rate_hz=self.rate_hz, time_source="device")
+        joints = spec(kind="joints", names=JOINTS, unit="rad")
         return {
             "state": joints,
             "target": joints,
-            "pose": StreamSpec(kind="pose", **timing),
-            "wrench": StreamSpec(kind="wrench", **timing),
+            "pose": spec(kind="pose"),
+            "wrench": spec(kind="wrench"),
         }
 
     def read(self) -> Readings:
@@ -135,7 +136,7 @@ class UniversalRobots(LinkDriver):
                 yield from readings(values, fit.map(device_ns, arrival_ns), seq, device_ns)
 
     def _start(self, link: Link, incoming: Iterator[tuple[bytes, bytes, int]]) -> str:
-        """Returns the controller's version."""
+        """Starts the stream of outputs, and returns the controller's version."""
 
         def request(kind: bytes, payload: bytes = b"") -> bytes:
             link.send(packet(kind, payload))
@@ -160,9 +161,10 @@ class UniversalRobots(LinkDriver):
                 connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 yield _Socket(connection)
         except (OSError, UnicodeError) as error:
-            raise DeviceError(
-                f"no RTDE at {self.host!r}, port {self.port} ({error}); check that the robot is "
-                "on, its address, and that RTDE is enabled under Security > Services"
+            raise FixableError(
+                f"no RTDE at {self.host!r}, port {self.port} ({error})",
+                "check that the robot is on, its address, and that RTDE is enabled under "
+                "Security > Services",
             ) from error
 
     def diagnose(self) -> list[Diagnosis]:
@@ -171,6 +173,5 @@ class UniversalRobots(LinkDriver):
         try:
             with self._connect():
                 return [Diagnosis("ok", f"{self.host} accepts connections on port {self.port}")]
-        except DeviceError as error:
-            text, _, fix = str(error).rpartition("; ")
-            return [Diagnosis("problem", text, fix)]
+        except FixableError as error:
+            return [error.diagnosis]

@@ -18,16 +18,16 @@ def _attribute(folder: Path, name: str) -> str:
 
 
 def _payload_bytes_per_s(mbps: float) -> int:
-    """An estimate: line coding, packet headers and reserved time take about a third."""
+    """Estimates a link's payload: line coding, headers and reserved time take about a third."""
     return round(mbps * 1e6 / 8 * 2 / 3)
 
 
 @dataclass(frozen=True)
 class UsbDevice:
     port: str
-    """As in "2-1.3": the bus, then the socket on each hub."""
+    """The bus and then the socket on each hub, as in "2-1.3"."""
     address: str
-    """Changes each time the device enumerates."""
+    """The address changes each time the device enumerates."""
     model_id: str
     product: str
     serial: str
@@ -39,7 +39,7 @@ class UsbDevice:
         return UsbLoad(bus, self.link_mbps, bytes_per_s, _payload_bytes_per_s(self.bus_mbps))
 
     def diagnose(self, bytes_per_s: int, remedy: str) -> Diagnosis:
-        """Whether the link carries this device alone."""
+        """Says whether the link can carry this device alone."""
         link = f"the {self.link_mbps:g} Mbit/s link at USB port {self.port}"
         room = _payload_bytes_per_s(self.link_mbps)
         use = f"{bytes_per_s / 1e6:.0f} MB/s, and {link} carries about {room / 1e6:.0f}"
@@ -61,7 +61,7 @@ def at_port(port: str) -> UsbDevice | None:
 
 
 def holding(sysfs_path: Path) -> UsbDevice | None:
-    """The USB device that something in sysfs is part of."""
+    """Returns the USB device that something in sysfs is part of."""
     ports = [part for part in sysfs_path.resolve().parts if _PORT.fullmatch(part)]
     return at_port(ports[-1]) if ports else None
 

@@ -8,13 +8,15 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+import msgspec
 from pydantic import field_validator
 
 from rig.driver import AttachedDevice, DeviceError, Diagnosis, Facts, Reading, Readings, UsbLoad
 from rig.drivers import uvc_paths, v4l2
 from rig.drivers import v4l2_abi as abi
-from rig.drivers.camera import WAIT_MS, Camera, Mode, Silence, choose_instead
+from rig.drivers.camera import WAIT_MS, Camera, FrameWatchdog, Mode, choose_instead
 from rig.drivers.capture import Record, Records
+from rig.drivers.errors import FixableError
 from rig.settings import AnyCase, ConfigPath
 from rig.streams import StreamSpec
 
@@ -37,6 +39,14 @@ _CAUSES = {
     ),
     errno.ENOSPC: ("finds too little bandwidth left on its USB bus", _LESS_DATA),
 }
+
+
+class _Opened(msgspec.Struct):
+    """The record that comes before a camera's frames."""
+
+    mode: Mode
+    row_bytes: int
+    facts: dict[str, Any]
 
 
 class Uvc(Camera):
@@ -73,9 +83,10 @@ class Uvc(Camera):
                 if record is None:
                     yield None
                 elif record.kind == "camera":
-                    self.check_captured(self._mode, record.data["mode"])
-                    facts, row_bytes = dict(record.data["facts"]), record.data["row_bytes"]
-                elif (image := self._image(record.data, row_bytes)) is None:
+                    opened = record.decoded(_Opened)
+                    self.check_captured(self._mode, opened.mode)
+                    facts, row_bytes = opened.facts, opened.row_bytes
+                elif (image := self._image(frame := record.decoded(v4l2.Frame), row_bytes)) is None:
                     # The gap that this leaves in the sequence numbers counts it as lost.
                     damaged += 1
                     if damaged > max(2 * self.rate_hz, 5):
@@ -85,19 +96,19 @@ class Uvc(Camera):
                     yield None
                 else:
                     damaged = 0
-                    age_ns = _kernel_age_ns(record.data)
+                    age_ns = _kernel_age_ns(frame)
                     source = "arrival" if age_ns is None else "kernel"
-                    # One frame without a kernel stamp marks the stream until it is opened again.
+                    # One frame without a kernel timestamp marks the stream until it is reopened.
                     if facts.get("time_source") not in (source, "arrival"):
                         facts = facts | {"time_source": source}
                         yield Facts("color", facts)
                     mono_ns = record.mono_ns - (age_ns or 0)
-                    yield Reading("color", image, mono_ns, device_seq=record.data["sequence"])
+                    yield Reading("color", image, mono_ns, device_seq=frame.sequence)
 
-    def _image(self, frame: dict[str, Any], row_bytes: int) -> Any:
-        """None for a damaged frame."""
-        data: bytes = frame["data"]
-        if frame["flags"] & abi.V4L2_BUF_FLAG_ERROR:
+    def _image(self, frame: v4l2.Frame, row_bytes: int) -> Any:
+        """Returns the value to publish, or None for a damaged frame."""
+        data = frame.data
+        if frame.flags & abi.V4L2_BUF_FLAG_ERROR:
             return None
         if self.format == "mjpeg":
             return data if data.startswith(b"\xff\xd8") else None
@@ -110,29 +121,27 @@ class Uvc(Camera):
 
     @contextmanager
     def _node(self) -> Iterator[tuple[v4l2.Node, str]]:
-        """The open node and the camera's name. Every DeviceError reads "cause; remedy"."""
+        """Opens the node, gives it with the camera's name, and explains its errors."""
         try:
             with v4l2.Node(self.path) as node:
                 name = node.camera_name()
                 if name is None:
-                    raise DeviceError(
-                        f"{self.path} gives no video; use the camera's link that ends in index0"
+                    raise FixableError(
+                        f"{self.path} gives no video", "use the camera's link that ends in index0"
                     )
                 if self.path.parent.name == "by-id" and uvc_paths.has_twin(self.path):
-                    raise DeviceError(
-                        f"{self.path} could be either of two cameras with one serial number; "
-                        + uvc_paths.use_instead(self.path)
+                    raise FixableError(
+                        f"{self.path} could be either of two cameras with one serial number",
+                        uvc_paths.use_instead(self.path),
                     )
                 yield node, name
         except OSError as error:
             other = f"failed ({error.strerror})", "plug it in again, and see `dmesg`"
             cause, remedy = _CAUSES.get(error.errno or 0, other)
-            raise DeviceError(f"{self.path} {cause}; {remedy}") from error
+            raise FixableError(f"{self.path} {cause}", remedy) from error
 
-    def _lacks_mode(self, offered: list[Mode]) -> DeviceError:
-        return DeviceError(
-            f"{self.path} has no {self._mode}; {choose_instead(self._mode, offered)}"
-        )
+    def _lacks_mode(self, offered: list[Mode]) -> FixableError:
+        return FixableError(f"{self.path} has no {self._mode}", choose_instead(self._mode, offered))
 
     def _live(self) -> Records:
         with self._node() as (node, name):
@@ -144,21 +153,14 @@ class Uvc(Camera):
             if device := uvc_paths.usb_device(self.path):
                 facts |= {"serial": device.serial, "usb_port": device.port}
             node.start()
-            about = {"mode": mode, "row_bytes": row_bytes, "facts": facts}
-            yield Record(time.monotonic_ns(), "camera", about)
-            silence = Silence(["color"], self.rate_hz)
+            yield Record(time.monotonic_ns(), "camera", _Opened(mode, row_bytes, facts))
+            watchdog = FrameWatchdog(["color"], self.rate_hz)
             while True:
-                frame = node.next_frame(WAIT_MS)
-                now_ns = time.monotonic_ns()
-                if frame is not None:
-                    silence.heard("color")
-                    fields = frame._asdict()
-                    fields["age_ns"] = now_ns - fields.pop("kernel_ns")
-                    yield Record(now_ns, "frame", fields)
-                elif silence.overdue():
+                if record := node.next_frame(WAIT_MS):
+                    watchdog.heard("color")
+                elif watchdog.overdue():
                     raise DeviceError(f"{self.path} sends no frames; check its cable, {_LESS_DATA}")
-                else:
-                    yield None
+                yield record
 
     @classmethod
     def discover(cls) -> list[AttachedDevice]:
@@ -186,14 +188,10 @@ class Uvc(Camera):
         return found
 
     def diagnose_camera(self) -> list[Diagnosis]:
-        try:
-            with self._node() as (node, name):
-                modes, steady = node.modes(), node.can_hold_rate()
-            if modes and not any(map(self._mode.matches, modes)):
-                raise self._lacks_mode(modes)
-        except DeviceError as error:
-            cause, _, remedy = str(error).rpartition("; ")
-            return [Diagnosis("problem", cause, remedy)]
+        with self._node() as (node, name):
+            modes, steady = node.modes(), node.can_hold_rate()
+        if modes and not any(map(self._mode.matches, modes)):
+            raise self._lacks_mode(modes)
         lines = [Diagnosis("ok", f"{name} is attached, for {self._mode}")]
         if not steady:
             fix = "light the scene well, or set a manual exposure with `v4l2-ctl`"
@@ -209,9 +207,8 @@ class Uvc(Camera):
         return device.load(self._mode.bytes_per_s) if device else None
 
 
-def _kernel_age_ns(frame: dict[str, Any]) -> int | None:
-    """How long before its arrival the kernel stamped a frame; None if not on our clock."""
-    clock = frame["flags"] & abi.V4L2_BUF_FLAG_TIMESTAMP_MASK
-    age_ns: int = frame["age_ns"]
-    usable = clock == abi.V4L2_BUF_FLAG_TIMESTAMP_MONOTONIC and 0 <= age_ns < _OLDEST_NS
-    return age_ns if usable else None
+def _kernel_age_ns(frame: v4l2.Frame) -> int | None:
+    """Returns the age of a frame's kernel timestamp, or None if that is not on our clock."""
+    clock = frame.flags & abi.V4L2_BUF_FLAG_TIMESTAMP_MASK
+    usable = clock == abi.V4L2_BUF_FLAG_TIMESTAMP_MONOTONIC and 0 <= frame.age_ns < _OLDEST_NS
+    return frame.age_ns if usable else None

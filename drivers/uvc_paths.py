@@ -13,7 +13,7 @@ def nodes() -> list[Path]:
 
 
 def is_numbered(path: Path) -> bool:
-    """The kernel numbers cameras in the order in which they happen to answer."""
+    """Tells a name that the kernel gave in the order in which cameras happened to answer."""
     return bool(re.fullmatch(r"video\d+", path.name)) and not path.is_symlink()
 
 
@@ -22,7 +22,7 @@ def usb_device(path: Path) -> usb.UsbDevice | None:
 
 
 def has_twin(path: Path) -> bool:
-    """Cheap cameras share a serial number. udev then gives their one by-id name to either."""
+    """Tells whether another camera has its serial number, and so may get its by-id name."""
     own = usb_device(path)
     return own is not None and any(
         (other.model_id, other.serial) == (own.model_id, own.serial) and other.port != own.port
@@ -37,7 +37,7 @@ def _link(folder: str, path: Path) -> Path | None:
 
 
 def stable_name(path: Path) -> Path | None:
-    """By serial number where that tells the camera apart, otherwise by its socket."""
+    """Names a camera by its serial number if that is unique, and otherwise by its socket."""
     device = usb_device(path)
     unique = device is not None and device.serial and not has_twin(path)
     return (_link("by-id", path) if unique else None) or _link("by-path", path)

@@ -5,15 +5,20 @@ import errno
 import itertools
 import os
 import select
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack
 from fcntl import ioctl
+from functools import partial
 from mmap import mmap
 from pathlib import Path
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Self
+
+import msgspec
 
 from rig.drivers import v4l2_abi as abi
 from rig.drivers.camera import Mode
+from rig.drivers.capture import Record
 
 FORMATS = {"mjpeg": abi.V4L2_PIX_FMT_MJPEG, "yuyv": abi.V4L2_PIX_FMT_YUYV}
 # At 30 Hz the kernel holds half a second of frames while this process is kept waiting.
@@ -21,14 +26,13 @@ _BUFFERS = 16
 _CAPTURE = abi.V4L2_BUF_TYPE_VIDEO_CAPTURE
 _UNSUPPORTED = (errno.EINVAL, errno.ENOTTY)
 
-_Argument = TypeVar("_Argument", bound=ctypes.Structure | ctypes.c_int32)
 
-
-class Frame(NamedTuple):
+class Frame(msgspec.Struct):
     data: bytes
     flags: int
     sequence: int
-    kernel_ns: int
+    age_ns: int
+    """How long before its arrival the kernel's timestamp lies."""
 
 
 def _buffer(index: int = 0) -> abi.Buffer:
@@ -36,7 +40,7 @@ def _buffer(index: int = 0) -> abi.Buffer:
 
 
 class Node:
-    """Raises OSError. Opening and asking do not disturb another process that is streaming."""
+    """An open node, whose methods raise OSError. Queries disturb no process that is streaming."""
 
     def __init__(self, path: Path) -> None:
         self._fd = os.open(path, os.O_RDWR | os.O_NONBLOCK)
@@ -53,7 +57,7 @@ class Node:
     def __exit__(self, *_: object) -> None:
         self._held.close()
 
-    def _call(self, request: int, argument: _Argument) -> _Argument:
+    def _call[T: ctypes.Structure | ctypes.c_int32](self, request: int, argument: T) -> T:
         ioctl(self._fd, request, argument)
         return argument
 
@@ -66,12 +70,12 @@ class Node:
             return False
         return True
 
-    def _listed(self, request: int, entry: type[ctypes.Structure], **of: int) -> Iterator[Any]:
+    def _listed[T: ctypes.Structure](self, request: int, entry: type[T], **of: int) -> Iterator[T]:
         entries = (entry(index=index, **of) for index in itertools.count())
-        return itertools.takewhile(lambda one: self._offers(request, one), entries)
+        return itertools.takewhile(partial(self._offers, request), entries)
 
     def camera_name(self) -> str | None:
-        """None if the node gives no video, like the metadata node that each webcam also has."""
+        """Returns the camera's name, or None for a node without video, such as its metadata's."""
         about = abi.Capability()
         needed = abi.V4L2_CAP_VIDEO_CAPTURE | abi.V4L2_CAP_STREAMING
         if not self._offers(abi.VIDIOC_QUERYCAP, about) or about.device_caps & needed != needed:
@@ -79,7 +83,7 @@ class Node:
         return bytes(about.card).decode(errors="replace")
 
     def modes(self) -> list[Mode]:
-        """Those that the camera lists one by one, as webcams do; a range is left out."""
+        """Lists the discrete modes, which are all that webcams have."""
         return [
             Mode(name, size.width, size.height, round(period.denominator / period.numerator, 2))
             for name, code in FORMATS.items()
@@ -96,7 +100,7 @@ class Node:
         ]
 
     def set_mode(self, wanted: Mode) -> tuple[Mode, int]:
-        """The mode that the kernel chose, which is silently the nearest, and its bytes per row."""
+        """Returns the mode that the kernel chose, silently the nearest, and its bytes per row."""
         image = abi.Format(type=_CAPTURE, width=wanted.width, height=wanted.height)
         image.pixelformat, image.field = FORMATS[wanted.format], abi.V4L2_FIELD_NONE
         self._call(abi.VIDIOC_S_FMT, image)
@@ -111,7 +115,7 @@ class Node:
         return self._offers(abi.VIDIOC_G_CTRL, abi.Control(abi.V4L2_CID_EXPOSURE_AUTO_PRIORITY))
 
     def hold_rate(self) -> bool:
-        """Forbids auto-exposure to lower the frame rate. False if the camera cannot be told."""
+        """Forbids auto-exposure to lower the frame rate, and tells whether the camera agreed."""
         try:
             self._call(abi.VIDIOC_S_CTRL, abi.Control(abi.V4L2_CID_EXPOSURE_AUTO_PRIORITY, 0))
         except OSError:  # some cameras list the control and then refuse it, yet stream well
@@ -128,15 +132,16 @@ class Node:
             self._call(abi.VIDIOC_QBUF, buffer)
         self._call(abi.VIDIOC_STREAMON, ctypes.c_int32(_CAPTURE))
 
-    def next_frame(self, timeout_ms: int) -> Frame | None:
+    def next_frame(self, timeout_ms: int) -> Record | None:
         if not self._poll.poll(timeout_ms):
             return None
         try:
             buffer = self._call(abi.VIDIOC_DQBUF, _buffer())
         except BlockingIOError:
             return None
-        kernel_ns = buffer.tv_sec * 1_000_000_000 + buffer.tv_usec * 1000
+        now_ns = time.monotonic_ns()
+        age_ns = now_ns - buffer.tv_sec * 1_000_000_000 - buffer.tv_usec * 1000
         data = self._maps[buffer.index][: buffer.bytesused]
-        frame = Frame(data, buffer.flags, buffer.sequence, kernel_ns)
+        frame = Frame(data, buffer.flags, buffer.sequence, age_ns)
         self._call(abi.VIDIOC_QBUF, buffer)
-        return frame
+        return Record(now_ns, "frame", frame)

@@ -35,7 +35,7 @@ class Capability(Structure):
 
 
 class Format(Structure):
-    """With the members of `fmt.pix`. That union holds pointers, hence the padding before it."""
+    """A `v4l2_format` with the members of `fmt.pix`, padded for that union's pointers."""
 
     _fields_ = (
         *_u32("type _padding width height pixelformat field bytesperline sizeimage"),
@@ -44,7 +44,7 @@ class Format(Structure):
 
 
 class StreamParm(Structure):
-    """With `parm.capture.timeperframe`."""
+    """A `v4l2_streamparm` with the members of `parm.capture.timeperframe`."""
 
     _fields_ = (
         *_u32("type _capability _capturemode numerator denominator"),

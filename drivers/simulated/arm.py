@@ -18,7 +18,7 @@ Floats = NDArray[np.float64]
 
 SHOULDER_M, UPPER_ARM_M, FOREARM_M, WRIST_M = 0.10, 0.20, 0.18, 0.05
 GRASP_M = 0.075
-"""From the flange to the centre of a held block."""
+"""The distance from the flange to the centre of a held block."""
 BLOCK_M = 0.032
 OPENING_M = 0.072
 SERVO_DELAY_S = 0.08
@@ -31,15 +31,15 @@ _GRASPED, _LOWERED = 4, 8
 _PACE = (0.25, 0.9, 0.55, 0.35, 0.45, 0.7, 0.7, 0.55, 0.35, 0.45, 0.75)
 
 
-class Moment(NamedTuple):
+class ArmState(NamedTuple):
     joints: Floats
     opening: float
     block: Floats | None
-    """Its pose on the table, or None while it is held."""
+    """The block's pose on the table, or None while it is held."""
 
 
 def rigid(yaw: float = 0, pitch: float = 0, at: tuple[float, float, float] = (0, 0, 0)) -> Floats:
-    """The frame at `at`, turned about z and then about its own y."""
+    """Returns the frame at `at`, turned about z and then about its own y."""
     cz, sz, cy, sy = math.cos(yaw), math.sin(yaw), math.cos(pitch), math.sin(pitch)
     return np.array(
         [
@@ -52,7 +52,7 @@ def rigid(yaw: float = 0, pitch: float = 0, at: tuple[float, float, float] = (0,
 
 
 def link_frames(joints: Floats) -> list[Floats]:
-    """The turret, upper arm, forearm, wrist and flange in the base frame."""
+    """Returns the poses of the turret, upper arm, forearm, wrist and flange in the base frame."""
     pan, lift, elbow, flex, roll = joints.tolist()
     steps = [
         rigid(yaw=pan),
@@ -65,7 +65,7 @@ def link_frames(joints: Floats) -> list[Floats]:
 
 
 def flange_pose(joints: Floats) -> list[float]:
-    """x, y, z, qx, qy, qz, qw."""
+    """Returns the flange's x, y, z, qx, qy, qz and qw."""
     pan, lift, elbow, flex, roll = joints.tolist()
     tilt = (lift + elbow + flex) / 2  # the rotation is Rz(pan) Ry(2 tilt) Rz(roll)
     return [
@@ -78,7 +78,7 @@ def flange_pose(joints: Floats) -> list[float]:
 
 
 def _reach(pan: float, out_m: float, up_m: float, roll: float, lean: float = 0) -> list[float]:
-    """The joints that put the point of grasp there, fingers down but for `lean` outwards."""
+    """Returns the joints that put the grasp point there, fingers down but for `lean` outwards."""
     out_m -= (WRIST_M + GRASP_M) * math.sin(lean)
     up_m += (WRIST_M + GRASP_M) * math.cos(lean) - SHOULDER_M
     elbow = math.acos(
@@ -90,7 +90,7 @@ def _reach(pan: float, out_m: float, up_m: float, roll: float, lean: float = 0) 
     return [pan, lift, elbow, math.pi - lean - lift - elbow, roll]
 
 
-class _Spot(NamedTuple):
+class _BlockPlace(NamedTuple):
     """Where the block lies as a cycle begins."""
 
     pan: float
@@ -101,10 +101,12 @@ class _Spot(NamedTuple):
         return _reach(self.pan, self.out_m, BLOCK_M / 2 + above_m, self.roll)
 
 
-def _cycle_start(seed: int, cycle: int) -> tuple[_Spot, list[float]]:
-    """The block's place, on alternate sides, and the arm's joints."""
+def _cycle_start(seed: int, cycle: int) -> tuple[_BlockPlace, list[float]]:
+    """Returns the block's place, on alternate sides, and the arm's joints."""
     draw = random.Random(f"start/{seed}/{cycle}").uniform
-    spot = _Spot(draw(0.35, 0.75) * (1 if cycle % 2 else -1), draw(0.21, 0.29), draw(-0.5, 0.5))
+    spot = _BlockPlace(
+        draw(0.35, 0.75) * (1 if cycle % 2 else -1), draw(0.21, 0.29), draw(-0.5, 0.5)
+    )
     return spot, _reach(draw(-0.15, 0.15), draw(0.17, 0.21), draw(0.13, 0.16), 0, draw(0.05, 0.2))
 
 
@@ -115,7 +117,7 @@ def held_block(flange: Floats) -> Floats:
 
 @lru_cache(maxsize=4)
 def _plan(seed: int, cycle: int) -> tuple[list[float], Floats, list[Floats]]:
-    """The waypoints' times, their joints and opening, and the block's pose before and after."""
+    """Returns the waypoints' times, their joints and opening, and the block's two poses."""
     (source, home), (target, next_home) = _cycle_start(seed, cycle), _cycle_start(seed, cycle + 1)
     draw = random.Random(f"plan/{seed}/{cycle}").uniform
     wide, shut, hover_m = draw(0.85, 1), draw(0, 0.1), draw(0.06, 0.08)
@@ -139,7 +141,7 @@ def _plan(seed: int, cycle: int) -> tuple[list[float], Floats, list[Floats]]:
     return [t / times[-1] * CYCLE_S for t in times], np.array(waypoints), blocks
 
 
-def commanded(seed: int, at_s: float) -> Moment:
+def commanded(seed: int, at_s: float) -> ArmState:
     cycle, within_s = divmod(at_s, CYCLE_S)
     times_s, waypoints, blocks = _plan(seed, int(cycle))
     leg = min(bisect_right(times_s, within_s), len(_PACE)) - 1
@@ -147,12 +149,12 @@ def commanded(seed: int, at_s: float) -> Moment:
     eased = x**3 * (10 - 15 * x + 6 * x**2)  # minimum jerk, as a hand moves
     now = waypoints[leg] + eased * (waypoints[leg + 1] - waypoints[leg])
     block = blocks[0] if leg < _GRASPED else blocks[1] if leg >= _LOWERED else None
-    return Moment(now[:-1], float(now[-1]), block)
+    return ArmState(now[:-1], float(now[-1]), block)
 
 
-def actual(seed: int, at_s: float) -> Moment:
-    """What the encoders read and the cameras see."""
+def actual(seed: int, at_s: float) -> ArmState:
+    """Returns the state that the encoders read and the cameras see."""
     joints, opening, block = commanded(seed, at_s - SERVO_DELAY_S)
     joints = np.round(joints / ENCODER_STEP_RAD) * ENCODER_STEP_RAD
     # The fingers close further than this only around the block, which stops them.
-    return Moment(joints, max(opening, BLOCK_M / OPENING_M), block)
+    return ArmState(joints, max(opening, BLOCK_M / OPENING_M), block)

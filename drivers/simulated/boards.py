@@ -29,26 +29,26 @@ class Patch(NamedTuple):
     mask: Image
     color: Image
     plane: list[float]
-    """On it, 1 / z = a u + b v + c."""
+    """On the board's plane, 1 / z = a u + b v + c."""
 
 
 def patch(
     on_wrist: bool, matrix: Floats, size: tuple[int, int], holder_from_camera: Floats
 ) -> Patch | None:
-    """None where a bump has turned the camera away."""
+    """Renders the board that a camera sees, or returns None if a bump has turned it away."""
     board, placed = (GRIPPER_TAG, FLANGE_FROM_TAG) if on_wrist else (TABLE_BOARD, BASE_FROM_BOARD)
     seen = floats(np.linalg.inv(holder_from_camera) @ placed)
-    lens = Intrinsics(*size, *matrix[[0, 1, 0, 1], [0, 1, 2, 2]])
+    intrinsics = Intrinsics(*size, *matrix[[0, 1, 0, 1], [0, 1, 2, 2]])
     low = -_MARGIN * board.square_mm
     right, bottom = floats(board.size_mm) - low
     outline_mm = floats([[low, low, 0], [right, low, 0], [right, bottom, 0], [low, bottom, 0]])
     corners_m, mask = transform(seen, outline_mm / 1000), np.zeros(size[::-1], np.uint8)
     if corners_m[:, 2].min() > 0.01:
-        cv2.fillConvexPoly(mask, np.rint(lens.project(corners_m)).astype(np.int32), (255,))
+        cv2.fillConvexPoly(mask, np.rint(intrinsics.project(corners_m)).astype(np.int32), (255,))
     left, top, width, height = cv2.boundingRect(mask)
     if min(width, height) < 5:
         return None
     window = slice(top, top + height), slice(left, left + width)
-    grey = np.rint(render(board, lens, seen, blur_px=0.6)[window]).astype(np.uint8)
+    grey = np.rint(render(board, intrinsics, seen, blur_px=0.6)[window]).astype(np.uint8)
     plane = seen[:3, 2] @ np.linalg.inv(matrix) / (seen[:3, 2] @ seen[:3, 3])
     return Patch(window, mask[window].copy(), np.dstack([grey] * 3), plane.tolist())

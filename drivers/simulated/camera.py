@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from rig.drivers.camera import DeviceIntrinsics
 from rig.drivers.simulated import arm, scene
 from rig.drivers.simulated.arm import Floats
 
@@ -28,12 +29,11 @@ _SUBPIXEL_BITS = 4
 _NOISE_WINDOWS, _NOISE_STRIDE = 262_139, 100_003
 
 
-def intrinsics(on_wrist: bool, width: int, height: int) -> dict[str, Any]:
+def intrinsics(on_wrist: bool, width: int, height: int) -> DeviceIntrinsics:
     # The longer side spans a fixed angle, so that no shape of picture reaches the horizon.
     focal = max(width, height) / 2 / math.tan(math.radians(75 if on_wrist else 60) / 2)
-    centre = {"cx": (width - 1) / 2, "cy": (height - 1) / 2}
-    size = {"width": width, "height": height}
-    return {**size, "fx": focal, "fy": focal, **centre, "model": "none", "coeffs": [0.0] * 5}
+    centre = (width - 1) / 2, (height - 1) / 2
+    return DeviceIntrinsics(width, height, focal, focal, *centre, "none", [0.0] * 5)
 
 
 class Camera:
@@ -42,8 +42,8 @@ class Camera:
     ) -> None:
         cv2.setNumThreads(0)
         self._on_wrist, self._size, self._seed, self._depth = on_wrist, (width, height), seed, depth
-        lens = intrinsics(on_wrist, width, height)
-        self._k = np.array([[lens["fx"], 0, lens["cx"]], [0, lens["fy"], lens["cy"]], [0, 0, 1]])
+        own = intrinsics(on_wrist, width, height)
+        self._k = np.array([[own.fx, 0, own.cx], [0, own.fy, own.cy], [0, 0, 1]])
         self._rays = np.linalg.inv(self._k)
         self._u = np.arange(width, dtype=np.float32)
         self._v = np.arange(height, dtype=np.float32)[:, None]
@@ -62,7 +62,7 @@ class Camera:
         }
 
     def _mount(self, mm: float, deg: float) -> None:
-        """Off its true pose: moved to its right, and rolled."""
+        """Mounts the camera off its true pose: moved to its right, and rolled."""
         true = scene.FLANGE_FROM_WRIST if self._on_wrist else scene.BASE_FROM_OVERHEAD
         self._bump = mm, deg
         self._mounted = true @ arm.rigid(yaw=math.radians(deg), at=(mm / 1000, 0, 0))
@@ -84,12 +84,12 @@ class Camera:
     def capture(
         self, at_s: float, number: int, bump: tuple[float, float] = (0, 0)
     ) -> dict[str, Image]:
-        """RGB, and z in millimetres. `number` chooses the noise; `bump` is in mm and degrees."""
+        """Renders RGB, and z in mm. `number` chooses the noise; `bump` is in mm and degrees."""
         if bump != self._bump:
             self._mount(*bump)
-        moment = arm.actual(self._seed, at_s)
-        frames = arm.link_frames(moment.joints)
-        boxes = scene.gripper_boxes(moment, frames[-1])
+        state = arm.actual(self._seed, at_s)
+        frames = arm.link_frames(state.joints)
+        boxes = scene.gripper_boxes(state, frames[-1])
         if self._on_wrist:
             pose = frames[-1] @ self._mounted
             images = self._table(pose, coarseness=4)
@@ -108,7 +108,7 @@ class Camera:
         return images
 
     def _table(self, pose: Floats, coarseness: int) -> dict[str, Image]:
-        """Warping is the dearest step, so a moving camera does it small and enlarges the result."""
+        """Renders the table. Warping is dear, so a moving camera warps small and enlarges."""
         width, height = self._size
         small = (math.ceil(width / coarseness), math.ceil(height / coarseness))
         sx, sy = width / small[0], height / small[1]
@@ -131,7 +131,7 @@ class Camera:
         return images
 
     def _plane_mm(self, plane: list[float], rows: slice, columns: slice) -> Image:
-        """The depth of a plane on which 1 / z = a u + b v + c."""
+        """Renders the depth of a plane on which 1 / z = a u + b v + c."""
         a, b, c = plane
         inverse = a * self._u[columns] + (b * self._v[rows] + c)
         depth_mm: Image = cv2.divide(1000.0, inverse, dtype=cv2.CV_16U)

@@ -38,9 +38,9 @@ class Fault(Settings):
     kind: Annotated[Kind, AnyCase]
     at_s: Seconds = 0
     for_s: Annotated[Seconds, Field(gt=0)] | None = None
-    """None for good."""
+    """The fault lasts for good if this is None."""
     channel: str | None = None
-    """None for every channel that the fault can apply to."""
+    """The fault hits every channel that it can apply to if this is None."""
     ms: float = Field(default=0, ge=-60_000, le=60_000)
     ms_per_s: float = Field(default=0, ge=-1000, le=1000)
     mm: float = Field(default=0, ge=-50, le=50)
@@ -59,11 +59,11 @@ class Fault(Settings):
         if self.kind == "bump" and not (self.mm or self.deg):
             raise ValueError("a bump fault needs mm or deg")
         if self.kind == "lag" and self.ms < 0:
-            raise ValueError("a lag is positive; use a shift to move stamps either way")
+            raise ValueError("a lag is positive; use a shift to move timestamps either way")
         return self
 
-    def misfit(self, specs: Mapping[str, StreamSpec]) -> str | None:
-        """Why a device with these channels cannot have this fault."""
+    def objection(self, specs: Mapping[str, StreamSpec]) -> str | None:
+        """Says why a device with these channels cannot have this fault, if it cannot."""
         if self.channel is not None and self.channel not in specs:
             return f"there is no channel {self.channel!r}; {nearest(self.channel, specs)}"
         if self.kind == "black" and not any(s.is_image for c, s in specs.items() if self.hits(c)):
@@ -82,7 +82,7 @@ class Fault(Settings):
             return random.Random(f"{self.seed}/{index}").random() < self.share
         return self.kind == "stall"
 
-    def stamp_error_ns(self, at_ns: int) -> int:
+    def timestamp_error_ns(self, at_ns: int) -> int:
         if self.kind == "drift":
             return round(self.ms_per_s * 1e6 * (at_ns / 1e9 - self.at_s))
         return round(self.ms * 1e6) if self.kind == "shift" else 0

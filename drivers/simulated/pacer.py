@@ -39,20 +39,20 @@ class PacedDriver(Driver):
 
     @abstractmethod
     def declare(self) -> dict[str, StreamSpec]:
-        """The streams by channel name."""
+        """Returns the streams by channel name."""
 
     @abstractmethod
     def tracks(self, stack: ExitStack) -> dict[str, Track]:
-        """One for each channel. Whatever must be closed goes on `stack`."""
+        """Opens a track for each channel, and puts whatever must be closed on `stack`."""
 
     def facts(self) -> list[Facts]:
         return []
 
-    def misfit(self, fault: Fault) -> str | None:
-        """Why this device cannot have the fault."""
+    def objection(self, fault: Fault) -> str | None:
+        """Says why this device cannot have the fault, if it cannot."""
         if fault.kind == "bump":
             return "only a simulated camera can be bumped"
-        return fault.misfit(self._specs)
+        return fault.objection(self._specs)
 
     def model_post_init(self, context: Any) -> None:
         self._faults = list(self.faults)
@@ -62,8 +62,8 @@ class PacedDriver(Driver):
         for number, fault in enumerate(self.faults):
             if fault.kind == "clear":
                 raise RigError(f"faults.{number}: clear is for a running rig; end one with for_s")
-            if misfit := self.misfit(fault):
-                raise RigError(f"faults.{number}: {misfit}")
+            if objection := self.objection(fault):
+                raise RigError(f"faults.{number}: {objection}")
         return specs
 
     def joined(self, epoch_mono_ns: int) -> None:
@@ -75,8 +75,8 @@ class PacedDriver(Driver):
         except ValidationError as error:
             raise DeviceError("; ".join(problems(error, Fault, "fault"))) from None
         self.streams()
-        if misfit := self.misfit(parsed):
-            raise DeviceError(misfit)
+        if objection := self.objection(parsed):
+            raise DeviceError(objection)
         if parsed.kind == "clear":
             self._faults.clear()
         else:
@@ -85,7 +85,7 @@ class PacedDriver(Driver):
 
     def read(self) -> Readings:
         epoch_ns, faults = self._epoch_ns, self._faults
-        _obey(faults, epoch_ns)
+        _act_out_device_faults(faults, epoch_ns)
         with ExitStack() as stack:
             specs, tracks = self.streams(), self.tracks(stack)
             yield from self.facts()
@@ -96,7 +96,7 @@ class PacedDriver(Driver):
             ]
             cursors.sort(key=lambda cursor: cursor.is_image)  # in a tie, joints wait for no frame
             while True:
-                _obey(faults, epoch_ns)
+                _act_out_device_faults(faults, epoch_ns)
                 yield _step(cursors, faults, epoch_ns)
 
 
@@ -104,8 +104,7 @@ def _in_force(faults: list[Fault], channel: str | None, at_ns: int) -> list[Faul
     return [fault for fault in faults if fault.hits(channel) and fault.covers(at_ns)]
 
 
-def _obey(faults: list[Fault], epoch_ns: int) -> None:
-    """Acts out the faults of the whole device."""
+def _act_out_device_faults(faults: list[Fault], epoch_ns: int) -> None:
     while kinds := {f.kind for f in _in_force(faults, None, time.monotonic_ns() - epoch_ns)}:
         if "disconnect" in kinds:
             raise DeviceError("disconnected by an injected fault")
@@ -115,7 +114,7 @@ def _obey(faults: list[Fault], epoch_ns: int) -> None:
 
 
 def _next_of(cursor: _Cursor, faults: list[Fault]) -> tuple[int, list[Fault]]:
-    """When the channel's next sample is due, and the faults that it has."""
+    """Returns when the channel's next sample is due, and the faults that it has."""
     due_ns = cursor.track.due_ns(cursor.index)
     if active := _in_force(faults, cursor.channel, due_ns):
         due_ns = cursor.track.due_ns(cursor.index, sum(fault.lag_ns for fault in active))
@@ -148,5 +147,5 @@ def _step(cursors: list[_Cursor], faults: list[Fault], epoch_ns: int) -> Reading
     if "freeze" not in kinds or cursor.last_value is None:
         cursor.last_value = cursor.track.value(index, sum(fault.lag_ns for fault in active))
     value = cursor.last_value * 0 if "black" in kinds and cursor.is_image else cursor.last_value
-    stamp_ns = due_ns + sum(fault.stamp_error_ns(due_ns) for fault in active)
-    return Reading(cursor.channel, value, epoch_ns + stamp_ns, stamp_ns, index)
+    timestamp_ns = due_ns + sum(fault.timestamp_error_ns(due_ns) for fault in active)
+    return Reading(cursor.channel, value, epoch_ns + timestamp_ns, timestamp_ns, index)

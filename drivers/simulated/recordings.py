@@ -20,16 +20,16 @@ from rig.streams import StreamSpec
 class Channel(NamedTuple):
     spec: StreamSpec
     times_ns: Sequence[int]
-    """Rising, from the start of the recording."""
+    """The rising times since the start of the recording."""
     samples: Any
-    """Indexed like `times_ns`."""
+    """The samples, indexed like `times_ns`."""
 
 
 class Recording(NamedTuple):
     loop_ns: int
-    """That of the whole source, so devices that play different channels of it stay in phase."""
+    """The length of the whole source, so that devices that play parts of it stay in phase."""
     channels: dict[str, Callable[[], Channel]]
-    """Opened on demand: a missing video matters only to whoever asks for it."""
+    """Channels open on demand: a missing video matters only to whoever asks for it."""
 
 
 def _rising(times_ns: NDArray[np.int64], origin_ns: int, what: str) -> list[int]:
@@ -116,7 +116,7 @@ def own_episode(path: Path) -> Recording:
 
     def channel(name: str) -> Channel:
         stream = streams[name]
-        # Stored colour is RGB whatever the camera sent, and stored stamps are already corrected.
+        # Stored colour is RGB whatever the camera sent, and stored times are already corrected.
         table = stream.spec.to_json()
         spec = StreamSpec(**{k: v for k, v in table.items() if k not in ("format", "latency_ms")})
         return Channel(spec, _rising(np.asarray(stream.t_ns), origin_ns, name), stream)

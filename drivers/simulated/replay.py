@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from pydantic import Field, ValidationError
 
@@ -16,9 +16,6 @@ from rig.streams import Name, Rate, StreamSpec
 
 if TYPE_CHECKING:
     from rig.drivers.simulated.recordings import Channel, Recording
-
-
-T = TypeVar("T")
 
 
 class Replay(PacedDriver):
@@ -56,7 +53,7 @@ class Replay(PacedDriver):
         except RigError as error:
             raise DeviceError(str(error)) from None
 
-    def _recording(self) -> "Recording":
+    def _recording(self) -> Recording:
         from rig.drivers.simulated import recordings
 
         source = self.source
@@ -79,7 +76,7 @@ class Replay(PacedDriver):
             raise RigError(f"{source} is {kind}, which takes no {' or '.join(stray)}; remove it")
         return recording
 
-    def _chosen(self, recording: "Recording") -> dict[str, "Channel"]:
+    def _chosen(self, recording: Recording) -> dict[str, Channel]:
         chosen = {}
         for name in self.channels or recording.channels:
             if name not in recording.channels:
@@ -93,7 +90,7 @@ class Replay(PacedDriver):
             raise RigError(f"{self.source} has no camera, state or action; name another source")
         return chosen
 
-    def _checked(self, load: Callable[[], T]) -> T:
+    def _checked[T](self, load: Callable[[], T]) -> T:
         try:
             return load()
         except ValidationError as error:

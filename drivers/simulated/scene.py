@@ -31,10 +31,10 @@ class Box(NamedTuple):
     rgb: tuple[int, int, int]
 
 
-def gripper_boxes(moment: arm.Moment, flange: Floats) -> list[Box]:
-    """The fingers and the block."""
-    block = arm.held_block(flange) if moment.block is None else moment.block
-    aside_m = moment.opening * arm.OPENING_M / 2 + 0.004
+def gripper_boxes(state: arm.ArmState, flange: Floats) -> list[Box]:
+    """Returns the boxes of the fingers and the block."""
+    block = arm.held_block(flange) if state.block is None else state.block
+    aside_m = state.opening * arm.OPENING_M / 2 + 0.004
     return [
         Box(block, (0, 0, 0), (arm.BLOCK_M,) * 3, BLOCK_RGB),
         *(Box(flange, (0, y, 0.054), (0.018, 0.008, 0.06), _FINGER) for y in (aside_m, -aside_m)),
@@ -56,7 +56,7 @@ def arm_boxes(frames: list[Floats]) -> list[Box]:
 
 
 def table_texture(seed: int) -> NDArray[np.uint8]:
-    """Wood under a ruled mat with spots of paint. Columns run along x, and rows along y."""
+    """Paints wood under a ruled, spotted mat. Columns run along x, and rows along y."""
     rng = np.random.default_rng([seed, 1])
     grain = rng.integers(0, 36, (300, 12, 1), np.uint8) + np.array([180, 145, 100], np.uint8)
     table = np.asarray(cv2.resize(grain, (TABLE_PX, TABLE_PX)), np.uint8)

@@ -3,9 +3,10 @@
 import random
 from collections.abc import Callable
 from contextlib import ExitStack
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Annotated, Any, Literal, Self
 
+import msgspec
 from pydantic import Field, model_validator
 
 from rig.driver import Facts, Origin
@@ -49,35 +50,32 @@ class Sim(PacedDriver):
         return self.rate_hz or (100 if self.part == "arm" else 30)
 
     def declare(self) -> dict[str, StreamSpec]:
-        tables: dict[str, dict[str, Any]]
+        spec = partial(StreamSpec, rate_hz=self._rate_hz, time_source="device")
         if self.part == "arm":
-            joints = {"kind": "joints", "names": JOINT_NAMES, "unit": "rad"}
-            tables = {"state": joints, "command": joints, "pose": {"kind": "pose"}}
-            tables |= {"gripper": {"kind": "gripper"}, "gripper_command": {"kind": "gripper"}}
-        else:
-            size = {"width": self.width, "height": self.height}
-            tables = {"color": {"kind": "color", **size}}
-            if self.depth:
-                tables["depth"] = {"kind": "depth", "scale_m": 0.001, **size}
-        return {
-            channel: StreamSpec(rate_hz=self._rate_hz, time_source="device", **table)
-            for channel, table in tables.items()
-        }
+            joints = spec(kind="joints", names=JOINT_NAMES, unit="rad")
+            specs = {"state": joints, "command": joints, "pose": spec(kind="pose")}
+            return specs | dict.fromkeys(("gripper", "gripper_command"), spec(kind="gripper"))
+        specs = {"color": spec(kind="color", width=self.width, height=self.height)}
+        if self.depth:
+            specs["depth"] = spec(kind="depth", width=self.width, height=self.height, scale_m=0.001)
+        return specs
 
-    def misfit(self, fault: Fault) -> str | None:
-        return None if fault.kind == "bump" and self.part != "arm" else super().misfit(fault)
+    def objection(self, fault: Fault) -> str | None:
+        return None if fault.kind == "bump" and self.part != "arm" else super().objection(fault)
 
     def _bump(self, at_ns: int) -> tuple[float, float]:
         bumps = [fault for fault in self._faults if fault.kind == "bump" and fault.covers(at_ns)]
-        return sum(it.mm for it in bumps), sum(it.deg for it in bumps)
+        return sum(bump.mm for bump in bumps), sum(bump.deg for bump in bumps)
 
     def facts(self) -> list[Facts]:
         if self.part == "arm":
             return []
         from rig.drivers.simulated.camera import intrinsics
 
-        lens = intrinsics(self.part == "wrist", self.width, self.height)
-        return [Facts(channel, {"intrinsics": lens}) for channel in self.declare()]
+        own = intrinsics(self.part == "wrist", self.width, self.height)
+        return [
+            Facts(channel, {"intrinsics": msgspec.to_builtins(own)}) for channel in self.declare()
+        ]
 
     def tracks(self, stack: ExitStack) -> dict[str, Track]:
         period_ns = round(1e9 / self._rate_hz)

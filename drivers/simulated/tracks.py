@@ -19,7 +19,7 @@ class Recorded:
         return loops * len(self.times_ns) + bisect_left(self.times_ns, within_ns)
 
     def due_ns(self, index: int, lag_ns: int = 0) -> int:
-        # No picture exists between two frames, so the fraction of a lag moves the stamps instead.
+        # No picture exists between two frames, so the fraction of a lag moves the timestamps.
         loops, row = divmod(self._lagged(index, lag_ns), len(self.times_ns))
         return loops * self.loop_ns + self.times_ns[row] + lag_ns
 

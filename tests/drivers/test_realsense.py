@@ -8,7 +8,7 @@ import pytest
 
 from rig.driver import DeviceError, DeviceRetiredError
 from rig.drivers import realsense
-from rig.drivers.camera import Silence
+from rig.drivers.camera import FrameWatchdog
 from rig.drivers.realsense import RealSense
 from tests.emulators.camera_host import Host
 from tests.emulators.uvc import yuyv_image
@@ -144,7 +144,7 @@ def test_a_camera_that_opens_but_sends_nothing_is_reset(plug, driver, monkeypatc
     camera, reader = plug(), driver()
     camera.mute = mute
     with monkeypatch.context() as hurried, pytest.raises(DeviceError, match="so it was reset"):
-        hurried.setattr(Silence, "FIRST_FRAME_S", 0.4)
+        hurried.setattr(FrameWatchdog, "FIRST_FRAME_S", 0.4)
         take(reader)
     while camera.boot is None:
         time.sleep(0.01)

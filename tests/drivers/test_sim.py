@@ -89,7 +89,7 @@ def test_the_pictures_agree_with_the_published_pose(part):
     got = play(6.1, **ARM, rate_hz=500)
     with player(driver="sim", part=part, rate_hz=5) as camera:
         frames = camera.play(6)
-    lens, judged = camera.facts["depth"]["intrinsics"], 0
+    intrinsics, judged = camera.facts["depth"]["intrinsics"], 0
     for color, depth in zip(frames["color"], frames["depth"], strict=True):
         row = np.abs(times(got["pose"]) - color.t_s).argmin()
         flange = matrix(got["pose"][row].value)
@@ -97,7 +97,12 @@ def test_the_pictures_agree_with_the_published_pose(part):
         if got["gripper"][row].value[0] > 0.45 or len(u) < 100:
             continue
         z = depth.value[v, u] / 1000
-        seen = [(u - lens["cx"]) / lens["fx"] * z, (v - lens["cy"]) / lens["fy"] * z, z, z * 0 + 1]
+        seen = [
+            (u - intrinsics["cx"]) / intrinsics["fx"] * z,
+            (v - intrinsics["cy"]) / intrinsics["fy"] * z,
+            z,
+            z * 0 + 1,
+        ]
         pose = flange @ scene.FLANGE_FROM_WRIST if part == "wrist" else scene.BASE_FROM_OVERHEAD
         in_block = (np.linalg.inv(arm.held_block(flange)) @ pose @ seen)[:3]
         assert np.median(np.abs(np.abs(in_block).max(axis=0) - arm.BLOCK_M / 2)) < 0.0015

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from rig.driver import DeviceError, DeviceRetiredError
 from rig.drivers import v4l2_abi as abi
-from rig.drivers.camera import Silence
+from rig.drivers.camera import FrameWatchdog
 from rig.drivers.uvc import Uvc
 from tests.emulators.camera_host import Host
 from tests.emulators.uvc import Webcam, kernel, yuyv_image
@@ -142,7 +142,7 @@ def test_a_camera_in_use_can_be_diagnosed_but_not_read(uvc):
 
 
 def test_a_silent_camera_is_reported(uvc, webcam, monkeypatch):
-    monkeypatch.setattr(Silence, "FIRST_FRAME_S", 0.3)
+    monkeypatch.setattr(FrameWatchdog, "FIRST_FRAME_S", 0.3)
     webcam.silent = True
     with pytest.raises(DeviceError, match="sends no frames"):
         take(uvc())

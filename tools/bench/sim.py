@@ -1,4 +1,7 @@
-"""The CPU that a `sim` or `replay` device spends, with no bus: bench_sim.py [CONFIG]."""
+"""The CPU that a `sim` or `replay` device spends, with no bus.
+
+python -m tools.bench.sim [CONFIG]
+"""
 
 import sys
 import time
@@ -23,7 +26,7 @@ def measure(device: Driver) -> str:
             if isinstance(item, Reading) and item.channel == first_channel:
                 delays_ms.append((time.monotonic_ns() - item.mono_ns) / 1e6)
         cpu_ms = (time.process_time() - cpu_s) * 1000 / len(delays_ms)
-    return f"{cpu_ms:.2f} ms CPU a tick, delivered {median(delays_ms):.2f} ms after its stamp"
+    return f"{cpu_ms:.2f} ms CPU a tick, delivered {median(delays_ms):.2f} ms after its timestamp"
 
 
 def main() -> None:
