@@ -11,6 +11,13 @@ class RigError(Exception):
 class DamagedError(RigError):
     """A stored file is missing, or is not what was sealed."""
 
+    def __init__(self, what: str, remedy: str = "") -> None:
+        super().__init__(what, remedy)
+        self.what, self.remedy = what, remedy
+
+    def __str__(self) -> str:
+        return f"{self.what}; {self.remedy}" if self.remedy else self.what
+
 
 class FatalError(RigError):
     """No fault of one episode: the next would meet it too, so it ends a job."""

@@ -16,6 +16,10 @@ DOWN_AFTER_NS = 500_000_000
 """A stream that is this late is down."""
 
 PER_RADIAN = {"rad": 1.0, "deg": 180 / math.pi}
+PER_METRE = {"m": 1.0, "mm": 1000.0}
+COMMAND_WORDS = frozenset({"command", "cmd", "action", "goal", "target", "sent"})
+RATE_TOLERANCE = 0.02
+"""Rates this near are one, as 29.97 fps and 30 steps a second are."""
 
 Kind = Literal["color", "depth", "joints", "gripper", "pose", "wrench", "imu", "vector"]
 PixelFormat = Literal["rgb", "bgr", "yuyv", "mjpeg", "gray"]
@@ -62,6 +66,8 @@ class StreamSpec(Settings):
     """None for a stream of events."""
     role: Annotated[Role, AnyCase] | None = None
     """Filled in from the channel's name when the config is loaded."""
+    drives: str | None = None
+    """The state stream that a command moves. Filled in from the names when the config is loaded."""
     optional: bool = False
     time_source: Annotated[TimeSource, AnyCase] = "publisher"
     latency_ms: Latency = 0.0
@@ -107,6 +113,11 @@ class StreamSpec(Settings):
     def is_image(self) -> bool:
         return self.kind in ("color", "depth")
 
+    @property
+    def is_command(self) -> bool:
+        """Whether it was sent to the robot, and so is an action to learn."""
+        return self.role == "command" and not self.is_image
+
     def is_gripper(self, name: str) -> bool:
         """Of one of `names`."""
         return self.kind == "gripper" or "grip" in name.lower()
@@ -144,20 +155,8 @@ def role_from_name(channel: str) -> Role:
     words = set(re.split(r"[_-]", channel.lower()))
     if words & {"requested", "request"}:
         return "requested"
-    return "command" if words & {"command", "cmd", "action", "goal", "target", "sent"} else "state"
+    return "command" if words & COMMAND_WORDS else "state"
 
 
 def device_of(stream: str) -> str:
     return stream.partition("/")[0]
-
-
-def state_of(command: str, specs: Mapping[str, StreamSpec]) -> str | None:
-    """The state stream that a command drives: of its kind, best with its names and its device."""
-    own = specs[command]
-    states = [n for n, s in specs.items() if s.role == "state" and s.kind == own.kind]
-
-    def likeness(name: str) -> tuple[bool, bool, bool]:
-        same_device = device_of(name) == device_of(command)
-        return same_device, specs[name].names == own.names, specs[name].unit == own.unit
-
-    return max(states, key=likeness, default=None)

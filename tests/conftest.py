@@ -8,6 +8,7 @@ from tests.support.s3 import bucket, s3_server  # noqa: F401 (fixtures)
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 os.environ["RIG_MUTE"] = "1"  # no daemon or doctor of a test uses the loudspeaker
+os.environ["RIG_ROS2_PORT"] = ""  # `rig init` looks for no ROS bridge but a test's own
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -86,7 +86,7 @@ def shift_briefly(take: Take, ms: float) -> None:
 
 
 def clock_error(take: Take, ms: float) -> None:
-    host = {"devices": ["wrist"], "offset_ns": ms * 1e6, "uncertainty_ns": 1e5}
+    host = {"devices": ["wrist"], "offset_ns": round(ms * 1e6), "uncertainty_ns": 10**5}
     take.attrs["hosts"] = {"pc-2": host}
 
 

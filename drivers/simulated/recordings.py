@@ -118,7 +118,9 @@ def own_episode(path: Path) -> Recording:
         stream = streams[name]
         # Stored colour is RGB whatever the camera sent, and stored times are already corrected.
         table = stream.spec.to_json()
-        spec = StreamSpec(**{k: v for k, v in table.items() if k not in ("format", "latency_ms")})
+        spec = StreamSpec(
+            **{k: v for k, v in table.items() if k not in ("format", "latency_ms", "drives")}
+        )
         return Channel(spec, _rising(np.asarray(stream.t_ns), origin_ns, name), stream)
 
     channels: dict[str, Callable[[], Channel]] = {}

@@ -25,18 +25,18 @@ _SELECT = """SELECT name, stamp, crc32, content FROM known
 class Cache[Value]:
     """Never raises: without a cache, episodes are only slower to list."""
 
-    def __init__(self, folder: str, reader: bytes, kind: type[Value]) -> None:
-        """`reader` stands for the code that makes the values. Other code has another cache."""
+    def __init__(self, folder: str, version: int, kind: type[Value]) -> None:
+        """`version` is that of the values' type and meaning. Each has a cache of its own."""
         home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
         if not os.path.isabs(home):  # noqa: PTH117  (a user without a home, in a container)
             home = os.devnull
-        name = hashlib.sha256(os.fsencode(folder) + b"\0" + reader).hexdigest()[:32]
+        name = hashlib.sha256(os.fsencode(f"{folder}\0{version}")).hexdigest()[:32]
         self._path = Path(home, "rig", f"catalogue-{name}.sqlite")
         self._decode = msgspec.msgpack.Decoder(kind).decode
 
     @contextmanager
     def _opened(self) -> Iterator[sqlite3.Connection]:
-        with closing(sqlite3.connect(self._path, _WAIT_FOR_WRITER_S)) as database, database:
+        with closing(sqlite3.connect(self._path, timeout=_WAIT_FOR_WRITER_S)) as database, database:
             yield database
 
     def current(self, stamps: Mapping[str, int | None]) -> dict[str, Value]:
@@ -46,8 +46,9 @@ class Cache[Value]:
             name = os.fsdecode(key)
             # SQLite does not notice a changed byte within a value.
             if stamps.get(name) == stamp and zlib.crc32(content) == crc32:
-                values[name] = self._decode(content)
-            else:
+                with suppress(msgspec.DecodeError):
+                    values[name] = self._decode(content)
+            if name not in values:
                 outdated.append((key,))
         self._write("DELETE FROM known WHERE name = ?", outdated)
         return values

@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
+from rig.catalog.episode import Episode
 from rig.catalog.scan import scan
 from rig.episode.labels import add_label, new_label
 from rig.episode.layout import sealed_folder
-from rig.episode.reader import Episode
 from rig.errors import RigError
 from rig.storage.location import Address, Location, locate
 
@@ -22,7 +22,7 @@ def find_episodes(path: Address) -> list[Location]:
 
 
 def oldest_first(episodes: Iterable[Episode]) -> list[Episode]:
-    return sorted(episodes, key=lambda episode: (episode.attrs["start_ns"], episode.id))
+    return sorted(episodes, key=lambda episode: (episode.metadata.start_ns, episode.id))
 
 
 def episode_by_id(data: Path, episode_id: str) -> Episode:

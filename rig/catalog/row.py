@@ -1,34 +1,67 @@
-"""What the catalogue knows of an episode: all that listing, choosing and counting need."""
+"""What the catalog knows of an episode: all that listing, choosing and counting need."""
 
-import json
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+import time
+import unicodedata
 
-import msgspec
+from msgspec import Struct
 
 from rig.catalog.status import EpisodeStatus
-from rig.errors import DamagedError
-from rig.storage.location import Address, locate
+from rig.episode.labels import Outcome
+from rig.episode.metadata import Origin
+from rig.episode.qa import StoredFinding, Verdict
 
-if TYPE_CHECKING:  # it needs NumPy
-    from rig.episode.reader import Episode
+ROW_VERSION = 2
+"""Raise it when `CatalogRow` or the way it is made changes, so that cached rows are read again."""
+
+_YEAR_2000_NS, _YEAR_2200_NS = 946_684_800 * 10**9, 7_258_118_400 * 10**9
 
 
-class CatalogRow(msgspec.Struct, frozen=True, array_like=True, gc=False):
-    """Fields without a comment are those of the episode's attributes, or of its `qa.json`."""
+class EpisodeSummary(Struct, frozen=True, gc=False):
+    """What `rig ls` and `rig stop` report of an episode."""
+
+    id: str
+    path: str
+    copies: list[str]
+    start_ns: int
+    duration_s: float
+    kept_s: float
+    outcome: Outcome | None
+    verdict: Verdict | None
+    interrupted: bool
+    discarded: bool
+    awaiting_review: bool
+    usable: bool
+    left_out: str | None
+    """Why it is not usable."""
+    findings: list[StoredFinding]
+    task: str | None
+    instruction: str | None
+    operator: str | None
+    source: str | None
+    origin: Origin
+    tags: dict[str, str]
+    marks: list[str]
+
+
+class CatalogRow(Struct, frozen=True, array_like=True, gc=False):
+    """Fields without a comment are those of `EpisodeMetadata` or `QaResult`."""
 
     path: str
+    copies: list[str]
+    """The paths of the episode's other copies, whose labels count too."""
     id: str
     start_ns: int
     duration_s: float
     interrupted: bool
-    task: str | None
+    stated_task: str | None
+    """As it was recorded, before any correction."""
     operator: str | None
     operator_session: str | None
     rig: str | None
     robot: str | None
     source: str | None
-    origin: str | None
+    origin: Origin
+    tags: dict[str, str]
     calibration_id: str | None
     minutes_into_block: float | None
     target: int | None
@@ -40,12 +73,11 @@ class CatalogRow(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """The scene that was prompted."""
     recovery: bool
     """It was prompted as a recovery take."""
-    coverage_json: str
-    """Text, like `streams_json`: many episodes share it, so it is parsed once for them all."""
-    streams_json: str
-    """`{name: {"spec": ..., "intrinsics": ... or null}}`"""
-    verdict: str | None
-    findings: list[dict[str, Any]]
+    coverage: dict[str, list[str]]
+    streams_json: bytes
+    """For `rig.catalog.streams.streams_of`. Many episodes share it, so it is decoded once."""
+    verdict: Verdict | None
+    findings: list[StoredFinding]
     score: float | None
     jerk_per_s2: float | None
     marks: list[str]
@@ -53,98 +85,69 @@ class CatalogRow(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """The operator, and all who labelled it."""
     label_ids: str
     """With spaces between."""
-    standing: EpisodeStatus
+    status: EpisodeStatus
+
+    @property
+    def task(self) -> str | None:
+        return self.status.task
 
     @property
     def kept_s(self) -> float:
-        """What a trim leaves."""
-        start_ns, stop_ns = self.standing.kept_ns
+        """The seconds that a trim leaves."""
+        start_ns, stop_ns = self.status.kept_ns
         return (stop_ns - start_ns) / 1e9
 
-    def summary(self) -> dict[str, Any]:
-        """What `rig ls` reports."""
-        return {
-            "id": self.id,
-            "path": self.path,
-            "duration_s": self.duration_s,
-            "outcome": self.standing.outcome,
-            "verdict": self.verdict,
-            "interrupted": self.interrupted,
-            "discarded": self.standing.discarded,
-            "usable": self.standing.usable,
-            "findings": self.findings,
-            "start_ns": self.start_ns,
-            "task": self.task,
-            "operator": self.operator,
-            "origin": self.origin,
-            "marks": self.marks,
-        }
+    @property
+    def faults(self) -> list[StoredFinding]:
+        """The findings that are no mere notes."""
+        return [finding for finding in self.findings if finding.severity != "note"]
+
+    @property
+    def standing_cause(self) -> object | None:
+        """Equal for episodes that one decision can settle; None if this one needs its own."""
+        status = self.status
+        if self.interrupted or status.outcome == "failure" or status.conflicts:
+            return None
+        faults = [] if status.review else self.faults
+        if not all(finding.is_of_the_setup for finding in faults):
+            return None
+        causes = {(finding.check, finding.cause, *finding.streams) for finding in faults}
+        causes |= {(flag.check, flag.cause, *flag.streams) for flag in status.flags}
+        return (self.rig, self.imported_from, *sorted(causes)) if causes else None
+
+    def summary(self) -> EpisodeSummary:
+        status = self.status
+        return EpisodeSummary(
+            id=self.id,
+            path=self.path,
+            copies=self.copies,
+            start_ns=self.start_ns,
+            duration_s=self.duration_s,
+            kept_s=self.kept_s,
+            outcome=status.outcome,
+            verdict=self.verdict,
+            interrupted=self.interrupted,
+            discarded=status.discarded,
+            awaiting_review=status.awaiting_review,
+            usable=status.usable,
+            left_out=next(iter(status.unusable), None),
+            findings=self.findings,
+            task=status.task,
+            instruction=status.instruction,
+            operator=self.operator,
+            source=self.source,
+            origin=self.origin,
+            tags=self.tags,
+            marks=self.marks,
+        )
 
 
-def plain_text(text: object) -> str:
-    """For comparing names: without regard to case and spacing."""
-    return " ".join(str(text).casefold().split())
+def plain_text(text: str) -> str:
+    """Returns a name without regard to case, spacing and the composition of its letters."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
-_AS_STORED = (
-    *("id", "start_ns", "task", "operator", "operator_session", "rig", "robot", "source"),
-    *("origin", "calibration_id", "minutes_into_block", "target", "rate_hz", "reference"),
-)
-
-
-def _lens(attrs: dict[str, Any], stream: str, info: dict[str, Any] | None) -> Any:
-    """As calibrated, or else as the device states it."""
-    measured = (attrs.get("calibration") or {}).get("cameras", {}).get(stream, {})
-    lens = measured.get("intrinsics") or (info or {}).get("intrinsics")
-    keys = ("width", "height", "fx", "fy", "cx", "cy")
-    return {key: lens.get(key) for key in keys} if isinstance(lens, dict) else None
-
-
-def _fields(episode: "Episode") -> dict[str, Any]:
-    attrs, score = episode.attrs, episode.qa.get("score") or {}
-    prompt = attrs.get("prompt") or {}
-    streams = {
-        name: {"spec": it.spec.to_json(), "intrinsics": _lens(attrs, name, it.attrs.get("info"))}
-        for name, it in episode.streams.items()
-    }
-    coverage = msgspec.convert(attrs.get("coverage") or {}, dict[str, list[str]])
-    people = [attrs.get("operator"), *(label["by"] for label in episode.labels)]
-    return {
-        **{key: attrs.get(key) for key in _AS_STORED},
-        "path": str(episode.path),
-        "duration_s": episode.duration_s,
-        "interrupted": episode.interrupted,
-        "imported_from": (attrs.get("imported_from") or {}).get("path"),
-        "cell": prompt.get("cell", {}),
-        "recovery": prompt.get("recovery", False),
-        "coverage_json": json.dumps(coverage),
-        "streams_json": json.dumps(streams),
-        "verdict": episode.verdict,
-        "findings": episode.findings,
-        "score": score.get("value"),
-        "jerk_per_s2": score.get("jerk_per_s2"),
-        "marks": [mark["value"] for mark in episode.marks],
-        "people": list(dict.fromkeys(filter(None, people))),
-        "label_ids": " ".join([label["id"] for label in episode.labels]),
-        "standing": episode.standing,
-    }
-
-
-def row_of(episode: "Episode") -> CatalogRow:
-    fields = _fields(episode)
-    # Checked now, so that one episode's odd value cannot break a count over all of them.
-    return msgspec.convert([fields[name] for name in CatalogRow.__struct_fields__], CatalogRow)
-
-
-def read_row(address: Address, copies: Sequence[Address] = ()) -> CatalogRow:
-    """Reads the episode's metadata afresh, with the labels of its `copies` too."""
-    from rig.catalog.episode import open_merged
-
-    path = locate(address)
-    try:
-        return row_of(open_merged(path, [*map(locate, copies)]))
-    except (ValueError, LookupError, TypeError, AttributeError) as error:
-        raise DamagedError(
-            f"{path} has metadata or a label that does not follow the format ({error!r}); "
-            "restore the episode from a copy"
-        ) from error
+def day_of(t_ns: int) -> str | None:
+    """Returns the local day as YYYY-MM-DD, or None for an import whose clock starts at zero."""
+    dated = _YEAR_2000_NS <= t_ns < _YEAR_2200_NS
+    return time.strftime("%Y-%m-%d", time.localtime(t_ns // 10**9)) if dated else None

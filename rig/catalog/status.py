@@ -1,15 +1,16 @@
-"""Where an episode stands, given its labels: the one definition of usable. Needs no NumPy."""
+"""Weighs an episode's labels and verdict into its status: the one definition of usable."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
+from enum import StrEnum
 from itertools import combinations
-from typing import Any, NamedTuple
+from typing import Any
 
-Label = dict[str, Any]
-Span = dict[str, Any]
-"""`start_ns` and `stop_ns`; a phase has its `name` too."""
+from msgspec import Struct
 
-OPINIONS = ("review", "outcome", "grade", "instruction", "trim", "phases", "recoveries")
-"""The kinds of label that have one value at a time, so that people can disagree on it."""
+from rig.episode.labels import OPINIONS, Decision, Flag, Label, Outcome, PhaseStart, Span, Stance
+from rig.episode.metadata import EpisodeMetadata
+from rig.episode.qa import QaResult
+
 SAME_MOMENT_NS = 10**9
 """Two people never choose the same frame. Times this close do not conflict."""
 WATCHED = ("independent", "informed")
@@ -17,32 +18,65 @@ WATCHED = ("independent", "informed")
 _CAUTIOUS = {"review": "reject", "outcome": "failure"}
 
 
-class EpisodeStatus(NamedTuple):
-    """All values are plain JSON."""
+class Exclusion(StrEnum):
+    """Why an episode is no training data by default, the weightiest first."""
 
-    unusable: list[str]
-    """Every reason why it is not usable, the weightiest first."""
+    DAMAGED = "damaged"
+    DISCARDED = "discarded"
+    REJECTED = "rejected in review"
+    INTERRUPTED = "interrupted"
+    FAILURE = "outcome is failure"
+    FAILED_CHECKS = "verdict is fail"
+    ROLLOUT = "policy rollout"
+    UNREVIEWED = "awaiting review"
+    UNCHECKED = "never checked"
+
+
+PENDING = frozenset({Exclusion.UNREVIEWED, Exclusion.UNCHECKED})
+"""The exclusions that are nobody's verdict yet."""
+
+
+class Phase(Struct, frozen=True, gc=False):
+    name: str
+    start_ns: int
+    stop_ns: int
+
+
+class Review(Struct, frozen=True, gc=False):
+    """One reviewer's own view, formed without seeing another's."""
+
+    by: str | None
+    decision: Decision
+    reason: str | None
+    outcome: Outcome | None
+    grade: float | None
+    phases: list[Phase]
+
+
+class EpisodeStatus(Struct, frozen=True, array_like=True, gc=False):
+    unusable: list[Exclusion]
     discarded: bool
-    review: str | None
+    review: Decision | None
     reason: str | None
     """A key of the rubric, if rejected."""
-    outcome: str | None
-    claimed_outcome: str | None
+    outcome: Outcome | None
+    claimed_outcome: Outcome | None
     """What the operator said, whatever reviewers made of it."""
-    audited_outcome: str | None
+    audited_outcome: Outcome | None
     """What reviewers who watched it say, if they agree."""
     grade: float | None
+    task: str | None
+    """The id of a configured task, or else the instruction."""
     instruction: str | None
-    kept_ns: list[int]
-    phases: list[Span]
+    kept_ns: tuple[int, int]
+    phases: list[Phase]
     recoveries: list[Span]
-    flags: list[dict[str, Any]]
-    """The values of `flag` labels that no decision has answered."""
+    flags: list[Flag]
+    """Those that no decision has answered."""
     conflicts: list[str]
     awaiting_review: bool
     """Flagged and undecided, or in conflict. The queue adds its sample to these."""
-    reviews: list[dict[str, Any]]
-    """Each reviewer's own view, formed without seeing another's; the earliest first."""
+    reviews: list[Review]
     reviewers: list[str | None]
     """Who has watched and labelled it, decided or not."""
     watched_by: list[str | None]
@@ -52,121 +86,141 @@ class EpisodeStatus(NamedTuple):
     def usable(self) -> bool:
         return not self.unusable
 
-
-def in_force(labels: Iterable[Label]) -> list[Label]:
-    """Without the labels that were undone, and without the `undo` labels."""
-    labels = list(labels)
-    undone = {target for it in labels if it["kind"] == "undo" for target in it["value"]}
-    return [it for it in labels if it["kind"] != "undo" and it["id"] not in undone]
+    @property
+    def counts_for_operator(self) -> bool:
+        """Whether the take need not be repeated, as far as anyone knows yet."""
+        return PENDING.union([Exclusion.ROLLOUT]).issuperset(self.unusable)
 
 
-def stance(label: Label) -> str | None:
-    """How a reviewer came to it: `independent`, `informed` or `together`. None outside review."""
-    return label.get("stance") or ("independent" if label["kind"] == "review" else None)
+def in_force(labels: list[Label]) -> list[Label]:
+    """Returns the labels without those that were undone, and without the `undo` labels."""
+    undone = {target for label in labels if label.kind == "undo" for target in label.value}
+    return [label for label in labels if label.kind != "undo" and label.id not in undone]
+
+
+def stance(label: Label) -> Stance | None:
+    """Returns how a reviewer came to a label, or None for one written outside review."""
+    return label.stance or ("independent" if label.kind == "review" else None)
 
 
 def rivals(live: list[Label], kind: str) -> list[Label]:
-    """The labels of a kind that nobody has overruled, oldest first."""
-    labels = [it for it in live if it["kind"] == kind]
-    overruled = {target for it in labels for target in it.get("over", ())}
-    last_word = {it["by"] or it["id"]: it for it in labels}
-    return [it for it in labels if it["id"] not in overruled and it in last_word.values()]
+    """Returns the labels of a kind that nobody has overruled, oldest first."""
+    labels = [label for label in live if label.kind == kind]
+    overruled = {target for label in labels for target in label.over or ()}
+    last_words = {label.by or label.id: label for label in labels}.values()
+    return [label for label in labels if label.id not in overruled and label in last_words]
 
 
-def _agree(a: Any, b: Any, key: str = "") -> bool:
-    if isinstance(a, list) and isinstance(b, list):
-        return len(a) == len(b) and all(map(_agree, a, b))
-    if isinstance(a, dict) and isinstance(b, dict):
-        return a.keys() == b.keys() and all(_agree(a[name], b[name], name) for name in a)
-    return bool(abs(a - b) <= SAME_MOMENT_NS if key.endswith("_ns") else a == b)
+def _agree(a: Any, b: Any, field: str = "") -> bool:
+    if isinstance(a, list):
+        return len(a) == len(b) and all(map(_agree, a, b, strict=True))
+    if isinstance(a, Struct):
+        return all(_agree(getattr(a, name), getattr(b, name), name) for name in a.__struct_fields__)
+    return bool(abs(a - b) <= SAME_MOMENT_NS if field.endswith("_ns") else a == b)
 
 
 def _prevailing(labels: list[Label]) -> Label:
     """Until a conflict is settled, the cautious side counts, or else the latest."""
-    cautious = [it for it in labels if it["value"] == _CAUTIOUS.get(it["kind"])]
-    return (cautious or labels or [{}])[-1]
+    cautious = [label for label in labels if label.value == _CAUTIOUS.get(label.kind)]
+    return (cautious or labels)[-1]
 
 
-def _phases(starts: list[dict[str, Any]], stop_ns: int) -> list[Span]:
-    """Each lasts until the next begins."""
-    ordered = sorted(starts, key=lambda it: it["start_ns"])
-    stops_ns = [*(it["start_ns"] for it in ordered[1:]), stop_ns]
-    return [it | {"stop_ns": end_ns} for it, end_ns in zip(ordered, stops_ns, strict=False)]
+def _phases(starts: list[PhaseStart], stop_ns: int) -> list[Phase]:
+    """A phase lasts until the next begins."""
+    ordered = sorted(starts, key=lambda start: start.start_ns)
+    stops_ns = [*(start.start_ns for start in ordered[1:]), stop_ns]
+    return [
+        Phase(start.name, start.start_ns, end_ns)
+        for start, end_ns in zip(ordered, stops_ns, strict=False)
+    ]
 
 
-def _reviews(live: list[Label], stop_ns: int) -> list[dict[str, Any]]:
-    own: dict[str | None, dict[str, Label]] = {}
+def _last_values(labels: Iterable[Label]) -> dict[str, Any]:
+    return {label.kind: label.value for label in labels}
+
+
+def _reviews(live: list[Label], stop_ns: int) -> list[Review]:
+    by_reviewer: dict[str | None, list[Label]] = {}
     for label in live:
         if stance(label) == "independent":
-            own.setdefault(label["by"], {})[label["kind"]] = label
-    return [
-        {
-            "by": by,
-            "decision": said["review"]["value"],
-            "reason": said["review"].get("reason"),
-            **{kind: said.get(kind, {}).get("value") for kind in ("outcome", "grade")},
-            "phases": _phases(said.get("phases", {}).get("value", []), stop_ns),
-        }
-        for by, said in own.items()
-        if "review" in said
-    ]
+            by_reviewer.setdefault(label.by, []).append(label)
+    reviews = []
+    for by, labels in by_reviewer.items():
+        if decisions := [label for label in labels if label.kind == "review"]:
+            last, values = decisions[-1], _last_values(labels)
+            phases = _phases(values.get("phases", []), stop_ns)
+            reviews.append(
+                Review(
+                    by, last.value, last.reason, values.get("outcome"), values.get("grade"), phases
+                )
+            )
+    return reviews
 
 
-def _last(labels: Iterable[Label], kind: str) -> Any:
-    return next((it["value"] for it in reversed(list(labels)) if it["kind"] == kind), None)
-
-
-def standing(labels: list[Label], verdict: str | None, attrs: Mapping[str, Any]) -> EpisodeStatus:
-    """`labels` are all of the episode's, oldest first."""
+def status_of(labels: list[Label], qa: QaResult | None, metadata: EpisodeMetadata) -> EpisodeStatus:
+    """Weighs all of an episode's labels, which come oldest first."""
     live = in_force(labels)
-    open_to = {kind: rivals(live, kind) for kind in {it["kind"] for it in live} & {*OPINIONS}}
+    kinds = {label.kind for label in live}
+    contenders = {
+        kind: found for kind in OPINIONS if kind in kinds and (found := rivals(live, kind))
+    }
     conflicts = [
         kind
-        for kind in OPINIONS
-        if not all(
-            _agree(a["value"], b["value"]) for a, b in combinations(open_to.get(kind, ()), 2)
-        )
+        for kind, found in contenders.items()
+        if not all(_agree(a.value, b.value) for a, b in combinations(found, 2))
     ]
-    said = {kind: _prevailing(open_to.get(kind, [])) for kind in OPINIONS}
-    value: dict[str, Any] = {kind: label.get("value") for kind, label in said.items()}
-    discarded, interrupted = bool(_last(live, "discarded")), attrs.get("interrupted") is not None
-    accepted = value["review"] == "accept"
-    faults = {
-        "discarded": discarded,
-        "rejected in review": value["review"] == "reject",
-        "interrupted": interrupted and not accepted,
-        "outcome is failure": value["outcome"] == "failure" and not accepted,
-        "verdict is fail": verdict == "fail" and not accepted,
+    prevailing = {kind: _prevailing(found) for kind, found in contenders.items()}
+    values = _last_values(prevailing.values())
+    review, outcome, verdict = values.get("review"), values.get("outcome"), qa and qa.verdict
+
+    decisions = [label for label in live if label.kind == "review"]
+    answered = {target for label in decisions for target in label.over or ()}
+    flags = [
+        label.value
+        for label in live
+        if label.kind == "flag" and label.id not in answered and review != "reject"
+    ]
+    discarded, interrupted = _last_values(live).get("discarded", False), metadata.interrupted
+    undecided = not decisions and (interrupted is not None or verdict in ("review", "fail"))
+    exclusions = {
+        Exclusion.DAMAGED: qa and any(finding.is_damage for finding in qa.findings),
+        Exclusion.DISCARDED: discarded,
+        Exclusion.REJECTED: review == "reject",
+        Exclusion.INTERRUPTED: interrupted is not None and review != "accept",
+        Exclusion.FAILURE: outcome == "failure",
+        Exclusion.FAILED_CHECKS: verdict == "fail" and review != "accept",
+        Exclusion.ROLLOUT: metadata.source == "policy",
+        Exclusion.UNREVIEWED: (verdict == "review" and not review) or flags or conflicts,
+        Exclusion.UNCHECKED: not verdict and not review,
     }
-    decisions = [it for it in live if it["kind"] == "review"]
-    answered = {target for it in decisions for target in it.get("over", ())}
-    raised = [] if faults["rejected in review"] else [it for it in live if it["kind"] == "flag"]
-    flags = [it["value"] for it in raised if it["id"] not in answered]
-    undecided = not decisions and (interrupted or verdict in ("review", "fail"))
-    audited = "outcome" not in conflicts and any(map(stance, open_to.get("outcome", ())))
+
+    instruction = values.get("instruction") or metadata.instruction
+    is_free_text = metadata.task in (None, metadata.instruction)
+    kept = values.get("trim") or metadata
     marked = [
-        {"name": it["value"], "start_ns": it["t_ns"]}
-        for it in live
-        if it["kind"] == "mark" and "t_ns" in it and it["value"] in (attrs.get("phases") or ())
+        PhaseStart(label.value, label.t_ns)
+        for label in live
+        if label.kind == "mark" and label.t_ns is not None and label.value in metadata.phases
     ]
-    kept = value["trim"] or attrs
+    audited = "outcome" not in conflicts and any(map(stance, contenders.get("outcome", ())))
     return EpisodeStatus(
-        unusable=[fault for fault, holds in faults.items() if holds],
+        unusable=[exclusion for exclusion, holds in exclusions.items() if holds],
         discarded=discarded,
-        review=value["review"],
-        reason=said["review"].get("reason"),
-        outcome=value["outcome"],
-        claimed_outcome=_last((it for it in live if not stance(it)), "outcome"),
-        audited_outcome=value["outcome"] if audited else None,
-        grade=value["grade"],
-        instruction=value["instruction"] or attrs.get("instruction"),
-        kept_ns=[kept["start_ns"], kept["stop_ns"]],
-        phases=_phases(marked if value["phases"] is None else value["phases"], attrs["stop_ns"]),
-        recoveries=value["recoveries"] or [],
+        review=review,
+        reason=prevailing["review"].reason if review else None,
+        outcome=outcome,
+        claimed_outcome=_last_values(label for label in live if not stance(label)).get("outcome"),
+        audited_outcome=outcome if audited else None,
+        grade=values.get("grade"),
+        task=instruction if is_free_text else metadata.task,
+        instruction=instruction,
+        kept_ns=(kept.start_ns, kept.stop_ns),
+        phases=_phases(values.get("phases", marked), metadata.stop_ns),
+        recoveries=values.get("recoveries", []),
         flags=flags,
         conflicts=conflicts,
         awaiting_review=not discarded and bool(undecided or flags or conflicts),
-        reviews=_reviews(live, attrs["stop_ns"]),
-        reviewers=list(dict.fromkeys(it["by"] for it in live if stance(it) in WATCHED)),
-        watched_by=list(dict.fromkeys(it["by"] for it in decisions if stance(it) in WATCHED)),
+        reviews=_reviews(live, metadata.stop_ns),
+        reviewers=list(dict.fromkeys(label.by for label in live if stance(label) in WATCHED)),
+        watched_by=list(dict.fromkeys(label.by for label in decisions if stance(label) in WATCHED)),
     )

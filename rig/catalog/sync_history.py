@@ -12,7 +12,7 @@ FILE = "sync.json"
 def read_history(data: Path) -> dict[str, dict[str, Any]]:
     """By destination: `device` of a folder, `tried_ns`, `succeeded_ns` and `failed` episodes."""
     with suppress(OSError, ValueError):
-        return checksummed.loads((data / FILE).read_bytes())
+        return checksummed.loads((data / FILE).read_bytes(), dict)
     return {}
 
 

@@ -28,7 +28,16 @@ rig = Commands(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 click.version_option(package_name="teleop-rig")(rig)
-rig.add_section("Set up", demo, setup.init, setup.doctor, running.tap, calibrate, control.relearn)
+rig.add_section(
+    "Set up",
+    demo,
+    setup.init,
+    setup.doctor,
+    setup.install_sdk,
+    running.tap,
+    calibrate,
+    control.relearn,
+)
 rig.add_section("Run", running.daemon, service, remote.keys, remote.remote, control.inject)
 rig.add_section(
     "Record",

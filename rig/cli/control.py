@@ -99,6 +99,8 @@ def _relabel(config: Path | None, command: str, episode_id: str | None) -> dict[
     try:
         return dict(ask(config, command, timeout_s=SAVE_TIMEOUT_S, id=episode_id))
     except NotRunningError:  # labels are only files
+        from msgspec import to_builtins
+
         from rig.catalog.folder import set_discarded
         from rig.config import load_config
         from rig.daemon.last_take import noted_last_take
@@ -106,7 +108,7 @@ def _relabel(config: Path | None, command: str, episode_id: str | None) -> dict[
 
         data = load_config(find_config(config)).rig.data
         episode_id = episode_id or noted_last_take(data)
-        return set_discarded(data, episode_id, command == "discard").summary()
+        return dict(to_builtins(set_discarded(data, episode_id, command == "discard").summary()))
 
 
 @click.command()

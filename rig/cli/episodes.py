@@ -9,15 +9,17 @@ from typing import TYPE_CHECKING, NoReturn
 import click
 
 from rig.cli.batch import progress
+from rig.cli.selection import selection_options
 from rig.cli.shared import json_option, print_table, say
 
 if TYPE_CHECKING:
     from rig.catalog.listing import Listing
+    from rig.catalog.selection import Selected, Selection
 
 
-def read_listing(folder: str) -> "Listing":
-    """The catalogue, with a progress bar only if many episodes are new."""
-    from rig.catalog.listing import catalogue
+def read_listing(folder: str) -> Listing:
+    """Lists a folder, with a progress bar only if many episodes are new."""
+    from rig.catalog.listing import list_episodes
 
     with ExitStack() as stack:
         bars = []
@@ -27,7 +29,7 @@ def read_listing(folder: str) -> "Listing":
                 bars.append(stack.enter_context(progress("cataloguing")))
             bars[0](done, total)
 
-        listing = catalogue(folder, show)
+        listing = list_episodes(folder, show)
     gc.freeze()  # it lives as long as the command, so the collector need not search it again
     return listing
 
@@ -39,40 +41,60 @@ def exit_naming_damage(reasons: list[str]) -> NoReturn:
 
 
 @click.command()
-@json_option
 @click.argument("folder", metavar="DIR", type=click.Path())
-def ls(as_json: bool, folder: str) -> None:
-    """List episodes, oldest first.
+@selection_options
+@json_option
+def ls(folder: str, selection: Selection, as_json: bool) -> None:
+    """List episodes, oldest first, and say which are usable.
 
     DIR is a folder or an s3:// address. The exit status is 1 if some episode could not be read.
     """
+    from rig.catalog.selection import select
+
     listing = read_listing(folder)
-    if as_json:  # an episode a line: indenting would take longer than all the rest
-        rows = ",\n".join([json.dumps(entry.summary()) for entry in listing.entries])
-        click.echo(f"[\n{rows}\n]" if rows else "[]")
-    elif listing.entries:
-        _print_episodes(listing)
+    selected = select(listing.episodes, selection)
+    if as_json:
+        _print_json(selected)
+    elif listing.episodes:
+        _print_episodes(selected)
     elif not listing.damaged:
         say(f"no episodes in {folder}; `rig import` adds those of another recorder")
     exit_naming_damage([damage.reason for damage in listing.damaged])
 
 
-def _print_episodes(listing: "Listing") -> None:
+def _print_json(selected: Selected) -> None:
+    """Prints an episode a line, since indenting would take longer than all the rest."""
+    import msgspec
+
+    lines = []
+    for row in selected.matching:
+        reason = selected.left_out.get(row.id)
+        summary = msgspec.structs.replace(row.summary(), usable=not reason, left_out=reason)
+        lines.append(json.dumps(msgspec.to_builtins(summary)))
+    click.echo("[\n" + ",\n".join(lines) + "\n]" if lines else "[]")
+
+
+def _print_episodes(selected: Selected) -> None:
     table: list[tuple[str | None, ...]] = [
         ("id", "seconds", "outcome", "verdict", "notes", "operator", "task")
     ]
-    seen = set()
-    for it in listing.entries:
+    for row in selected.matching:
+        status = row.status
         notes = [
-            it.interrupted and "interrupted",
-            it.standing.discarded and "discarded",
-            it.standing.review and f"{it.standing.review}ed",
-            it.id in seen and "copy",
-            it.origin != "live" and it.origin,
+            row.interrupted and "interrupted",
+            status.discarded and "discarded",
+            status.review and f"{status.review}ed",
+            status.awaiting_review and "awaiting review",
+            row.source == "policy" and "rollout",
+            row.copies and f"{len(row.copies) + 1} copies",
+            row.origin != "live" and row.origin,
         ]
-        seen.add(it.id)
-        judged = it.standing.outcome, it.verdict, ", ".join([note for note in notes if note])
-        table.append((it.id, f"{it.duration_s:7.1f}", *judged, it.operator, it.task))
+        judged = status.outcome, row.verdict, ", ".join([str(note) for note in notes if note])
+        table.append((row.id, f"{row.duration_s:7.1f}", *judged, row.operator, row.task))
     print_table(table)
-    usable_s = [entry.kept_s for entry in listing.distinct() if entry.standing.usable]
-    say(f"{len(usable_s)} of {len(seen)} usable, {sum(usable_s) / 60:.1f} minutes")
+    usable_s = sum(row.kept_s for row in selected.usable)
+    say(f"{len(selected.usable)} of {len(selected.matching)} usable, {usable_s / 60:.1f} minutes")
+    if selected.left_out:
+        say(f"left out: {selected.in_words()}")
+    if advice := selected.advice():
+        say(advice)

@@ -4,17 +4,18 @@ import re
 import sys
 from collections import Counter
 from collections.abc import Callable
-from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from rig.cli.batch import SOME_FAILED, jobs_option, scheduler_option, working
+from rig.cli.selection import selection_options
 from rig.cli.shared import json_option, print_json, print_table, say
-from rig.exchange.export.options import FORMATS, NEXT_STATE, Options, Selection
+from rig.exchange.export.options import FORMATS, NEXT_STATE, Options
 
-_DAY = click.DateTime(["%Y-%m-%d", "%Y%m%d", "%Y/%m/%d"])
+if TYPE_CHECKING:
+    from rig.catalog.selection import Selection
 
 
 def _size(text: str) -> tuple[int, int]:
@@ -24,15 +25,6 @@ def _size(text: str) -> tuple[int, int]:
     if not found or any(int(it) % 2 or not 2 <= int(it) <= MAX_SIDE_PX for it in found.groups()):
         raise ValueError(f"give an even width and height up to {MAX_SIDE_PX}, such as 320x240")
     return int(found[1]), int(found[2])
-
-
-def _share(text: str) -> float:
-    number = text.strip().replace(",", ".")
-    if re.fullmatch(r"\d*\.?\d+\s*%?", number):
-        share = float(number.rstrip("%")) / (100 if number.endswith("%") else 1)
-        if 0 < share <= 1:
-            return share
-    raise ValueError("give a share such as 50% or 0.5")
 
 
 def _rate(text: str) -> float:
@@ -54,18 +46,7 @@ def _split(words: tuple[str, ...]) -> tuple[str, ...]:
 @click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
 @click.option("--format", "form", required=True, type=click.Choice(list(FORMATS), False))
 @click.option("--out", required=True, metavar="DIR", type=Path, help="A new folder.")
-@_many("--task", "TEXT", "Only episodes with this task or instruction.")
-@_many("--operator", "NAME", "Only this operator's.")
-@_many("--rig", "ID", "Only this rig's.")
-@_many("--source", "NAME", "Only teleoperation, policy or simulation.")
-@_many("--outcome", None, "Only this outcome.", "success", "failure")
-@_many("--verdict", None, "Only this verdict.", "pass", "review", "fail")
-@click.option("--since", type=_DAY, metavar="YYYY-MM-DD", help="From this local day on.")
-@click.option("--until", type=_DAY, metavar="YYYY-MM-DD", help="Up to and with this local day.")
-@click.option(
-    "--best", "best_share", type=_share, metavar="SHARE", help="The top 50%, say, by score."
-)
-@click.option("--all", "unusable_too", is_flag=True, help="Unusable episodes too.")
+@selection_options
 @click.option("--rate", type=_rate, metavar="HZ", help="Default: as recorded.")
 @click.option("--size", type=_size, metavar="WxH", help="Of all images. Default: as recorded.")
 @_many("--stream", "NAME", "Only these streams or devices.")
@@ -80,8 +61,7 @@ def export(
     folder: Path,
     form: str,
     out: Path,
-    since: datetime | None,
-    until: datetime | None,
+    selection: Selection,
     rate: float | None,
     size: tuple[int, int] | None,
     stream: tuple[str, ...],
@@ -92,7 +72,6 @@ def export(
     jobs: int | None,
     scheduler: str | None,
     as_json: bool,
-    **filters: Any,
 ) -> None:
     """Write the usable episodes in a format that trainers read.
 
@@ -101,12 +80,9 @@ def export(
     """
     from rig.exchange.export.job import make_plan, run_plan
 
-    filters |= {"since": since and since.date(), "until": until and until.date()}
     options = Options(form, rate, size, _split(stream), _split(state), _split(action), real_names)
     with working("exporting", jobs, scheduler) as workers:
-        summary = run_plan(
-            make_plan(folder, Selection(**filters), options), out, workers, overwrite
-        )
+        summary = run_plan(make_plan(folder, selection, options), out, workers, overwrite)
     (print_json if as_json else _print_summary)(summary)
     for failure in summary["failed"]:
         say(f"rig: {failure['id']} is not in the export: {failure['reason']}", err=True)
@@ -114,15 +90,13 @@ def export(
 
 
 def _print_summary(summary: dict[str, Any]) -> None:
-    from rig.exchange.export.selection import in_words
-
     count, left_out = summary["exported"], Counter(summary["left_out"])
     say(
         f"exported {count} episode{'s' * (count != 1)}, {summary['hours'] * 60:.1f} minutes, as "
         f"{summary['format']} to {summary['path']}"
     )
     lines = [
-        ("left out", f"{left_out.total()}: {in_words(left_out)}" if left_out else "0"),
+        ("left out", f"{left_out.total()}: {summary['left_out_text']}" if left_out else "0"),
         ("awaiting review", f"{summary['awaiting_review']} of those exported"),
     ]
     if summary["unchecked"]:

@@ -52,7 +52,9 @@ def ask(config: Path | None, command: str, **arguments: Any) -> Any:
 
 
 def print_json(result: object) -> None:
-    click.echo(json.dumps(result, indent=2))
+    import msgspec
+
+    click.echo(json.dumps(msgspec.to_builtins(result), indent=2))
 
 
 def say(text: object, err: bool = False) -> None:

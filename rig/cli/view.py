@@ -14,7 +14,7 @@ from rig.errors import RigError
 @click.option("--save", metavar="FILE.rrd", type=Path, help="Write a file, and open no window.")
 def view(path: Path, save: Path | None) -> None:
     """Look at an episode's pictures, curves and findings in Rerun."""
-    from rig.episode.reader import open_episode
+    from rig.catalog.episode import open_episode
     from rig.errors import import_extra
 
     episode = open_episode(path)

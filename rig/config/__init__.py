@@ -1,24 +1,37 @@
 """Loads a rig's TOML file, and reports all of its problems together."""
 
 import tomllib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
 from pydantic import Field, ValidationError
 
+from rig.calibration.errors import CalibrationError
+from rig.calibration.joint_limits import JointLimits, read_limits
 from rig.clock.ptp import ClockSettings
 from rig.config.calibration import CalibrationSettings
 from rig.config.metrics import MetricsSettings
 from rig.config.operator import OperatorSettings, PedalSettings, SoundSettings, TaskSettings
 from rig.config.remote import RemoteSettings
 from rig.driver import Device, Origin, find_driver
+from rig.episode.metadata import Source
+from rig.episode.pairing import driven_states, paired
 from rig.errors import RigError
 from rig.quality.limits import Profile
 from rig.settings import AnyCase, ConfigPath, Settings, nearest, problems
-from rig.streams import PER_RADIAN, Name, Rate, StreamSpec, role_from_name
+from rig.streams import (
+    PER_METRE,
+    PER_RADIAN,
+    RATE_TOLERANCE,
+    Name,
+    Rate,
+    StreamSpec,
+    role_from_name,
+)
 
-Source = Literal["teleoperation", "policy", "simulation"]
+_SCALES = {"rad": PER_RADIAN, "m": PER_METRE}
 
 
 class RigSettings(Settings):
@@ -68,7 +81,7 @@ class Config:
     def origin(self) -> Origin:
         """Live only if every device is."""
         origins = {device.origin for device in self.devices.values()}
-        return next((it for it in get_args(Origin)[1:] if it in origins), "live")
+        return next((origin for origin in get_args(Origin)[1:] if origin in origins), "live")
 
     def host_of(self, device: str) -> str | None:
         """None for a device on the rig's own PC."""
@@ -83,8 +96,7 @@ class ConfigError(RigError):
 
 def load_device(table: dict[str, Any], folder: Path) -> Device:
     """From a `[devices.NAME]` table of the config in `folder`."""
-    settings = {key: value for key, value in table.items() if key != "driver"}
-    return _driver_of(table).model_validate(settings, context={"folder": folder})
+    return _driver_of(table).from_table(table, folder)
 
 
 def _driver_of(table: dict[str, Any]) -> type[Device]:
@@ -93,16 +105,15 @@ def _driver_of(table: dict[str, Any]) -> type[Device]:
     return find_driver(str(table["driver"]).strip().lower())
 
 
-def _urdf_limits_rad(path: Path, names: set[str]) -> dict[str, tuple[float, float]]:
-    from rig.calibration.errors import CalibrationError
-    from rig.calibration.joint_limits import read_limits_rad
-
+def _urdf_limits(path: Path, names: set[str]) -> dict[str, JointLimits]:
     try:
-        limits = read_limits_rad(path)
+        limits = read_limits(path)
     except CalibrationError as error:
         raise RigError(f"urdf: {error}") from None
     # LeRobot's names end in ".pos".
-    found = {name: limits[it] for name in names if (it := name.removesuffix(".pos")) in limits}
+    found = {
+        name: limits[joint] for name in names if (joint := name.removesuffix(".pos")) in limits
+    }
     if not found:
         raise RigError(f"urdf: none of this device's names is a joint of it: {', '.join(limits)}")
     return found
@@ -114,7 +125,7 @@ def _streams_of(name: str, device: Device) -> dict[str, StreamSpec]:
     for limits in (device.limits, *(spec.limits for spec in declared.values())):
         if stray := min(limits.keys() - joints, default=None):
             raise RigError(f"limits: there is no joint {stray!r}; {nearest(stray, joints)}")
-    urdf_rad = _urdf_limits_rad(device.urdf, joints) if device.urdf else {}
+    urdf = _urdf_limits(device.urdf, joints) if device.urdf else {}
     return {
         f"{name}/{channel}": spec.model_copy(
             update={
@@ -123,14 +134,32 @@ def _streams_of(name: str, device: Device) -> dict[str, StreamSpec]:
                 "latency_ms": spec.latency_ms + device.latency_ms,
                 "limits": {k: v for k, v in device.limits.items() if k in spec.names} | spec.limits,
                 "urdf_limits": {
-                    joint: tuple(bound * PER_RADIAN[unit] for bound in urdf_rad[joint])
+                    joint: (urdf[joint].lower * scale, urdf[joint].upper * scale)
                     for joint, unit in zip(spec.names, spec.units, strict=True)
-                    if joint in urdf_rad and unit in PER_RADIAN
+                    if joint in urdf and (scale := _SCALES[urdf[joint].unit].get(unit))
                 },
             }
         )
         for channel, spec in declared.items()
     }
+
+
+def _pairing_problems(streams: dict[str, StreamSpec]) -> Iterator[str]:
+    states = [name for name, spec in streams.items() if spec.role == "state" and not spec.is_image]
+    driven = driven_states(streams)
+    for name, spec in streams.items():
+        device, _, channel = name.partition("/")
+        key = f"devices.{device}: {channel}"
+        if spec.drives and name not in driven:
+            yield f'{key} is no command, so it `drives` nothing; give it role = "command"'
+        elif spec.drives and spec.drives not in states:
+            hint = nearest(spec.drives, states)
+            yield f"{key} `drives` {spec.drives!r}, which is no state; {hint}"
+        elif len(choices := driven.get(name, [])) > 1:
+            yield (
+                f"{key} may drive {' or '.join(choices)}; say which with the key `drives`, as in "
+                f'drives = "{choices[0]}"'
+            )
 
 
 def _reference(rig: RigSettings, streams: dict[str, StreamSpec]) -> str | None:
@@ -145,7 +174,7 @@ def _reference(rig: RigSettings, streams: dict[str, StreamSpec]) -> str | None:
             f"rig.reference: {chosen!r} is no stream with a rate; {nearest(chosen, paced)}"
         )
     reference_hz = paced[chosen].rate_hz or 0
-    if rig.rate_hz > reference_hz * 1.01:  # 30 steps a second may follow a camera at 29.97
+    if rig.rate_hz > reference_hz * (1 + RATE_TOLERANCE):
         raise RigError(
             f"rig.rate_hz: {rig.rate_hz:g} is faster than {chosen} at {reference_hz:g} Hz; "
             "lower it, or name a faster stream in rig.reference"
@@ -185,11 +214,14 @@ def load_config(path: Path) -> Config:
             found += problems(error, _driver_of(table), "devices", name)
         except RigError as error:
             found.append(f"devices.{name}: {error}")
+    found = found or list(_pairing_problems(streams))
     if not found and sections.calibration:
         found += sections.calibration.problems(streams)
     if found:
         raise ConfigError(path, found)
     try:
-        return Config(path, text, sections, devices, streams, _reference(sections.rig, streams))
+        return Config(
+            path, text, sections, devices, paired(streams), _reference(sections.rig, streams)
+        )
     except RigError as error:
         raise ConfigError(path, [str(error)]) from None

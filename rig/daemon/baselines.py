@@ -7,8 +7,8 @@ import threading
 import zlib
 from typing import Any
 
+from rig.catalog.episode import Episode
 from rig.config import Config
-from rig.episode.reader import Episode
 from rig.storage import checksummed, durable
 from rig.streams import device_of
 
@@ -23,14 +23,14 @@ class Baselines:
     def __init__(self, config: Config) -> None:
         self._path, self._limit_ms = config.rig.data / FILE, config.sections.quality.lag_ms
         self._writing = threading.Lock()
-        stored = checksummed.remembered(self._path)
+        stored = checksummed.remembered(self._path, dict)
         streams, self._lengths_s = stored.get("streams", {}), stored.get("lengths_s", {})
         self._streams: dict[str, dict[str, Any]] = {}
         for name, spec in config.streams.items():
             # Other settings mean other delays, so what was learnt under the old ones is void.
             table = config.sections.devices[device_of(name)]
             settings = [
-                spec.to_json(),
+                {key: value for key, value in spec.to_json().items() if key != "drives"},
                 {k: v for k, v in table.items() if k not in ("streams", "faults")},
             ]
             setup = zlib.crc32(json.dumps(settings, sort_keys=True, default=str).encode())
@@ -63,9 +63,9 @@ class Baselines:
         self._streams[stream]["delay_ms"] = [max(0.0, round(delay_ms, 2))]
 
     def learn(self, episode: Episode) -> None:
-        if episode.interrupted or episode.verdict in (None, "fail"):
+        if episode.interrupted or not episode.qa or episode.verdict == "fail":
             return
-        for measure, by_stream in episode.qa["measures"].items():
+        for measure, by_stream in episode.qa.measures.items():
             for stream in by_stream.keys() & self._streams.keys():
                 known = self._streams[stream]
                 values = [*known.get(measure, []), by_stream[stream]]

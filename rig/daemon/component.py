@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import StringConstraints
 
-from rig.config import Source
-from rig.episode.reader import Episode
+from rig.catalog.episode import Episode
+from rig.episode.metadata import Source
 
 Command = Callable[..., Awaitable[Any]]
 """Its annotations validate what clients send. It returns JSON, or raises RigError to refuse."""

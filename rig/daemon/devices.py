@@ -10,6 +10,7 @@ from rig.config import Config
 from rig.daemon.component import Alert, Command, DaemonComponent
 from rig.driver import Driver
 from rig.errors import RigError
+from rig.process.driver_process import DriverProcess
 from rig.process.link import Message
 from rig.process.supervisor import Child
 from rig.settings import nearest
@@ -47,16 +48,11 @@ class Devices(DaemonComponent):
         self._complaints: dict[tuple[str, str], tuple[int, str]] = {}
         self._opened = False
         self.children = {
-            name: Child(
+            name: DriverProcess(
+                config,
                 name,
-                "rig.process.runner",
-                {
-                    "device": name,
-                    "config": str(config.path),
-                    "table": config.sections.devices[name],
-                    "epoch_mono_ns": self._began_ns,
-                },
-                partial(self._on_driver_message, name),
+                self._began_ns,
+                partial(self.errors.__setitem__, name),
                 partial(self._on_driver_exit, name),
             )
             for name, device in config.devices.items()
@@ -67,9 +63,6 @@ class Devices(DaemonComponent):
         async with asyncio.TaskGroup() as group:
             for child in self.children.values():
                 group.create_task(child.run())
-
-    def _on_driver_message(self, device: str, message: Message) -> None:
-        self.errors[device] = message["error"]
 
     def _on_driver_exit(self, device: str, how: str) -> None:
         self.errors[device] = f"its driver {how}"
@@ -171,4 +164,4 @@ class Devices(DaemonComponent):
     async def inject(self, device: str, fault: dict[str, Any]) -> None:
         if device not in self.children:
             raise RigError(f"{device!r} has no driver here; {nearest(device, self.children)}")
-        await self.children[device].ask({"fault": fault})
+        await self.children[device].inject(fault)

@@ -5,9 +5,9 @@ import os
 from collections.abc import Callable
 from typing import Any
 
+from rig.catalog.episode import Episode
 from rig.config import Config
 from rig.daemon.component import Alert, DaemonComponent
-from rig.episode.reader import Episode
 from rig.process.link import Message
 from rig.streams import StreamSpec
 

@@ -11,7 +11,7 @@ _TRY_AGAIN_S = 1
 
 
 def noted_last_take(data: Path) -> str | None:
-    return checksummed.remembered(data / _FILE).get("id")
+    return checksummed.remembered(data / _FILE, dict).get("id")
 
 
 class LastTake(DaemonComponent):

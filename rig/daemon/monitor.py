@@ -6,10 +6,12 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from msgspec import to_builtins
+
+from rig.catalog.episode import Episode
 from rig.config import Config
 from rig.daemon.baselines import Baselines
 from rig.daemon.component import Alert, Command, DaemonComponent, OpenTake
-from rig.episode.reader import Episode
 from rig.process.link import Message
 from rig.quality.judge import judge, save_qa
 from rig.quality.live import Live
@@ -128,8 +130,10 @@ class Monitor(DaemonComponent):
         self._baselines.learn(episode)
         self._changed()
         if episode.id == self._last_id:
-            findings = [it for it in episode.findings if it["severity"] != "note"]
-            self._last_alerts = [_alert(it, "last take: ") for it in findings if not it["standing"]]
+            findings = [it for it in episode.findings if it.severity != "note"]
+            self._last_alerts = [
+                _alert(to_builtins(it), "last take: ") for it in findings if not it.standing
+            ]
 
     def commands(self) -> dict[str, Command]:
         return {"relearn": self.relearn}

@@ -6,11 +6,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from msgspec import to_builtins
+
+from rig.catalog.episode import Episode
 from rig.catalog.folder import RECENT_TAKES, episode_by_id, newest
 from rig.daemon.component import Alert, DaemonComponent
 from rig.daemon.last_take import noted_last_take
-from rig.episode.layout import QA, sealed_folder
-from rig.episode.reader import Episode
+from rig.episode.layout import sealed_folder
+from rig.episode.names import QA
 from rig.errors import RigError
 from rig.process.link import Message
 
@@ -56,7 +59,7 @@ class Saving:
 
     def remember(self, episode: Episode) -> None:
         try:
-            self.recent[episode.id] = episode.summary()
+            self.recent[episode.id] = dict(to_builtins(episode.summary()))
         except (RigError, OSError) as error:
             log.error("%s", error)
         if len(self.recent) > RECENT_TAKES:

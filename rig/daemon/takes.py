@@ -7,13 +7,16 @@ from collections.abc import Callable
 from importlib.metadata import version
 from typing import Any, Literal
 
+from msgspec import to_builtins
+
+from rig.catalog.episode import Episode
 from rig.clock.host import wall_offset_ns
-from rig.config import Config, Source
+from rig.config import Config
 from rig.daemon.component import Alert, Command, DaemonComponent, OpenTake, ShortText, Text
 from rig.daemon.saving import Saving
 from rig.episode.labels import Label, add_label, new_label
 from rig.episode.layout import new_id
-from rig.episode.reader import Episode
+from rig.episode.metadata import Source
 from rig.errors import RigError
 from rig.process.link import Message
 from rig.process.supervisor import Child
@@ -121,7 +124,7 @@ class Takes(DaemonComponent):
     ) -> dict[str, Any]:
         """Returns once the episode is durable. The next take may start before that."""
         take = self._end([new_label("outcome", outcome, self._operator())], {}, mono_ns)
-        return (await self._saving.saved(take.id)).summary()
+        return dict(to_builtins((await self._saving.saved(take.id)).summary()))
 
     def interrupt(self, reason: str) -> None:
         """Ends the running take, if any, for a reason that is not the operator's."""
@@ -169,7 +172,7 @@ class Takes(DaemonComponent):
             self._saving.remember(episode)
         for part in self._parts:
             part.relabelled(episode)
-        return episode.summary()
+        return dict(to_builtins(episode.summary()))
 
     async def outcome(self, value: Outcome) -> dict[str, Any]:
         """Relabels the last take."""
@@ -181,7 +184,7 @@ class Takes(DaemonComponent):
         """By default the running take, which it stops, or else the last."""
         if self.running and id in (None, self.running.id):
             take = self._end([new_label("discarded", True, self._operator())], {}, mono_ns)
-            return (await self._saving.saved(take.id)).summary()
+            return dict(to_builtins((await self._saving.saved(take.id)).summary()))
         return await self.label(id, "discarded", True)
 
     async def restore(self, id: str) -> dict[str, Any]:

@@ -10,22 +10,27 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
-import msgpack
+import msgspec
+
+from rig.episode.labels import Label
 
 _FRAME = struct.Struct("<II")  # length and CRC-32 of the body
+_Attrs = dict[str, Any]
+"""Some fields of `EpisodeMetadata` or `StreamMetadata`."""
+_Record = tuple[_Attrs, dict[str, _Attrs], dict[str, bytes], list[Label]]
 
 
 @dataclass
 class Changes:
     """One record, or the sum of many: later attributes replace earlier ones."""
 
-    attrs: dict[str, Any] = field(default_factory=dict)
-    stream_attrs: dict[str, dict[str, Any]] = field(default_factory=lambda: defaultdict(dict))
+    attrs: _Attrs = field(default_factory=dict)
+    stream_attrs: dict[str, _Attrs] = field(default_factory=lambda: defaultdict(dict))
     rows: dict[str, bytearray] = field(default_factory=lambda: defaultdict(bytearray))
-    labels: list[dict[str, Any]] = field(default_factory=list)
+    labels: list[Label] = field(default_factory=list)
 
     def to_record(self) -> bytes:
-        body: bytes = msgpack.packb((self.attrs, self.stream_attrs, self.rows, self.labels))
+        body = msgspec.msgpack.encode((self.attrs, self.stream_attrs, self.rows, self.labels))
         return _FRAME.pack(len(body), zlib.crc32(body)) + body
 
 
@@ -37,7 +42,7 @@ def replay(journal: bytes) -> tuple[Changes, bytes]:
         body = journal[offset + _FRAME.size : offset + _FRAME.size + length]
         if not body or zlib.crc32(body) != crc:
             break
-        attrs, stream_attrs, rows, labels = msgpack.unpackb(body)
+        attrs, stream_attrs, rows, labels = msgspec.msgpack.decode(body, type=_Record)
         total.attrs |= attrs
         total.labels += labels
         for stream, changed in stream_attrs.items():

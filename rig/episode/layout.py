@@ -4,25 +4,20 @@ import secrets
 import struct
 import time
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rig.episode.names import IMPORTING as IMPORTING
-from rig.episode.names import LABELS as LABELS
-from rig.episode.names import MANIFEST as MANIFEST
-from rig.episode.names import QA as QA
-from rig.episode.names import STORE as STORE
+from rig.episode.names import STORE
+from rig.episode.stream_metadata import Encoding
 
-FORMAT_VERSION = 1
 PRE_ROLL_NS = 500_000_000
 WILD_STAMP_NS = 2 * 10**9
 """A stamp this far from its sending is no time of capture."""
 ABSENT = -(1 << 63)
 """In `device_ns` and `device_seq`, where the device gave none."""
 
-Encoding = Literal["h264", "zstd", "raw"]
 CHUNK_SAMPLES: dict[Encoding, int] = {"h264": 5, "zstd": 1, "raw": 256}
 
 Times = NDArray[np.int64]
@@ -36,7 +31,7 @@ class Lost(NamedTuple):
     rejected: int = 0
     recorder: int = 0
 
-    def plus(self, other: "Lost") -> "Lost":
+    def plus(self, other: Lost) -> Lost:
         return Lost(*(min(a + b, 0xFFFFFFFF) for a, b in zip(self, other, strict=True)))
 
 
@@ -65,6 +60,23 @@ ROW = np.dtype(
 pack_row = struct.Struct("<6q4I3f?").pack
 STORED_ROW = np.dtype([*ROW.descr, ("end_byte", "<i8"), ("crc32", "<u4")])
 pack_place = struct.Struct("<qI").pack
+
+
+PREVIEW_PERIOD_NS = 500_000_000
+PREVIEW = np.dtype(
+    [("t_ns", "<i8"), ("sharpness", "<f4"), ("motion_2", "<f4"), ("rgb", "u1", (24, 32, 3))]
+)
+"""What a colour camera showed, twice a second: enough to compare views without decoding."""
+
+
+def preview_record(row: bytes, preview: bytes) -> bytes:
+    """Returns a `PREVIEW` from a frame's `ROW` and what was measured of it; for most, nothing."""
+    return preview and row[:8] + preview
+
+
+def previews_key(stream: str) -> str:
+    """Returns where the journal keeps a stream's previews among its rows."""
+    return f"{stream}/previews"
 
 
 def new_id(start_ns: int) -> str:

@@ -1,22 +1,25 @@
 """Opens sealed episodes."""
 
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from contextlib import suppress
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rig.catalog.row import row_of
-from rig.catalog.status import EpisodeStatus, in_force, standing
 from rig.episode.labels import Label, read_labels
-from rig.episode.layout import FORMAT_VERSION, Times
+from rig.episode.layout import Times
+from rig.episode.metadata import FORMAT_VERSION, EpisodeMetadata
 from rig.episode.names import QA
+from rig.episode.pairing import paired
+from rig.episode.qa import QaResult, StoredFinding, Verdict
 from rig.episode.store import Store
 from rig.episode.stream import Stream
+from rig.episode.stream_metadata import StreamMetadata
 from rig.errors import DamagedError, RigError
 from rig.storage import checksummed
-from rig.storage.location import Address, Location, is_episode, locate
+from rig.storage.location import Location
 
 Step = dict[str, NDArray[Any] | None]
 
@@ -64,21 +67,23 @@ class Steps:
         return map(self.__getitem__, range(len(self)))
 
 
-class Episode:
+class EpisodeReader:
     """Reads lazily and holds no file open: safe in threads and in forked or spawned workers."""
 
     def __init__(self, path: Location) -> None:
         self.path, self.store = path, Store(path)
-        self.attrs: dict[str, Any] = self.store.metadata("")["attributes"]
-        if self.attrs["format_version"] > FORMAT_VERSION:
+        self.attrs = self.store.attributes("", dict[str, Any])
+        """`metadata` as plain JSON."""
+        if (version := self.attrs.get("format_version", 1)) not in range(FORMAT_VERSION + 1):
             raise RigError(
-                f"{path} has format version {self.attrs['format_version']}, and this rig reads up "
-                f"to {FORMAT_VERSION}; upgrade teleop-rig"
+                f"{path} has format version {version}, and this rig reads up to {FORMAT_VERSION}; "
+                "upgrade teleop-rig"
             )
-        self.id: str = self.attrs["id"]
-        self.duration_s: float = (self.attrs["stop_ns"] - self.attrs["start_ns"]) / 1e9
-        self.interrupted = self.attrs["interrupted"] is not None
-        self.streams = {name: Stream(self.store, name) for name in self.attrs["streams"]}
+        self.metadata = self.store.decoded("", self.attrs, EpisodeMetadata)
+        self.id, self.interrupted = self.metadata.id, self.metadata.interrupted is not None
+        self.duration_s = (self.metadata.stop_ns - self.metadata.start_ns) / 1e9
+        pairing = partial(_inferred_state, self.store, self.metadata.streams)
+        self.streams = {name: Stream(self.store, name, pairing) for name in self.metadata.streams}
         self.steps = Steps(self.store, self.streams)
 
     def __repr__(self) -> str:
@@ -88,74 +93,29 @@ class Episode:
     def labels(self) -> list[Label]:
         return read_labels(self.path)
 
-    @property
-    def standing(self) -> EpisodeStatus:
-        """What its labels and its verdict come to."""
-        return standing(self.labels, self.verdict, self.attrs)
-
     @cached_property
-    def _labelled(self) -> EpisodeStatus:
-        """For what the labels alone decide; the verdict may not be written yet."""
-        return standing(self.labels, None, self.attrs)
-
-    @property
-    def outcome(self) -> str | None:
-        return self._labelled.outcome
-
-    @property
-    def discarded(self) -> bool:
-        return self._labelled.discarded
-
-    @property
-    def marks(self) -> list[Label]:
-        return [label for label in in_force(self.labels) if label["kind"] == "mark"]
-
-    @property
-    def instruction(self) -> str | None:
-        return self._labelled.instruction
-
-    @property
-    def kept_ns(self) -> tuple[int, int]:
-        """The span that is left by a `trim` label."""
-        start_ns, stop_ns = self._labelled.kept_ns
-        return start_ns, stop_ns
-
-    @property
-    def review(self) -> str | None:
-        """A reviewer's decision: "accept", "reject" or None."""
-        return self._labelled.review
-
-    @cached_property
-    def qa(self) -> dict[str, Any]:
-        """The stored result of the checks; empty until they have run."""
+    def qa(self) -> QaResult | None:
+        """The stored result of the checks; None until they have run."""
         try:
-            return checksummed.loads((self.path / QA).read_bytes())
+            return checksummed.loads((self.path / QA).read_bytes(), QaResult)
         except FileNotFoundError:
-            return {}
+            return None
         except ValueError:
-            raise DamagedError(
-                f"{self.path / QA} is damaged; make it again with `rig check --save {self.path}`"
-            ) from None
+            remedy = f"make it again with `rig check --save {self.path}`"
+            raise DamagedError(f"{self.path / QA} is damaged", remedy) from None
 
     @property
-    def verdict(self) -> str | None:
-        return self.qa.get("verdict")
+    def verdict(self) -> Verdict | None:
+        return self.qa.verdict if self.qa else None
 
     @property
-    def findings(self) -> list[dict[str, Any]]:
-        return list(self.qa.get("findings", ()))
-
-    @property
-    def usable(self) -> bool:
-        return self.standing.usable
-
-    def summary(self) -> dict[str, Any]:
-        """What `rig ls` and `rig stop` report."""
-        return row_of(self).summary()
+    def findings(self) -> list[StoredFinding]:
+        return self.qa.findings if self.qa else []
 
 
-def open_episode(path: Address) -> Episode:
-    folder = locate(path)
-    if not is_episode(folder):
-        raise RigError(f"{folder} is not an episode; `rig ls DIR` lists the episodes of a folder")
-    return Episode(folder)
+def _inferred_state(store: Store, streams: list[str], command: str) -> str | None:
+    specs = {}
+    for name in streams:
+        with suppress(DamagedError):  # which must not make the other streams unreadable
+            specs[name] = store.attributes(f"streams/{name}", StreamMetadata).spec.to_spec()
+    return paired(specs)[command].drives

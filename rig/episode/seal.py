@@ -9,6 +9,7 @@ import zlib
 from pathlib import Path
 from typing import Any, NoReturn
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -17,17 +18,20 @@ from rig.episode.journal import Changes, replay
 from rig.episode.labels import label_file
 from rig.episode.layout import (
     ABSENT,
-    MANIFEST,
     NONE_LOST,
+    PREVIEW,
     STORED_ROW,
-    Encoding,
     FrameStats,
     Lost,
     data_file,
     open_folder,
+    previews_key,
     sealed_folder,
 )
+from rig.episode.names import MANIFEST
+from rig.episode.pairing import paired
 from rig.episode.steps import build_steps
+from rig.episode.stream_metadata import Encoding, StoredSpec
 from rig.episode.zarr_nodes import Files
 from rig.errors import DamagedError
 from rig.storage import durable
@@ -84,7 +88,8 @@ def _set_aside(why: str, journal: Path, *others: Path) -> NoReturn:
 
 
 def _complete(folder: Path, changes: Changes, unreadable: bytes) -> None:
-    specs = {name: StreamSpec(**attrs["spec"]) for name, attrs in changes.stream_attrs.items()}
+    stored = {name: attrs["spec"] for name, attrs in changes.stream_attrs.items()}
+    specs = paired({name: msgspec.convert(stored[name], StoredSpec).to_spec() for name in stored})
     files: Files = {"journal.unreadable": unreadable} if unreadable else {}
     manifest: dict[str, dict[str, int]] = {}
     tables: dict[str, Rows] = {}
@@ -95,9 +100,16 @@ def _complete(folder: Path, changes: Changes, unreadable: bytes) -> None:
         vanished = Lost(recorder=len(journalled) - len(tables[name]))
         at_end = Lost(*attrs.pop("lost_at_end", NONE_LOST)).plus(vanished)
         files |= _stream_files(name, specs[name], attrs, tables[name], at_end)
+        previews = np.frombuffer(changes.rows[previews_key(name)], PREVIEW)
+        if len(previews):
+            for key in PREVIEW.names or ():
+                files |= zarr_nodes.column(f"streams/{name}/preview_{key}", previews[key])
     files |= _step_and_root_files(changes.attrs, specs, tables)
 
-    manifest |= {name: {"bytes": len(it), "crc32": zlib.crc32(it)} for name, it in files.items()}
+    manifest |= {
+        name: {"bytes": len(content), "crc32": zlib.crc32(content)}
+        for name, content in files.items()
+    }
     files[MANIFEST] = json.dumps({"files": manifest}).encode()
     files |= dict(map(label_file, changes.labels))
     for name, content in files.items():
@@ -154,7 +166,7 @@ def _step_and_root_files(
     start_ns = attrs["start_ns"]
     # A take that was cut off ends with its last sample.
     ends_ns = [min(r["t_ns"][-1], r["arrival_ns"][-1]) for r in tables.values() if len(r)]
-    stop_ns = attrs.get("stop_ns", int(max([start_ns, *ends_ns])))
+    stop_ns = attrs.get("stop_ns") or int(max([start_ns, *ends_ns]))
     times = {name: rows["t_ns"] for name, rows in tables.items()}
     steps = build_steps(times, specs, attrs["reference"], attrs["rate_hz"], start_ns, stop_ns)
     files = zarr_nodes.group("", attrs | {"stop_ns": stop_ns, "streams": list(specs)})

@@ -1,13 +1,14 @@
 """Chooses the episode's steps, and for each step the sample of every stream."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rig.episode.layout import PRE_ROLL_NS, Times
-from rig.streams import StreamSpec, state_of
+from rig.episode.stream import Stream
+from rig.streams import PER_RADIAN, RATE_TOLERANCE, StreamSpec
 
 NO_SAMPLE = -1
 _MIN_REACH_NS = 25_000_000  # a fast stream's jitter should not void a step
@@ -50,7 +51,9 @@ def _ticks(
             camera_hz = 1e9 / usual_ns
         period_ns = usual_ns
     stride = camera_hz / rate_hz
-    if abs(stride - round(stride)) < 0.02 * stride:  # follow a 29.97 Hz camera frame for frame
+    if (
+        abs(stride - round(stride)) < RATE_TOLERANCE * stride
+    ):  # follow a 29.97 Hz camera frame for frame
         stride = round(stride)
 
     slot = slots(frames_ns, period_ns)
@@ -137,10 +140,10 @@ def build_steps(
         if not len(samples_ns):
             picks[name] = np.full(len(steps_ns), NO_SAMPLE)
         elif spec.role in ("command", "requested"):
-            state, state_ns = state_of(name, specs), steps_ns
-            if state is not None and len(ordered[state]) and specs[state].rate_hz:
+            state, state_ns = spec.drives or "", steps_ns
+            if state in ordered and len(ordered[state]) and specs[state].rate_hz:
                 state_ns = np.where(picks[state] >= 0, ordered[state][picks[state]], steps_ns)
-            loop_hz = spec.rate_hz or (state and specs[state].rate_hz) or rate_hz
+            loop_hz = spec.rate_hz or (state in specs and specs[state].rate_hz) or rate_hz
             picks[name] = _answering(samples_ns, state_ns, 1e9 / loop_hz)
         elif spec.rate_hz is None:
             picks[name] = _in_force(samples_ns, steps_ns)
@@ -159,3 +162,29 @@ def build_steps(
             count = min(count, int(np.argmax(cut_off)) if cut_off.any() else count)
     index = {name: np.append(order[name], NO_SAMPLE)[picks[name][:count]] for name in times}
     return StepTable(steps_ns[:count], valid[:count], index)
+
+
+def measured_instead(
+    streams: Mapping[str, Stream],
+    command: str,
+    index_of: Callable[[str], Times],
+    steps: Sequence[int] | Times,
+) -> NDArray[Any] | None:
+    """Returns what stands for a command of events before its first: the state that it drives.
+
+    The values are in the command's names and units. None if the state cannot be put so.
+    """
+    sent = streams[command].spec
+    if sent.rate_hz or not sent.is_command or not sent.drives or sent.drives not in streams:
+        return None
+    state = streams[sent.drives]
+    measured = dict(zip(state.spec.names, state.spec.units, strict=True))
+    names = state.spec.names if len(sent.names) == len(measured) == 1 else sent.names
+    if not measured.keys() >= set(names) or ((samples := index_of(state.name)[steps]) < 0).any():
+        return None
+    scales = []
+    for name, unit in zip(names, sent.units, strict=True):
+        if unit != measured[name] and not {unit, measured[name]} <= PER_RADIAN.keys():
+            return None
+        scales.append(PER_RADIAN.get(unit, 1) / PER_RADIAN.get(measured[name], 1))
+    return np.asarray(state[samples][:, list(map(state.spec.names.index, names))] * scales)

@@ -5,10 +5,12 @@ import zlib
 from itertools import chain
 from typing import Any
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from rig.episode.layout import MANIFEST, chunk_file
+from rig.episode.layout import chunk_file
+from rig.episode.names import MANIFEST
 from rig.episode.zarr_nodes import ZSTD, metadata_file
 from rig.errors import DamagedError
 from rig.storage.location import Location, RemotePath, blocks, each, read_range
@@ -28,7 +30,7 @@ class Store:
             self._files = {name: (it["bytes"], it["crc32"]) for name, it in listed.items()}
             if not all(type(it) is int and it >= 0 for it in chain(*self._files.values())):
                 raise ValueError
-        except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError):
+        except FileNotFoundError, ValueError, KeyError, TypeError, AttributeError:
             raise self._damaged(MANIFEST, "is missing or unreadable") from None
 
     @property
@@ -36,7 +38,7 @@ class Store:
         return sum(size_bytes for size_bytes, _ in self._files.values())
 
     def _damaged(self, name: str, how: str = "does not match manifest.json") -> DamagedError:
-        return DamagedError(f"{self.path / name} {how}; restore the episode from a copy")
+        return DamagedError(f"{self.path / name} {how}", "restore the episode from a copy")
 
     def _entry(self, name: str) -> tuple[int, int]:
         if name not in self._files:
@@ -70,6 +72,17 @@ class Store:
     def metadata(self, node: str) -> dict[str, Any]:
         document: dict[str, Any] = json.loads(self.read(metadata_file(node)))
         return document
+
+    def attributes[T](self, node: str, record_type: type[T]) -> T:
+        return self.decoded(node, self.metadata(node).get("attributes"), record_type)
+
+    def decoded[T](self, node: str, attributes: object, record_type: type[T]) -> T:
+        """Returns a group's attributes as their declared type."""
+        try:
+            return msgspec.convert(attributes, record_type)
+        except ValueError as error:
+            how = f"does not follow the format ({error})"
+            raise self._damaged(metadata_file(node), how) from None
 
     def column(self, node: str) -> NDArray[Any]:
         """Read-only."""

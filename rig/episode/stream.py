@@ -1,7 +1,7 @@
 """Reads the samples of one stored stream."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from rig.episode.layout import CHUNK_SAMPLES, Times, data_file
 from rig.episode.store import Store
+from rig.episode.stream_metadata import StreamMetadata
 from rig.episode.zarr_nodes import ZSTD
 from rig.streams import StreamSpec
 
@@ -28,8 +29,8 @@ _decoders = _Decoders()
 class Stream:
     """Index it like an array. A missing or damaged sample raises DamagedError."""
 
-    def __init__(self, store: Store, name: str) -> None:
-        self.name, self._store = name, store
+    def __init__(self, store: Store, name: str, pairing: Callable[[str], str | None]) -> None:
+        self.name, self._store, self._pairing = name, store, pairing
         self._columns: dict[str, NDArray[Any]] = {}
 
     @cached_property
@@ -38,13 +39,20 @@ class Stream:
         return attributes
 
     @cached_property
+    def metadata(self) -> StreamMetadata:
+        return self._store.attributes(f"streams/{self.name}", StreamMetadata)
+
+    @cached_property
     def spec(self) -> StreamSpec:
-        return StreamSpec(**self.attrs["spec"])
+        spec = self.metadata.spec.to_spec()
+        if spec.role in ("command", "requested") and not spec.drives:  # format 1 stores no pairing
+            return spec.model_copy(update={"drives": self._pairing(self.name)})
+        return spec
 
     @property
     def lost(self) -> dict[str, int]:
         """Counts of samples lost in the `device`, the `bus` or the `recorder`, or `rejected`."""
-        return dict(self.attrs["lost"])
+        return dict(self.metadata.lost)
 
     @property
     def t_ns(self) -> Times:
@@ -60,7 +68,7 @@ class Stream:
         return self._columns[key]
 
     def __len__(self) -> int:
-        return int(self.attrs["samples"])
+        return self.metadata.samples
 
     def __iter__(self) -> Iterator[NDArray[Any]]:
         return map(self._sample, range(len(self)))
@@ -74,7 +82,7 @@ class Stream:
                 raise IndexError(f"{self.name} has {len(self)} samples, and none at {key}")
             return self._sample(int(key) % len(self))
         wanted: Times = np.arange(len(self))[key]
-        if len(wanted) and self.attrs["encoding"] == "raw":
+        if len(wanted) and self.metadata.encoding == "raw":
             first = int(wanted.min())
             return self._numbers(first, int(wanted.max()) + 1).take(wanted - first, axis=0)
         samples = np.empty((len(wanted), *self.spec.shape), self.spec.dtype)
@@ -100,9 +108,9 @@ class Stream:
         return np.frombuffer(bytearray(self._bytes(first, end)), "<f8").reshape(end - first, -1)
 
     def _sample(self, index: int) -> NDArray[Any]:
-        if self.attrs["encoding"] == "h264":
+        if self.metadata.encoding == "h264":
             return self._frame(index)
-        if self.attrs["encoding"] == "raw":
+        if self.metadata.encoding == "raw":
             return self._numbers(index, index + 1).reshape(-1)
         sample = np.empty(self.spec.shape, self.spec.dtype)
         ZSTD.decode(self._bytes(index, index + 1), out=sample)

@@ -4,10 +4,15 @@ import threading
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+
+import msgspec
 
 from rig.episode.journal import Changes
-from rig.episode.layout import FORMAT_VERSION, Encoding, data_file, open_folder, pack_place
+from rig.episode.labels import Label
+from rig.episode.layout import data_file, open_folder, pack_place, preview_record, previews_key
+from rig.episode.metadata import FORMAT_VERSION, EpisodeMetadata
+from rig.episode.pairing import paired
+from rig.episode.stream_metadata import Encoding, StoredSpec
 from rig.storage import durable
 from rig.streams import StreamSpec
 
@@ -28,9 +33,9 @@ class EpisodeWriter:
     """Only `commit` touches the disk; the other methods return at once, from any thread."""
 
     def __init__(
-        self, data: Path, attrs: dict[str, Any], specs: Mapping[str, StreamSpec], color: str
+        self, data: Path, metadata: EpisodeMetadata, specs: Mapping[str, StreamSpec], color: str
     ) -> None:
-        self._folder = open_folder(data) / attrs["id"]
+        self._folder = open_folder(data) / metadata.id
         self.journal = self._folder.with_suffix(".journal")
         self.backlog_bytes = 0
         self._lock = threading.Lock()
@@ -38,14 +43,16 @@ class EpisodeWriter:
             name: _Shard(self._folder / data_file(name, spec.shape)) for name, spec in specs.items()
         }
         # A take counts as interrupted until its last record says otherwise.
-        first = {"format_version": FORMAT_VERSION, "interrupted": "the recorder was cut off"}
-        self._changes = Changes(first | attrs)
-        for name, spec in specs.items():
-            self.note_stream(name, spec=spec.to_json(), encoding=encoding_of(spec, color))
+        first = msgspec.structs.replace(
+            metadata, format_version=FORMAT_VERSION, interrupted="the recorder was cut off"
+        )
+        self._changes = Changes(first.to_attrs())
+        for name, spec in paired(specs).items():
+            self.note_stream(name, spec=StoredSpec.of(spec), encoding=encoding_of(spec, color))
         self._first_record: bytes | None = self._changes.to_record()
         self._changes = Changes()
 
-    def append(self, stream: str, row: bytes, value: bytes) -> None:
+    def append(self, stream: str, row: bytes, value: bytes, preview: bytes = b"") -> None:
         """One encoded sample with its `ROW`. Each stream has one appending thread."""
         shard = self._shards[stream]
         shard.crc32 = zlib.crc32(value, shard.crc32)
@@ -54,17 +61,19 @@ class EpisodeWriter:
         with self._lock:
             shard.unwritten.append(value)
             self._changes.rows[stream] += row
+            if preview:
+                self._changes.rows[previews_key(stream)] += preview_record(row, preview)
             self.backlog_bytes += len(value) + len(row)
 
-    def note(self, **attrs: Any) -> None:
+    def note(self, **attrs: object) -> None:
         with self._lock:
             self._changes.attrs |= attrs
 
-    def note_stream(self, stream: str, **attrs: Any) -> None:
+    def note_stream(self, stream: str, **attrs: object) -> None:
         with self._lock:
             self._changes.stream_attrs[stream] |= attrs
 
-    def label(self, label: dict[str, Any]) -> None:
+    def label(self, label: Label) -> None:
         with self._lock:
             self._changes.labels.append(label)
 

@@ -8,7 +8,9 @@ import numpy as np
 from numcodecs import Zstd
 from numpy.typing import NDArray
 
-from rig.episode.layout import CHUNK_SAMPLES, STORE, Encoding, Times, chunk_file
+from rig.episode.layout import CHUNK_SAMPLES, Times, chunk_file
+from rig.episode.names import STORE
+from rig.episode.stream_metadata import Encoding
 
 Files = dict[str, bytes]
 """Content by path, relative to the episode."""

@@ -8,7 +8,7 @@ import numpy as np
 import rerun as rr
 import rerun.blueprint as rrb
 
-from rig.episode.reader import Episode
+from rig.catalog.episode import Episode
 from rig.episode.stream import Stream
 from rig.errors import RigError
 
@@ -70,10 +70,8 @@ def _send(episode: Episode, recording: rr.RecordingStream) -> None:
     events = [(start_ns, "INFO", ", ".join(filter(None, said)))]
     events += [(it.get("t_ns") or start_ns, "INFO", f"mark: {it['value']}") for it in episode.marks]
     for it in episode.findings:
-        level = {"fail": "ERROR", "review": "WARN"}.get(it["severity"], "INFO")
-        events.append(
-            (start_ns + round(it["start_s"] * 1e9), level, f"{it['text']}: {it['remedy']}")
-        )
+        level = {"fail": "ERROR", "review": "WARN"}.get(it.severity, "INFO")
+        events.append((start_ns + round(it.start_s * 1e9), level, f"{it.text}: {it.remedy}"))
     moments_ns, levels, texts = zip(*events, strict=True)
     columns = rr.TextLog.columns(text=list(texts), level=list(levels))
     recording.send_columns("events", _times(episode, moments_ns), columns)

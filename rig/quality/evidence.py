@@ -12,11 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rig.episode.layout import NONE_LOST, ROW, Lost
-from rig.episode.reader import Episode
+from rig.episode.reader import EpisodeReader
 from rig.episode.stream import Stream
 from rig.quality.lag import Floats, Series
 from rig.quality.limits import Profile
-from rig.streams import StreamSpec, state_of
+from rig.streams import StreamSpec
 
 Rows = NDArray[np.void]
 
@@ -83,7 +83,7 @@ class TakeSignals:
     """The rig's usual values: `delay_ms`, `lag_ms` and `servo_ms` by stream, and `length`."""
     attrs: Mapping[str, Any]
     """The episode's; `origin` at least."""
-    episode: Episode | None = None
+    episode: EpisodeReader | None = None
     """None for the last seconds of a running rig."""
 
     @property
@@ -108,10 +108,9 @@ class TakeSignals:
     @cached_property
     def loops(self) -> list[tuple[Trace, Trace]]:
         """Each command with the state that it drives, where both are in the same terms."""
-        specs = {name: trace.spec for name, trace in self.traces.items()}
         pairs = []
         for command in self.of_kind("joints", "gripper"):
-            if command.spec.role == "command" and (name := state_of(command.name, specs)):
+            if command.spec.role == "command" and (name := command.spec.drives) in self.traces:
                 state = self.traces[name]
                 same = (state.spec.names, state.spec.units) == (
                     command.spec.names,

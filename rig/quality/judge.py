@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from rig.episode.hold import held
-from rig.episode.layout import QA
-from rig.episode.reader import Episode
+from rig.episode.names import QA
+from rig.episode.reader import EpisodeReader
 from rig.errors import DamagedError, StorageError
 from rig.quality import desync, gripper, joints, losses, pictures, whole_take
 from rig.quality.evidence import TakeSignals, stored_trace
@@ -135,7 +135,9 @@ def apply_rules(evidence: TakeSignals, rules: list[tuple[str, Rule]]) -> Judgeme
     return result
 
 
-def judge(episode: Episode, profile: Profile | None = None, verify: bool = True) -> dict[str, Any]:
+def judge(
+    episode: EpisodeReader, profile: Profile | None = None, verify: bool = True
+) -> dict[str, Any]:
     """The content of `qa.json`; by default under the profile that the take was recorded with.
 
     `verify` reads every byte. Without it only what the rules read is held against its checksum.
@@ -202,7 +204,7 @@ def unchecked_qa(reason: str) -> dict[str, Any]:
 def check(path: Location, profile: Profile | None = None, save: bool = False) -> dict[str, Any]:
     """One episode of `rig check`."""
     try:
-        episode = Episode(path)
+        episode = EpisodeReader(path)
     except DamagedError as error:
         return {"id": path.name, "path": str(path), **unreadable_qa(str(error))}
     qa = judge(episode, profile)
@@ -217,6 +219,6 @@ def check(path: Location, profile: Profile | None = None, save: bool = False) ->
     return {"id": episode.id, "path": str(path), "start_ns": episode.attrs["start_ns"], **qa}
 
 
-def save_qa(episode: Episode, qa: dict[str, Any]) -> None:
+def save_qa(episode: EpisodeReader, qa: dict[str, Any]) -> None:
     with held(episode.path):
         replace_file(episode.path / QA, checksummed.dumps(qa))

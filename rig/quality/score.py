@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from rig.episode.reader import Episode
+from rig.episode.reader import EpisodeReader
 from rig.quality.evidence import TakeSignals
 from rig.quality.joints import noticeable
 from rig.quality.lag import resample
@@ -14,7 +14,7 @@ _STILL_PER_S = 1.0  # in `noticeable` moves
 _HALF_SCORE_PER_S2 = 100.0
 
 
-def _timing(episode: Episode, evidence: TakeSignals) -> float | None:
+def _timing(episode: EpisodeReader, evidence: TakeSignals) -> float | None:
     traces = [it for it in evidence.paced if it.has_real_times and it.spec.role == "state"]
     offsets_ns = np.abs([episode.steps.offset_ns(trace.name) for trace in traces])
     if not np.isfinite(offsets_ns).any():
@@ -23,7 +23,7 @@ def _timing(episode: Episode, evidence: TakeSignals) -> float | None:
     return float(max(0, 1 - worst_ms / evidence.profile.desync_ms))
 
 
-def score(episode: Episode, evidence: TakeSignals) -> dict[str, Any]:
+def score(episode: EpisodeReader, evidence: TakeSignals) -> dict[str, Any]:
     """The mean of the parts that can be told."""
     valid = episode.steps.valid
     parts = {

@@ -9,11 +9,12 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import zmq
 
 from rig import tap
 from rig.clock.host import wall_offset_ns
-from rig.episode.labels import new_label
+from rig.episode.labels import Label, new_label
 from rig.episode.seal import unsealed
 from rig.process.link import DaemonLink, Message
 from rig.recorder.receiver import StreamReceiver
@@ -170,10 +171,10 @@ class Recorder:
             for name in request["streams"]:
                 self._intakes[name].driver_ended_ns = request["mono_ns"]
         elif take and request["do"] == "mark":
-            take.mark(request["label"], request["mono_ns"])
+            take.mark(msgspec.convert(request["label"], Label), request["mono_ns"])
         elif take and request["do"] == "stop":
             for label in request["labels"]:
-                take.writer.label(label)
+                take.writer.label(msgspec.convert(label, Label))
             take.stop(request["mono_ns"], request["attrs"])
         if "request" in request:
             self._link.send({"reply_to": request["request"]})

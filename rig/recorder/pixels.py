@@ -7,7 +7,8 @@ import numpy as np
 
 from rig.episode import h264
 from rig.episode.h264 import Image
-from rig.episode.layout import Encoding, FrameStats
+from rig.episode.layout import FrameStats
+from rig.episode.stream_metadata import Encoding
 from rig.episode.zarr_nodes import ZSTD
 from rig.streams import StreamSpec
 

@@ -8,8 +8,13 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from rig.clock.host import wall_offset_ns
+from rig.episode.labels import Label
 from rig.episode.layout import NONE_LOST, PRE_ROLL_NS, Lost
+from rig.episode.metadata import EpisodeMetadata
+from rig.episode.stream_metadata import StoredSpec
 from rig.episode.writer import EpisodeWriter, encoding_of
 from rig.process.link import Message
 from rig.recorder.pixels import frame_encoder
@@ -31,7 +36,7 @@ _DROPPED, _UNDECODABLE = Lost(recorder=1), Lost(rejected=1)
 class _Track:
     """One stream's way into the take."""
 
-    def __init__(self, name: str, intake: StreamReceiver, take: "Take", color: str) -> None:
+    def __init__(self, name: str, intake: StreamReceiver, take: Take, color: str) -> None:
         self.name, self.intake, self._take = name, intake, take
         self.last: Sample | None = None
         self.past_stop = False
@@ -102,7 +107,9 @@ class Take:
         self.stop_mono_ns: int | None = None
         self.wall_offset_ns: int = request["attrs"]["start_ns"] - self.start_mono_ns
         specs = {name: intake.spec for name, intake in intakes.items()}
-        self.writer = EpisodeWriter(data, request["attrs"], specs, color)
+        self.writer = EpisodeWriter(
+            data, msgspec.convert(request["attrs"], EpisodeMetadata), specs, color
+        )
         self._notify = notify
         self._ending: dict[str, Any] = {}
         self._stop_heard_ns = self._wall_step_ns = self._marks = 0
@@ -149,10 +156,10 @@ class Take:
         track.past_stop = True
         return True
 
-    def mark(self, label: dict[str, Any], mono_ns: int) -> None:
+    def mark(self, label: Label, mono_ns: int) -> None:
         if self._marks < _MAX_MARKS:
             self._marks += 1
-            self.writer.label(label | {"t_ns": mono_ns + self.wall_offset_ns})
+            self.writer.label(msgspec.structs.replace(label, t_ns=mono_ns + self.wall_offset_ns))
 
     def note_changes(self) -> None:
         """Journals what devices have said of themselves, and any step of the wall clock."""
@@ -160,7 +167,7 @@ class Take:
             if track.intake.info and track.intake.info != track.info:
                 track.info = track.intake.info
                 spec = track.intake.spec.with_facts(track.info)
-                self.writer.note_stream(name, info=track.info, spec=spec.to_json())
+                self.writer.note_stream(name, info=track.info, spec=StoredSpec.of(spec))
         step_ns = wall_offset_ns() - self.wall_offset_ns
         if abs(step_ns - self._wall_step_ns) > _WALL_STEP_NS:
             self._wall_step_ns = step_ns

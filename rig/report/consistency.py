@@ -32,7 +32,7 @@ def _lens(stated: Any) -> Lens | None:
         width, height = stated["width"], stated["height"]
         centre = (stated["cx"] + 0.5) / width, (stated["cy"] + 0.5) / height
         lens = stated["fx"] / width, stated["fy"] / width, *centre
-    except (KeyError, TypeError, ZeroDivisionError):  # a publisher may state anything
+    except KeyError, TypeError, ZeroDivisionError:  # a publisher may state anything
         return None
     return lens if min(lens[:2]) > 0 else None
 
@@ -64,11 +64,11 @@ def _facts(streams: Row, robot: str | None, lenses: _Lenses) -> Iterator[tuple[s
         what = f"{spec['kind']} {spec.get('role') or 'state'}"
         if spec.get("rate_hz"):
             yield "rate", name, _hertz(spec["rate_hz"])
-        if "width" in spec:
+        if spec["width"]:
             yield "image size", name, f"{spec['width']}x{spec['height']}"
             if lens := lenses.describe(name, stream["intrinsics"]):
                 yield "intrinsics", name, lens
-            if "scale_m" in spec:
+            if spec["scale_m"]:
                 yield "depth scale", name, f"{spec['scale_m'] * 1000:.3g} mm"
             continue
         names, unit = spec.get("names", []), spec.get("unit", "")

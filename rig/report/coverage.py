@@ -1,7 +1,6 @@
 """Which scenes each task has, and how many of its takes fail or recover."""
 
 import itertools
-import json
 from collections import Counter, defaultdict
 
 from rig.report.groups import Row, Take
@@ -25,11 +24,11 @@ def _cells(factors: dict[str, list[str]], usable: list[Take]) -> list[Row]:
 
 def _mix(takes: list[Take]) -> Row:
     entries = [take.entry for take in takes]
-    kept = [it for it in entries if not it.standing.discarded]
-    usable = [it for it in kept if not it.standing.unusable]
-    failures = sum(it.standing.outcome == "failure" for it in kept)
-    labelled = sum(it.standing.outcome is not None for it in kept)
-    recoveries = sum(bool(it.recovery or it.standing.recoveries) for it in usable)
+    kept = [it for it in entries if not it.status.discarded]
+    usable = [it for it in kept if not it.status.unusable]
+    failures = sum(it.status.outcome == "failure" for it in kept)
+    labelled = sum(it.status.outcome is not None for it in kept)
+    recoveries = sum(bool(it.recovery or it.status.recoveries) for it in usable)
     return {
         "usable": len(usable),
         "with_outcome": labelled,
@@ -48,12 +47,10 @@ def coverage(takes: list[Take]) -> Row:
         tasks[take.task].append(take)
     rows: list[Row] = []
     for task, own in tasks.items():
-        plans = (
-            it.entry for it in reversed(own) if it.entry.coverage_json != "{}" or it.entry.target
-        )
+        plans = (it.entry for it in reversed(own) if it.entry.coverage or it.entry.target)
         plan = next(plans, own[-1].entry)
-        factors = json.loads(plan.coverage_json)
-        usable = [take for take in own if not take.entry.standing.unusable]
+        factors = plan.coverage
+        usable = [take for take in own if not take.entry.status.unusable]
         cells = _cells(factors, usable)
         outside = len(usable) - sum(cell["usable"] for cell in cells) if cells else None
         thin = sum(it["thin"] for it in cells) if cells else None

@@ -36,7 +36,7 @@ class Check(msgspec.Struct, gc=False):
 def _read(path: Location) -> Check | Damage:
     try:
         return msgspec.convert(records.read(path), Check)
-    except (DamagedError, OSError, msgspec.ValidationError):
+    except DamagedError, OSError, msgspec.ValidationError:
         return Damage(str(path), f"the check {path} is unreadable; restore it from a copy")
 
 
@@ -44,7 +44,7 @@ def _checks_of(data: Location) -> list[Check | Damage]:
     """A check's name holds a digest of its content, so what was read once stays true."""
     if not (paths := {it.name: it for it in records.paths(data, "checks")}):
         return []
-    cache = Cache(str(data / records.FOLDER), Path(__file__).read_bytes(), Check)
+    cache = Cache(str(data / records.FOLDER), 1, Check)
     known = cache.current(dict.fromkeys(paths, 0))
     unread = [name for name in paths if name not in known]
     read = dict(zip(unread, each(_read, map(paths.__getitem__, unread)), strict=True))

@@ -27,7 +27,7 @@ def finest(takes: Iterable[Take]) -> list[Row]:
         groups[take[: len(KEYS)]].append(take.entry)
     rows = []
     for names, entries in groups.items():
-        usable_s = [it.kept_s for it in entries if not it.standing.unusable]
+        usable_s = [it.kept_s for it in entries if not it.status.unusable]
         recorded_s = sum([it.duration_s for it in entries])
         row: Row = dict(zip(KEYS, names, strict=True))
         row |= {"episodes": len(entries), "usable_episodes": len(usable_s)}
@@ -88,27 +88,39 @@ _OTHERS = {
         "Discarded by the operator",
         "ask what goes wrong; for false starts, move the pedal clear of the resting foot",
     ),
+    "damaged": _Cause("check", "Damaged on the disk", "restore the episode from a copy"),
+    "policy rollout": _Cause("source", "Policy rollouts", "they are no demonstrations"),
+    "awaiting review": _Cause("review", "Awaiting review", "decide them in `rig review`"),
+    "never checked": _Cause("check", "Never checked", "run `rig check --save`"),
     "verdict is fail": _Cause("check", "Failed the checks", "`rig check` names the fault"),
 }
 
 
 def _cause(entry: CatalogRow) -> tuple[_Cause, str | None]:
     """The one nearest the root, and its device: a take that fails a check is often discarded."""
-    reasons = entry.standing.unusable
+    reasons = entry.status.unusable
     if not reasons:
         return _TRIMMED, None
     rejected = "rejected in review" in reasons
-    if rejected and (reason := RUBRIC.get(entry.standing.reason or "")):
+    if rejected and (reason := RUBRIC.get(entry.status.reason or "")):
         return _Cause("review", *reason), None
     if "interrupted" in reasons:
         return _OTHERS["interrupted"], None
-    failed = [it for it in entry.findings if it.get("severity") == "fail"]
+    failed = [it for it in entry.findings if it.severity == "fail"]
     if "verdict is fail" in reasons and failed:
-        check, cause = str(failed[0].get("check")), failed[0].get("cause")
+        check, cause = failed[0].check, failed[0].cause
         title = check if str(cause or "") in check else f"{check} ({cause})"
-        device = next((str(it).partition("/")[0] for it in failed[0].get("streams", ())), None)
-        return _Cause("check", title, str(failed[0].get("remedy", ""))), device
-    return _UNEXPLAINED if rejected else next(_OTHERS[it] for it in _OTHERS if it in reasons), None
+        device = next((str(it).partition("/")[0] for it in failed[0].streams), None)
+        return _Cause("check", title, failed[0].remedy), device
+    return _UNEXPLAINED if rejected else next(
+        _OTHERS[it]
+        for it in reversed(reasons)
+        if it in _OTHERS
+        and it
+        == next(
+            r for r in ("interrupted", "outcome is failure", "discarded", *reasons) if r in reasons
+        )
+    ), None
 
 
 def rejections(takes: Iterable[Take]) -> list[Row]:
@@ -116,8 +128,8 @@ def rejections(takes: Iterable[Take]) -> list[Row]:
     groups = defaultdict(list)
     for take in takes:
         entry = take.entry
-        lost_s = entry.duration_s - (0 if entry.standing.unusable else entry.kept_s)
-        if entry.standing.unusable or lost_s > 0:
+        lost_s = entry.duration_s - (0 if entry.status.unusable else entry.kept_s)
+        if entry.status.unusable or lost_s > 0:
             cause, device = _cause(entry)
             place = " ".join(filter(None, (take.rig, device)))
             groups[cause.kind, cause.cause].append((lost_s, cause.remedy, place))

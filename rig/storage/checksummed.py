@@ -4,34 +4,35 @@ import json
 import logging
 import zlib
 from pathlib import Path
-from typing import Any
+
+import msgspec
 
 log = logging.getLogger(__name__)
 
 
-def _crc32(document: dict[str, Any]) -> int:
+def _crc32(document: object) -> int:
     return zlib.crc32(json.dumps(document, sort_keys=True).encode())
 
 
-def dumps(document: dict[str, Any]) -> bytes:
-    as_read = json.loads(json.dumps(document))  # also a snapshot, if another thread changes it
-    return json.dumps(as_read | {"crc32": _crc32(as_read)}).encode()
+def dumps(record: object) -> bytes:
+    document = msgspec.to_builtins(record, str_keys=True)
+    return json.dumps(document | {"crc32": _crc32(document)}).encode()
 
 
-def loads(content: bytes) -> dict[str, Any]:
-    """Raises ValueError unless it says what it said when it was written."""
+def loads[T](content: bytes, record_type: type[T]) -> T:
+    """Raises ValueError unless the content says what it said when written, and fits its type."""
     document = json.loads(content)
     if not isinstance(document, dict) or document.pop("crc32", None) != _crc32(document):
         raise ValueError("the checksum does not match")
-    return document
+    return msgspec.convert(document, record_type)
 
 
-def remembered(path: Path) -> dict[str, Any]:
-    """What the daemon noted for its next start. Nothing, if the file is absent or damaged."""
+def remembered[T](path: Path, record_type: type[T]) -> T:
+    """Returns what the daemon noted for its next start, or the type's defaults if that is lost."""
     try:
-        return loads(path.read_bytes())
+        return loads(path.read_bytes(), record_type)
     except FileNotFoundError:
-        return {}
-    except (ValueError, OSError):
+        pass
+    except ValueError, OSError:
         log.error("%s is damaged, so the rig starts without what it held", path)
-        return {}
+    return record_type()

@@ -9,13 +9,13 @@ from contextlib import contextmanager, suppress
 from fnmatch import fnmatch
 from pathlib import Path
 
+from rig.catalog.episode import Episode
 from rig.catalog.folder import RECENT_TAKES, newest
 from rig.daemon.calibration import records
 from rig.daemon.calibration.state import has_drifted
 from rig.daemon.operator.tally import Tally, entry_of
 from rig.episode.hold import held
 from rig.episode.names import IMPORTING, MANIFEST, STORE
-from rig.episode.reader import Episode
 from rig.errors import RigError
 from rig.storage import durable
 from rig.sync.merge import Notes, is_note, read_notes

@@ -30,7 +30,7 @@ def read_notes(episode: Path) -> Notes:
 
 def intact(content: bytes | None) -> dict[str, Any] | None:
     with suppress(ValueError):
-        return checksummed.loads(content or b"")
+        return checksummed.loads(content or b"", dict)
     return None
 
 

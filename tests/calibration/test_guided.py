@@ -120,7 +120,7 @@ def test_every_guided_capture_finds_the_truth(make_rig, tmp_path):
     (pair,) = rig.ask("calibration_baseline")["stereo"].values()
     assert pair["verdict"] == "fail" and pair["epipolar_px"] == pytest.approx(3, abs=0.5)
     # Without a [calibration] table nothing is refused, but the take's own check knows.
-    assert "stereo" in [it["check"] for it in rig.take(0.1).findings]
+    assert "stereo" in [it.check for it in rig.take(0.1).findings]
 
 
 def test_views_that_gave_no_fit_are_kept_as_the_file_commands_read_them(tmp_path, monkeypatch):

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 import rig
-from rig.catalog.listing import catalogue
+from rig.catalog.listing import list_episodes
 from rig.episode.labels import add_label, new_label
 from rig.storage import checksummed
 from rig.web.review.actions import Change
@@ -27,7 +27,7 @@ def judge(path, verdict, cause="lost"):
 
 
 def only(folder):
-    (entry,) = catalogue(folder).distinct()
+    (entry,) = list_episodes(folder).episodes
     return entry
 
 
@@ -35,9 +35,9 @@ def test_a_stale_copy_does_not_undo_a_restore(pair, tmp_path):
     discard = new_label("discarded", True, None)
     for path in pair:
         add_label(path, discard)
-    assert not only(tmp_path).standing.usable
+    assert not only(tmp_path).status.usable
     add_label(pair[0], new_label("discarded", False, None))
-    assert only(tmp_path).standing.usable
+    assert only(tmp_path).status.usable
 
 
 def test_a_trim_of_one_copy_and_an_acceptance_of_the_other_both_count(pair, tmp_path):
@@ -52,7 +52,7 @@ def test_a_trim_of_one_copy_and_an_acceptance_of_the_other_both_count(pair, tmp_
 def test_opposite_decisions_on_two_copies_reach_the_queue_and_stay_there(pair, tmp_path):
     add_label(pair[0], new_label("review", "accept", "reviewer-a"))
     add_label(pair[1], new_label("review", "reject", "reviewer-b", reason="data"))
-    assert only(tmp_path).standing.unusable == ["rejected in review"]
+    assert only(tmp_path).status.unusable == ["rejected in review", "awaiting review"]
     desk = Desk(tmp_path, Shares(0, 0))
     assert desk.waiting("reviewer-c", 9)["counts"]["conflict"] == 1
     desk.change(pair[0].name, "reviewer-c", Change(seen=[], grade=0.5))
@@ -62,6 +62,6 @@ def test_opposite_decisions_on_two_copies_reach_the_queue_and_stay_there(pair, t
 def test_the_worse_verdict_counts_unless_it_is_of_damage_to_that_copy(pair, tmp_path):
     judge(pair[0], "pass")
     judge(pair[1], "fail")
-    assert only(tmp_path).standing.unusable == ["verdict is fail"]
+    assert only(tmp_path).status.unusable == ["verdict is fail"]
     judge(pair[1], "fail", "damaged")
-    assert only(tmp_path).standing.usable and only(tmp_path).path == str(pair[0])
+    assert only(tmp_path).status.usable and only(tmp_path).path == str(pair[0])

@@ -12,7 +12,7 @@ import pytest
 
 import rig
 from rig.catalog import listing as module
-from rig.catalog.listing import catalogue
+from rig.catalog.listing import list_episodes
 from rig.catalog.scan import scan
 from rig.daemon.operator.tally import Tally
 from rig.episode.labels import add_label, new_label
@@ -40,14 +40,14 @@ def data(tmp_path):
 @pytest.fixture
 def reads(monkeypatch):
     """The episodes that were opened."""
-    opened, read = [], module.read_entry
-    monkeypatch.setattr(module, "read_entry", lambda path: opened.append(path) or read(path))
+    opened, read = [], module.read_row
+    monkeypatch.setattr(module, "read_row", lambda path: opened.append(path) or read(path))
     return opened
 
 
 def warm(folder):
     wait_for(lambda: None not in scan(folder).stamps.values(), "the files to settle")
-    return catalogue(folder)
+    return list_episodes(folder)
 
 
 def first(data):
@@ -87,11 +87,11 @@ def test_a_change_shows_at_once_and_costs_only_that_episode(data, cache, reads, 
     before = warm(data)
     CHANGES[change](first(data))
     reads.clear()
-    after = catalogue(data)
+    after = list_episodes(data)
     assert after != before and len(reads) <= 1
-    assert warm(data) == after if not after.damaged else len(after.entries) == 2
+    assert warm(data) == after if not after.damaged else len(after.episodes) == 2
     shutil.rmtree(cache)
-    assert catalogue(data) == after
+    assert list_episodes(data) == after
 
 
 def test_a_file_changed_within_a_tick_of_the_clock_is_not_trusted(data, monkeypatch):
@@ -103,7 +103,7 @@ def test_a_file_changed_within_a_tick_of_the_clock_is_not_trusted(data, monkeypa
 def test_a_warm_listing_opens_no_episode_and_writes_nothing_beside_them(data, reads):
     files = {it: it.stat().st_ctime_ns for it in (data, *data.rglob("*"))}
     cold = warm(data)
-    assert catalogue(data) == cold and len(reads) == 3
+    assert list_episodes(data) == cold and len(reads) == 3
     assert files == {it: it.stat().st_ctime_ns for it in (data, *data.rglob("*"))}
     for command in (["ls"], ["report", "--html", "-"]):
         imports = run_rig(*command, data, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}).stderr
@@ -116,15 +116,15 @@ def test_a_damaged_or_unwritable_cache_changes_nothing(data, cache, reads):
     whole = path.read_bytes()
     for at in chance.sample([at for at, byte in enumerate(whole) if byte], 150):
         path.write_bytes(whole[:at] + bytes([whole[at] ^ 1 << at % 8]) + whole[at + 1 :])
-        assert catalogue(data) == truth
+        assert list_episodes(data) == truth
     for content in (whole[:5000], b"", b"not a database" * 99):
         path.write_bytes(content)
-        assert catalogue(data) == truth
+        assert list_episodes(data) == truth
         reads.clear()
-        assert catalogue(data) == truth and not reads
+        assert list_episodes(data) == truth and not reads
     shutil.rmtree(cache)
     cache.touch()
-    assert catalogue(data) == truth
+    assert list_episodes(data) == truth
 
 
 def test_the_caches_of_folders_unlisted_for_a_month_are_removed(data, cache):
@@ -154,7 +154,7 @@ def test_links_odd_names_and_unfinished_episodes(data):
     unsealed.with_name(f"{unsealed.name}.journal").touch()
     odd = write_episode(data / os.fsdecode(b"caf\xe9"), MONDAY_NS - 1, task="\ud83d")
     expected = [str(odd), *map(str, sorted(data.glob("episodes/*/*")))]
-    assert [it.path for it in warm(data).entries] == expected
+    assert [it.path for it in warm(data).episodes] == expected
     assert [it["path"] for it in json.loads(run_rig("ls", data, "--json").stdout)] == expected
     assert "4 of 4 episodes" in run_rig("report", data, "--html", data / "page.html").stdout
 
@@ -167,13 +167,13 @@ def test_links_odd_names_and_unfinished_episodes(data):
         {"stop_ns": None},
         {"coverage": {"object": 3}},
         {"setup": {"arm/state": {"spec": {}}}},
-        {"labels": [new_label("trim", 5, None)]},
+        {"labels": [{"id": "1", "kind": "trim", "value": 5, "by": None, "written_ns": 0}]},
     ],
 )
 def test_an_episode_that_breaks_the_format_is_named_and_hides_no_other(data, odd):
     path = write_episode(data, **odd)
-    listing = catalogue(data)
-    assert len(listing.entries) == 3 and [it.path for it in listing.damaged] == [str(path)]
+    listing = list_episodes(data)
+    assert len(listing.episodes) == 3 and [it.path for it in listing.damaged] == [str(path)]
     assert str(path) in listing.damaged[0].reason
 
 
@@ -231,12 +231,12 @@ def test_the_tally_takes_another_writer_s_last_word_on_a_removed_episode(data):
 
 def test_a_bucket_is_never_stale_either(data, bucket, reads):
     url, episode = bucket.upload(data), first(data)
-    assert catalogue(url) == catalogue(url) and len(reads) == 3
+    assert list_episodes(url) == list_episodes(url) and len(reads) == 3
     add_label(episode, new_label("outcome", "failure", None))
     bucket.upload(data)
-    assert [it.standing.usable for it in catalogue(url).entries] == [False, True, True]
+    assert [it.status.usable for it in list_episodes(url).episodes] == [False, True, True]
     rewrite(episode / "qa.json", b"pass", b"fail")
     bucket.upload(data)
-    listing = catalogue(url)
-    assert (len(listing.entries), len(reads)) == (2, 5)
+    listing = list_episodes(url)
+    assert (len(listing.episodes), len(reads)) == (2, 5)
     assert [it.path for it in listing.damaged] == [f"{url}/{episode.relative_to(data)}"]

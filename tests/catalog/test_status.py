@@ -9,8 +9,10 @@ from types import SimpleNamespace
 import pytest
 
 import rig
-from rig.catalog.status import standing
+from rig.catalog.status import Phase, status_of
 from rig.episode.labels import add_label, new_label
+from rig.episode.metadata import EpisodeMetadata
+from rig.episode.qa import QaResult
 from rig.web.review.sampling import gets_second_review, sample
 from tests.support.stored import write_episode
 
@@ -18,17 +20,27 @@ S = 10**9
 ATTRS = {"start_ns": 0, "stop_ns": 10 * S, "interrupted": None, "phases": ["reach", "place"]}
 
 
+def standing(labels, verdict, attrs):
+    metadata = EpisodeMetadata(id="take", rate_hz=30, **attrs)
+    return status_of(labels, verdict and QaResult(verdict=verdict), metadata)
+
+
 def said(kind, value, by, *over, **fields):
-    return new_label(kind, value, by, over=[label["id"] for label in over], **fields)
+    return new_label(kind, value, by, over=[label.id for label in over], **fields)
 
 
 @pytest.mark.parametrize(
     ("labels", "verdict", "interrupted", "unusable"),
     [
-        ([], "review", None, []),
+        ([], "pass", None, []),
+        ([], "review", None, ["awaiting review"]),
+        ([], None, None, ["never checked"]),
+        ([("review", "accept")], "review", None, []),
+        ([("review", "accept")], "fail", "crash", []),
+        ([("review", "accept"), ("flag", {"text": "moved"})], "pass", None, ["awaiting review"]),
         ([("outcome", "failure")], "fail", "crash",
          ["interrupted", "outcome is failure", "verdict is fail"]),
-        ([("outcome", "failure"), ("review", "accept")], "fail", "crash", []),
+        ([("outcome", "failure"), ("review", "accept")], "fail", "crash", ["outcome is failure"]),
         ([("discarded", True), ("review", "accept")], "pass", None, ["discarded"]),
         ([("discarded", True), ("discarded", False)], "pass", None, []),
         ([("review", "reject")], "pass", None, ["rejected in review"]),
@@ -49,7 +61,7 @@ def test_undoing_a_label_brings_back_what_it_overruled():
         "success",
         "failure",
     )
-    undone = [claim, fix, said("undo", [fix["id"]], "reviewer-a")]
+    undone = [claim, fix, said("undo", [fix.id], "reviewer-a")]
     assert standing(undone, "pass", ATTRS) == standing([claim], "pass", ATTRS)
 
 
@@ -63,7 +75,7 @@ def test_the_cautious_side_of_a_conflict_counts_in_whatever_order_the_clocks_put
         now = standing([rivals[1], *labels], "pass", ATTRS)
         assert now.usable and not now.awaiting_review
         # Giving in afterwards is no agreement.
-        assert {it["by"]: it["decision"] for it in now.reviews} == {
+        assert {it.by: it.decision for it in now.reviews} == {
             "reviewer-a": "accept",
             "reviewer-b": "reject",
         }
@@ -82,8 +94,8 @@ def test_phases_are_the_operators_marks_until_a_reviewer_gives_others():
     marks = [("reach", S), ("intervention", 2 * S), ("place", 4 * S)]
     labels = [new_label("mark", name, "op-1", t_ns=t_ns) for name, t_ns in marks]
     assert standing(labels, "pass", ATTRS).phases == [
-        {"name": "reach", "start_ns": S, "stop_ns": 4 * S},
-        {"name": "place", "start_ns": 4 * S, "stop_ns": 10 * S},
+        Phase("reach", S, 4 * S),
+        Phase("place", 4 * S, 10 * S),
     ]
     assert standing([*labels, said("phases", [], "reviewer-a")], "pass", ATTRS).phases == []
 

@@ -218,7 +218,7 @@ def test_tasks_free_text_and_a_forgotten_take_with_a_player_that_hangs(make_rig,
 
     episode = stored(rig, rig.begin(task="wipe the table"), verdict="review", outcome=None)
     assert episode.attrs["forgotten"] and episode.duration_s >= 0.29
-    assert [it["cause"] for it in episode.findings] == ["forgotten"]
+    assert [it.cause for it in episode.findings] == ["forgotten"]
     assert rig.status()["task"]["id"] == "wipe"
 
     assert "hangs" in wait_for(lambda: rig.status()["sound"]["problem"])

@@ -197,7 +197,7 @@ def test_a_wrong_clock_is_measured_and_not_corrected(make_rig):
     state = episode.streams["hand/state"]
     leads_ns = state.t_ns - [sent[int(number)][0] for number in state[:][:, 0]]
     assert np.median(leads_ns) == pytest.approx(ahead_ns - 7e6, abs=1e5)  # less latency_ms
-    assert "intervention" in [label["value"] for label in episode.labels]
+    assert "intervention" in [label.value for label in episode.labels]
 
 
 def test_what_is_wrong_there_is_said_here(make_rig):

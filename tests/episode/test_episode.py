@@ -149,8 +149,8 @@ def test_a_recorded_and_reviewed_episode_of_format_1_keeps_its_meaning(tmp_path)
     said, start_ns = episode.standing, episode.attrs["start_ns"]
     assert (episode.verdict, said.outcome, said.review) == ("pass", "success", "accept")
     assert (said.grade, said.instruction) == (0.5, "Lift the block")
-    assert said.kept_ns == [start_ns + 10**8, start_ns + 6 * 10**8]
-    assert [it["name"] for it in said.phases] == ["reach"] and len(said.recoveries) == 1
+    assert said.kept_ns == (start_ns + 10**8, start_ns + 6 * 10**8)
+    assert [phase.name for phase in said.phases] == ["reach"] and len(said.recoveries) == 1
     assert said.usable and [mark["value"] for mark in episode.marks] == ["intervention"]
 
 

@@ -14,10 +14,11 @@ import psutil
 import pyarrow.parquet as pq
 import pytest
 
+from rig.catalog.selection import Selection
 from rig.episode.labels import add_label, new_label
 from rig.errors import RigError
 from rig.exchange.export.job import export_episode, make_plan, merge, run_plan
-from rig.exchange.export.options import Options, Selection
+from rig.exchange.export.options import Options
 from rig.exchange.export.staging import staged
 from rig.jobs.mapper import Workers
 from rig.streams import StreamSpec
@@ -68,13 +69,13 @@ def mixed(tmp_path_factory):
         ({"outcome": ("failure",)}, [3]),
         ({"verdict": ("fail",)}, [2, 7]),
         ({"verdict": ("pass",)}, [0]),
-        ({"best_share": 0.3}, [1]),
-        ({"best_share": 0.5}, [0, 1]),
-        ({"unusable_too": True}, range(8)),
+        ({"best": 0.3}, [1]),
+        ({"best": 0.5}, [0, 1]),
+        ({"all": True}, range(8)),
     ],
 )
 def test_selection(mixed, selection, wanted):
-    plan = make_plan(mixed[0], Selection(**selection), V3)
+    plan = make_plan(mixed[0], Selection.of(**selection), V3)
     assert [it.id for it in plan.chosen] == [mixed[1][n] for n in wanted]
     assert plan.left_out.total() == 8 - len(wanted)
 
@@ -84,11 +85,11 @@ def test_dates_copies_and_missing_scores(tmp_path):
     shutil.copytree(first.path, tmp_path / "backup")
     mcap, day = Options("mcap"), date.fromtimestamp(first.attrs["start_ns"] / 1e9)
     assert make_plan(tmp_path, Selection(), mcap).left_out == {"a second copy": 1}
-    assert [it.id for it in make_plan(tmp_path, Selection(until=day), mcap).chosen] == [first.id]
-    later = make_plan(tmp_path, Selection(since=day + timedelta(days=1)), mcap)
+    assert [it.id for it in make_plan(tmp_path, Selection.of(until=day), mcap).chosen] == [first.id]
+    later = make_plan(tmp_path, Selection.of(since=day + timedelta(days=1)), mcap)
     assert [it.id for it in later.chosen] == [second.id]
     with pytest.raises(RigError, match="rig check"):
-        make_plan(tmp_path, Selection(best_share=0.5), mcap)
+        make_plan(tmp_path, Selection(best=0.5), mcap)
     with pytest.raises(RigError, match=r"nothing to export.*another task"):
         make_plan(tmp_path, Selection(task=("fold",)), mcap)
 

@@ -55,7 +55,7 @@ def test_each_lerobot_row_becomes_a_step(tmp_path, options):
             0,
             "stack",
         )
-        assert "dropped_frames" in {it["check"] for it in episode.qa["unknown"]}
+        assert "dropped_frames" in {it.check for it in episode.qa.unknown}
 
 
 def test_every_documented_root_attribute_is_given(tmp_path):

@@ -30,7 +30,7 @@ SETS = {
 
 def test_the_table_names_every_dataset(shared_data):
     found = {it.path.relative_to(shared_data).parts[:2] for it in survey(shared_data).episodes}
-    assert set(map("/".join, found)) == set(SETS)
+    assert set(map("/".join, found)) == {*SETS, "curation/g1_joints_v21"}
 
 
 @pytest.mark.parametrize("name", SETS)
@@ -41,7 +41,7 @@ def test_it_imports(shared_data, tmp_path, name):
     if samples is None:  # as the dataset's own list has it
         steps = samples = source.where[1]["length"]
     with reader(source.format).read(source.path, source.where, None) as take:
-        attrs, tracks = root_attrs(take, {}), take.tracks
+        attrs, tracks = root_attrs(take, {"path": ""}), take.tracks
         assert (len(sources), len(tracks[stream].beat.t_ns)) == (count, samples)
         table = build_steps(
             {name: it.beat.t_ns for name, it in tracks.items()},

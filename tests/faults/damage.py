@@ -7,7 +7,7 @@ import warnings
 from functools import partial
 
 import rig
-from rig.catalog.listing import catalogue
+from rig.catalog.listing import list_episodes
 from rig.episode.labels import add_label, new_label
 from rig.errors import DamagedError
 from rig.quality.judge import check
@@ -89,7 +89,7 @@ def _episode_trial(path, chance, whole, other, name, harm):
             assert {key for key in whole if key[0] in SPECS.keys() - {hit}} <= found.keys()
         causes = {finding["cause"] for finding in check(path)["findings"]}
         assert ("damaged" in causes) == changed, "`rig check` does not report it"
-        assert other.id in [entry.id for entry in catalogue(path.parent).entries]
+        assert other.id in [entry.id for entry in list_episodes(path.parent).episodes]
         with warnings.catch_warnings(action="ignore"):
             dataset = rig.Dataset(path.parent, usable_only=False)
         assert dataset[-1]["arm/state"].tobytes() == other.streams["arm/state"][-1].tobytes()

@@ -50,9 +50,7 @@ def _step_within_take(witness, step_ns, after_s):
     assert np.array_equal(np.diff(stream.t_ns[-len(sent_ns) :]), np.diff(sent_ns))
     assert abs(episode.attrs["wall_step_ns"] - step_ns) < 1e6
     assert before_s - 0.01 <= episode.duration_s < before_s + 4 and not episode.interrupted
-    faulted = {
-        name for it in episode.findings if it["severity"] != "note" for name in it["streams"]
-    }
+    faulted = {name for it in episode.findings if it.severity != "note" for name in it.streams}
     assert faulted == {"arm/state"}, episode.findings
     assert rig.status()["block"]["minutes_in"] < 30, "the step counted as work"
 

@@ -7,6 +7,7 @@ import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
+import msgspec
 import psutil
 
 from rig import open_episode
@@ -158,7 +159,7 @@ class Witness:
             self.saved[path] = _digest(path)
             assert episode.interrupted or not self.lost_s(episode.id, 0, episode.attrs["stop_ns"])
         for path in list(self.promised)[0 if everything else -3 :]:
-            now = open_episode(path).summary()
+            now = msgspec.to_builtins(open_episode(path).summary())
             assert self.promised[path].items() <= now.items(), (self.promised[path], now)
         self._forget(time.time_ns() - _REMEMBERED_NS)
 

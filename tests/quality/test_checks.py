@@ -170,7 +170,7 @@ def test_a_broken_check_is_unknown_and_the_others_still_judge(tmp_path, monkeypa
     ],
 )
 def test_rig_check_fails_a_damaged_episode_and_goes_on(tmp_path, pattern):
-    damaged, whole = write_episode(tmp_path), write_episode(tmp_path, first=20)
+    damaged, whole = write_episode(tmp_path), write_episode(tmp_path, verdict=None, first=20)
     path = min(damaged.path.rglob(pattern))
     path.chmod(0o644)
     path.write_bytes(path.read_bytes()[:-2] + b"XX")

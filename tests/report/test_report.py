@@ -9,10 +9,11 @@ import shutil
 import time
 
 import pytest
+from msgspec.structs import replace
 from pytest import approx
 
 from rig.calibration.camera import Intrinsics
-from rig.catalog.listing import catalogue
+from rig.catalog.listing import list_episodes
 from rig.catalog.rubric import RUBRIC
 from rig.cli.report import TABLES
 from rig.daemon.calibration import records
@@ -61,7 +62,7 @@ def take(tmp_path):
 def report_of(folder, **days):
     """Every form must be able to show it."""
     report = json.loads(
-        json.dumps(build_report(folder, catalogue(folder), **days), allow_nan=False)
+        json.dumps(build_report(folder, list_episodes(folder), **days), allow_nan=False)
     )
     assert to_text(report) and to_html(report) and all(map(to_csv, tables(report).values()))
     return report
@@ -128,6 +129,8 @@ def test_the_usable_hours_are_those_that_export_writes(tmp_path):
     shutil.copytree(rejected.path, data / "a copy from before")
     add_label(rejected.path, new_label("review", "reject", "reviewer-a"))
     (damaged.path / "manifest.json").unlink()
+    (rejected.path / "qa.json").unlink()
+    (data / "a copy from before/qa.json").unlink()
     told = run_rig("report", data, "--json", check=False)
     out = run_rig(
         "export",
@@ -273,7 +276,7 @@ def test_agreement_and_the_audit(take, tmp_path):
             phases = [{"name": name, "start_ns": t_ns} for name, t_ns in starts.items()]
             labels = review(by, decision, outcome, phases=phases if number < 3 else [])
             written_ns = claimed["written_ns"] + 1 + (number + at_s // 2) % 2  # either may be first
-            reviews += [it | {"over": [claimed["id"]], "written_ns": written_ns} for it in labels]
+            reviews += [replace(it, over=[claimed.id], written_ns=written_ns) for it in labels]
         take(labels=[claimed, *reviews])
     informed = new_label("review", "reject", "reviewer-b", stance="informed")
     take(labels=[new_label("review", "accept", "reviewer-a"), informed])

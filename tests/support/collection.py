@@ -7,11 +7,14 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from rig.catalog.rubric import RUBRIC
 from rig.daemon.calibration import records
 from rig.episode import zarr_nodes
-from rig.episode.labels import Label, label_file, new_label
-from rig.episode.layout import FORMAT_VERSION, new_id, sealed_folder
+from rig.episode.labels import Label, new_label
+from rig.episode.layout import new_id, sealed_folder
+from rig.episode.metadata import FORMAT_VERSION
 from rig.episode.names import MANIFEST, QA
 from rig.storage import checksummed
 
@@ -72,7 +75,7 @@ def write_episode(
     sealed = {name: {"bytes": len(it), "crc32": zlib.crc32(it)} for name, it in files.items()}
     files[MANIFEST] = json.dumps({"files": sealed}).encode()
     files[QA] = checksummed.dumps({"verdict": "pass", "findings": []} | (qa or {}))
-    files |= dict(map(label_file, labels))
+    files |= {f"labels/{n}.json": checksummed.dumps(label) for n, label in enumerate(labels)}
     folder = sealed_folder(data, str(attrs["id"]))
     for name, content in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -105,7 +108,7 @@ def _labels(chance: random.Random, start_ns: int, outcome: str, interventions: i
         ]
         rejects = bad != (chance.random() < 0.03)
         labels += review(by, "reject" if rejects else "accept", truth, reason, phases=phases)
-        labels[-2]["over"] = [labels[0]["id"]]
+        labels[-2] = msgspec.structs.replace(labels[-2], over=[labels[0].id])
     return labels
 
 

@@ -2,11 +2,13 @@
 
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
+from rig.catalog.episode import Episode
 from rig.episode.labels import add_label, new_label
 from rig.episode.layout import ABSENT, NONE_LOST, FrameStats, new_id, pack_row
-from rig.episode.reader import Episode
+from rig.episode.metadata import EpisodeMetadata
 from rig.episode.seal import seal
 from rig.episode.writer import EpisodeWriter, encoding_of
 from rig.recorder.pixels import frame_encoder
@@ -23,6 +25,7 @@ RIG = {
     "arm/state": JOINTS,
     "arm/command": JOINTS.model_copy(update={"role": "command"}),
 }
+PASSED = {"verdict": "pass"}
 LEAD_NS = 200_000_000
 
 
@@ -36,7 +39,7 @@ def value_of(spec, number):
 
 def record(
     data, minute=0, seconds=1.0, specs=RIG, rates=(), drops=(), color="h264", info=(),
-    labels=(), qa=None, value=value_of, **attrs,
+    labels=(), qa=PASSED, value=value_of, **attrs,
 ):  # fmt: skip
     """A sample's number is its place on its device's beat, plus 100 for each `minute`.
 
@@ -48,7 +51,7 @@ def record(
     usual["reference"] = next((name for name, it in specs.items() if it.is_image), None)
     usual |= {"task": "stack", "instruction": "stack", "operator": None, "robot": "so101"}
     usual |= {"origin": "simulated", "source": "simulation"}
-    writer = EpisodeWriter(data, usual | attrs, specs, color)
+    writer = EpisodeWriter(data, msgspec.convert(usual | attrs, EpisodeMetadata), specs, color)
     for order, (name, spec) in enumerate(specs.items()):
         encode = frame_encoder(spec, encoding_of(spec, color)) if spec.is_image else bytes
         period_ns = 1e9 / dict(rates).get(name, spec.rate_hz)

@@ -8,15 +8,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from rig import tap
+from rig.catalog.episode import Episode
 from rig.drivers.simulated import arm
 from rig.drivers.simulated.camera import Camera
 from rig.drivers.simulated.sim import JOINT_NAMES
 from rig.episode.layout import new_id
-from rig.episode.reader import Episode
+from rig.episode.metadata import EpisodeMetadata
+from rig.episode.pairing import paired
 from rig.episode.seal import seal
 from rig.episode.writer import EpisodeWriter
 from rig.quality.judge import judge
@@ -108,11 +111,11 @@ def simulate(
 
 def play(take: Take, data: Path) -> tuple[dict[str, Any], dict[tuple[str, str], float]]:
     """The stored verdict, and when the live monitor first raised each check at each severity."""
-    specs = {name: samples.spec for name, samples in take.streams.items()}
+    specs = paired({name: samples.spec for name, samples in take.streams.items()})
     attrs = {"id": new_id(START_NS), "start_ns": START_NS, "rate_hz": take.rate_hz}
     attrs |= {"reference": "overhead/color", "origin": "simulated", "baselines": take.baselines}
     attrs |= take.attrs
-    writer = EpisodeWriter(data, attrs, specs, "h264")
+    writer = EpisodeWriter(data, msgspec.convert(attrs, EpisodeMetadata), specs, "h264")
     news: dict[int, Any] = defaultdict(
         lambda: {name: {"rows": b"", "values": b"", "info": {}} for name in specs}
     )

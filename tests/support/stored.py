@@ -1,13 +1,16 @@
 """Writes episodes through the real writer, without a daemon and without waiting."""
 
+import msgspec
 import numpy as np
 
+from rig.catalog.episode import Episode
 from rig.episode.labels import new_label
 from rig.episode.layout import ABSENT, NONE_LOST, FrameStats, new_id, pack_row
-from rig.episode.reader import Episode
+from rig.episode.metadata import EpisodeMetadata
 from rig.episode.seal import seal
 from rig.episode.writer import EpisodeWriter, encoding_of
 from rig.recorder.pixels import frame_encoder
+from rig.storage import checksummed
 from rig.streams import StreamSpec
 from tests.support.harness import numbered_frame
 
@@ -34,7 +37,7 @@ def write_take(data, frames, first=0, outcome="success"):
     start_ns = START_NS + first * 10**9
     attrs = {"id": new_id(start_ns), "start_ns": start_ns, "rate_hz": 30, "reference": "top/color"}
     attrs |= {"task": None, "instruction": None, "operator": None, "origin": "simulated"}
-    writer = EpisodeWriter(data, attrs, SPECS, "h264")
+    writer = EpisodeWriter(data, msgspec.convert(attrs, EpisodeMetadata), SPECS, "h264")
     encoders = {
         name: frame_encoder(spec, encoding_of(spec, "h264")) if spec.is_image else bytes
         for name, spec in SPECS.items()
@@ -61,5 +64,8 @@ def write_take(data, frames, first=0, outcome="success"):
     return writer.journal
 
 
-def write_episode(data, frames=12, **options):
-    return Episode(seal(write_take(data, frames, **options)))
+def write_episode(data, frames=12, verdict="pass", **options):
+    path = seal(write_take(data, frames, **options))
+    if verdict:
+        (path / "qa.json").write_bytes(checksummed.dumps({"verdict": verdict}))
+    return Episode(path)

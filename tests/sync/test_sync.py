@@ -55,7 +55,7 @@ def judged(episode, verdict, judged_ns, cause=None):
 
 
 def verdicts(*episodes):
-    return [checksummed.loads((it / "qa.json").read_bytes())["verdict"] for it in episodes]
+    return [checksummed.loads((it / "qa.json").read_bytes(), dict)["verdict"] for it in episodes]
 
 
 def test_labels_merge_both_ways_and_the_later_verdict_counts(data, dest):
@@ -70,7 +70,7 @@ def test_labels_merge_both_ways_and_the_later_verdict_counts(data, dest):
     judged(there, "review", 2)
     [result] = sync(data, dest)
     assert result.counts == {"labels_sent": 1, "labels_fetched": 1, "verdicts_fetched": 1}
-    assert {it["value"] for it in read_labels(here)} == {"success", "at the rig", "reject"}
+    assert {it.value for it in read_labels(here)} == {"success", "at the rig", "reject"}
     judged(here, "fail", 3)
     sync(data, dest)
     assert verdicts(here, there) == ["fail", "fail"] and files_of(here) == files_of(there)

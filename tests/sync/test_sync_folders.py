@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
+from rig.catalog.episode import Episode
 from rig.catalog.folder import find_episodes
 from rig.cli import rig as command
 from rig.daemon.calibration import records
@@ -19,7 +20,6 @@ from rig.daemon.calibration.state import carried_on
 from rig.daemon.operator.tally import Tally, entry_of
 from rig.episode.hold import held
 from rig.episode.labels import add_label, new_label, read_labels
-from rig.episode.reader import Episode
 from rig.errors import FatalError, RigError
 from rig.sync import free, to_folder
 from rig.sync.mirror import Mirror
@@ -209,7 +209,7 @@ def test_a_label_written_while_freeing_is_kept_or_refused(data, nas, episode, mo
             wait_for(lambda: re.search(waiter, Path("/proc/locks").read_text()), "it to wait")
             assert episode.exists() and not freeing.done()
         assert freeing.result()[0].freed and not any(episode.parent.iterdir())
-    assert read_labels(copy_of(episode, nas))[-1]["value"] == "late"
+    assert read_labels(copy_of(episode, nas))[-1].value == "late"
     with pytest.raises(RigError, match="no longer there"):
         add_label(episode, new_label("mark", "too late", None))
     assert not episode.exists()

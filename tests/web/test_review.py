@@ -284,7 +284,7 @@ def test_the_oldest_videos_are_dropped(tmp_path, monkeypatch):
     a, b, c = (record(tmp_path, minute, 0.1, SMALL) for minute in range(3))
 
     async def watch():
-        with closing(films.Films(tmp_path)) as kept:
+        with closing(films.Videos(tmp_path)) as kept:
             return [await kept.path(episode, "top/color") for episode in (a, b, a, c)]
 
     assert [path.exists() for path in asyncio.run(watch())] == [True, False, True, True]
@@ -304,7 +304,7 @@ def test_a_video_is_given_up_only_when_nobody_waits_for_it(tmp_path, monkeypatch
     async def ask_twice(leaving):
         for state in (made, begun, go_on):
             state.clear()
-        with closing(films.Films(tmp_path)) as kept:
+        with closing(films.Videos(tmp_path)) as kept:
             asked = [asyncio.create_task(kept.path(episode, "top/color")) for _ in range(2)]
             await asyncio.to_thread(begun.wait)
             for task in asked[:leaving]:

@@ -13,10 +13,12 @@ from pathlib import Path
 
 import av
 import cv2
+import msgspec
 import numpy as np
 
 from rig.episode.h264 import GROUP_FRAMES, Encoder, to_i420
 from rig.episode.layout import ABSENT, NONE_LOST, FrameStats, new_id, pack_row
+from rig.episode.metadata import EpisodeMetadata
 from rig.episode.seal import seal
 from rig.episode.writer import EpisodeWriter
 from rig.streams import StreamSpec
@@ -52,7 +54,7 @@ def store(
 ) -> None:
     attrs = {"id": new_id(start_ns), "start_ns": start_ns, "rate_hz": 30, "reference": "top/color"}
     attrs |= {"instruction": "benchmark", "origin": "simulated", "task": None, "operator": None}
-    writer = EpisodeWriter(data, attrs, specs, "h264")
+    writer = EpisodeWriter(data, msgspec.convert(attrs, EpisodeMetadata), specs, "h264")
     for name, spec in specs.items():
         rate_hz, phase = spec.rate_hz or 0, random.random()
         for number in range(int((seconds + 0.5) * rate_hz)):

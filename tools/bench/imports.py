@@ -3,8 +3,8 @@
 import sys
 import tempfile
 
+from rig.catalog.episode import Episode
 from rig.catalog.folder import find_episodes
-from rig.episode.reader import Episode
 from tools.bench.cost import RIG, cost
 
 

@@ -167,7 +167,7 @@ def measure(options: argparse.Namespace, folder: Path) -> dict[str, Any]:
         "bytes_per_frame": episode.store.size_bytes // sum(map(len, cameras)),
         "frames": count,
         "lost": sum(sum(stream.lost.values()) for stream in episode.streams.values()),
-        "findings": [finding["text"] for finding in episode.findings],
+        "findings": [finding.text for finding in episode.findings],
         "durable_s": round(durable_s, 3),
         "pss_mb_through_the_take": memory_mb,
         **turns,

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from rig.catalog.episode import Episode
 from rig.config import Config
 from rig.daemon.calibration.bumps import Bumps
 from rig.daemon.calibration.cameras import colour_stream, pair_name, settings_of
@@ -25,7 +26,6 @@ from rig.daemon.calibration.worker_client import WorkerClient
 from rig.daemon.component import Alert, Command, DaemonComponent, OpenTake, ShortText
 from rig.daemon.operator.operators import Operators
 from rig.daemon.takes import Takes
-from rig.episode.reader import Episode
 from rig.errors import RigError
 
 log = logging.getLogger(__name__)

@@ -4,10 +4,10 @@ import logging
 from collections.abc import Mapping
 from pathlib import Path
 
+from rig.catalog.episode import Episode
 from rig.daemon.calibration.records import Entry
 from rig.episode.labels import add_label, new_label
 from rig.episode.layout import new_id, sealed_folder
-from rig.episode.reader import Episode
 from rig.errors import RigError
 
 log = logging.getLogger(__name__)
@@ -17,8 +17,8 @@ _REMEDY = "reject it if the task depends on where the camera is"
 
 def flag(episode: Episode, drifted: Mapping[str, Entry]) -> bool:
     """Whether it got a label: once for each stream, if it ended after that was last in place."""
-    told = [it["value"] for it in episode.labels if it["kind"] == "flag"]
-    known = {name for it in told if it.get("check") == "calibration" for name in it["streams"]}
+    told = [it.value for it in episode.labels if it.kind == "flag"]
+    known = {name for it in told if it.check == "calibration" for name in it.streams}
     reasons = {
         stream: f"{name}: {result['reason'].partition('; ')[0]}"
         for name, result in drifted.items()

@@ -10,11 +10,11 @@ from prometheus_client import start_http_server
 from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
+from rig.catalog.episode import Episode
 from rig.catalog.sync_history import read_history
 from rig.config.metrics import MetricsSettings
 from rig.daemon.component import Alert, DaemonComponent
 from rig.daemon.metrics.families import Snapshot
-from rig.episode.reader import Episode
 
 _RETRY_S, _PATIENCE_S = 1, 10
 

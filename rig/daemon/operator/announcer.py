@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from rig.catalog.episode import Episode
 from rig.config import Config
 from rig.daemon.component import Alert, DaemonComponent, OpenTake
 from rig.daemon.operator.cues import Cue
@@ -17,7 +18,6 @@ from rig.daemon.operator.speaker import Speaker
 from rig.daemon.operator.tasks import Tasks
 from rig.daemon.operator.text import span_text
 from rig.daemon.takes import Takes
-from rig.episode.reader import Episode
 from rig.errors import RigError
 from rig.tap import socket_folder
 
@@ -189,8 +189,8 @@ class Announcer(DaemonComponent):
         if episode.discarded:
             self._say("labelled", f"{late}Discarded. {self._new_scene()}")
         elif episode.verdict == "fail":
-            worst = next(it for it in episode.findings if it["severity"] == "fail")
-            self._say("bad", f"{late}Bad take. {worst['text']}. {worst['remedy']}")
+            worst = next(it for it in episode.findings if it.severity == "fail")
+            self._say("bad", f"{late}Bad take. {worst.text}. {worst.remedy}")
         elif episode.attrs["forgotten"]:
             self._say("fault", "The take was stopped at its maximum length.")
         elif episode.outcome == "failure":
@@ -202,10 +202,10 @@ class Announcer(DaemonComponent):
 
     def relabelled(self, episode: Episode) -> None:
         label = episode.labels[-1]
-        if label["kind"] == "discarded":
-            word = "Discarded" if label["value"] else "Restored"
-        elif label["kind"] == "outcome":
-            word = label["value"].capitalize()
+        if label.kind == "discarded":
+            word = "Discarded" if label.value else "Restored"
+        elif label.kind == "outcome":
+            word = label.value.capitalize()
         else:
             return
         self._scene = None  # the speech that named it may be cut short by this

@@ -21,7 +21,7 @@ _WALL_STEP_S = 1
 class Operators(DaemonComponent):
     def __init__(self, config: Config) -> None:
         self._path = config.rig.data / "operators.json"
-        saved = checksummed.remembered(self._path)
+        saved = checksummed.remembered(self._path, dict)
         self._blocks = Blocks(config.sections.operator, saved, Moment.now())
         self._working = False
         self._changed, self._saving = asyncio.Event(), asyncio.Lock()

@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from rig.catalog.listing import catalogue
-from rig.catalog.row import CatalogRow, row_of
-from rig.episode.reader import Episode
+from rig.catalog.episode import Episode
+from rig.catalog.listing import list_episodes
+from rig.catalog.row import CatalogRow
 from rig.errors import RigError
 from rig.storage import checksummed, durable
 
@@ -30,11 +30,13 @@ class CountedTake(NamedTuple):
 
 def _counted(it: CatalogRow, read_ns: int) -> CountedTake:
     task = None if it.source == "policy" else it.task
-    return CountedTake(it.id, it.start_ns, it.standing.usable, task, it.cell, it.recovery, read_ns)
+    return CountedTake(
+        it.id, it.start_ns, it.status.counts_for_operator, task, it.cell, it.recovery, read_ns
+    )
 
 
 def entry_of(episode: Episode) -> CountedTake:
-    return _counted(row_of(episode), time.monotonic_ns())
+    return _counted(episode.row(), time.monotonic_ns())
 
 
 def midnight_ns() -> int:
@@ -56,7 +58,7 @@ class Tally:
             lines.seek(self._read_bytes)
             for line in lines:
                 with contextlib.suppress(ValueError, TypeError):  # torn by a power cut
-                    take = CountedTake(**checksummed.loads(line))
+                    take = CountedTake(**checksummed.loads(line, dict))
                     takes[take.id], self._read_bytes = take, lines.tell()
         return takes
 
@@ -69,8 +71,8 @@ class Tally:
         found = {key: it._replace(changed_ns=read_ns) for key, it in self._new_lines().items()}
         for folder in days if since_ns else [self._episodes]:
             with contextlib.suppress(RigError):  # not there yet, or just moved away
-                listing = catalogue(folder)
-                found |= {it.id: _counted(it, read_ns) for it in listing.distinct()}
+                listing = list_episodes(folder)
+                found |= {it.id: _counted(it, read_ns) for it in listing.episodes}
                 for damage in listing.damaged:
                     log.warning("a take counts as it did when last read: %s", damage.reason)
         return [it for it in found.values() if it[:-1] != self.entries.get(it.id, ())[:-1]]

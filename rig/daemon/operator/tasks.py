@@ -5,12 +5,12 @@ import logging
 import secrets
 from typing import Any
 
+from rig.catalog.episode import Episode
 from rig.config import Config
 from rig.daemon.component import Command, DaemonComponent, OpenTake, Text
 from rig.daemon.operator.prompts import Prompt, next_prompt
 from rig.daemon.operator.tally import CountedTake, Tally, entry_of, midnight_ns
 from rig.daemon.takes import Takes
-from rig.episode.reader import Episode
 from rig.errors import RigError
 from rig.settings import nearest
 from rig.storage import checksummed, durable
@@ -24,7 +24,7 @@ class Tasks(DaemonComponent):
         self._path, self._tally = config.rig.data / "task.json", Tally(config.rig.data)
         self._id = next(iter(self._tasks)) if len(self._tasks) == 1 else None
         self._seed = config.rig.id
-        if saved := checksummed.remembered(self._path):
+        if saved := checksummed.remembered(self._path, dict):
             chosen, self._seed = saved["task"], saved["seed"]
             self._id = chosen if chosen is None or chosen in self._tasks else self._id
         self._phases_marked = 0

@@ -6,7 +6,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from rig.episode.reader import Episode
+from rig.catalog.episode import Episode
 from rig.exchange.export.layout import Layout
 from rig.exchange.export.options import Options
 from rig.exchange.export.parts import PROVENANCE, Order, Part

@@ -7,7 +7,7 @@ import numpy as np
 import zarr
 from numcodecs import Blosc
 
-from rig.episode.reader import Episode
+from rig.catalog.episode import Episode
 from rig.exchange.export.filmed import read_filmed, write_filmed
 from rig.exchange.export.layout import Layout
 from rig.exchange.export.options import Options

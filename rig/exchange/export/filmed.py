@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rig.episode.reader import Episode
+from rig.catalog.episode import Episode
 from rig.exchange.export.parts import Order, Part
 from rig.exchange.export.rows import Columns, Rows
 from rig.exchange.export.video import write_mp4

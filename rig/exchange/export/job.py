@@ -3,7 +3,6 @@
 import errno
 import json
 import secrets
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from importlib.metadata import version
@@ -11,14 +10,16 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from rig.episode.reader import Episode
+from rig.catalog.episode import Episode
+from rig.catalog.listing import list_episodes
+from rig.catalog.selection import Selected, Selection, select
 from rig.errors import FatalError, RigError, import_extra
 from rig.exchange.export.layout import Layout, common_layout, layout_of
-from rig.exchange.export.options import FORMATS, Options, Selection
+from rig.exchange.export.options import FORMATS, Options
 from rig.exchange.export.parts import PROVENANCE, Failure, Order, Part, finish_file
 from rig.exchange.export.provenance import Pseudonyms, provenance
 from rig.exchange.export.remarks import common_remarks
-from rig.exchange.export.selection import Candidate, choose, in_words, survey_folder
+from rig.exchange.export.selection import Candidate, candidates_of
 from rig.exchange.export.staging import Staging, check_destination, leftovers, staged
 from rig.jobs.children import Failed
 from rig.jobs.mapper import Workers
@@ -34,13 +35,20 @@ class Plan:
     options: Options
     chosen: list[Candidate]
     layouts: list[Layout]
-    left_out: Counter[str]
+    selected: Selected
     pseudonyms: Pseudonyms | None
     unreadable: list[Failure] = field(default_factory=list)
 
     def orders(self, work: Path) -> list[Order]:
         return [
-            Order(candidate.path, work / str(number), self.options, layout, self.pseudonyms)
+            Order(
+                candidate.path,
+                candidate.row.copies,
+                work / str(number),
+                self.options,
+                layout,
+                self.pseudonyms,
+            )
             for number, (candidate, layout) in enumerate(
                 zip(self.chosen, self.layouts, strict=True)
             )
@@ -59,19 +67,24 @@ def _listed(failures: Iterable[Failure]) -> str:
 def make_plan(folder: Address, selection: Selection, options: Options) -> Plan:
     """Reads only metadata, and refuses what cannot work before anything is written."""
     _writer(options.format)
-    candidates, unreadable = survey_folder(folder := locate(folder), selection)
-    chosen, left_out = choose(candidates, selection.best_share)
-    if not chosen:
-        cause = f"left out: {in_words(left_out)}" if left_out else "it has no readable episode"
-        hint = "; `rig ls` shows them, and --all adds the unusable" if left_out else ""
-        raise RigError(f"nothing to export from {folder}; {cause}{hint}{_listed(unreadable)}")
+    listing = list_episodes(folder := locate(folder))
+    unreadable = [Failure(locate(damage.path), damage.reason) for damage in listing.damaged]
+    selected = select(listing.episodes, selection)
+    if not (chosen := candidates_of(selected.usable)):
+        cause = (
+            f"left out: {selected.in_words()}"
+            if selected.left_out
+            else "it has no readable episode"
+        )
+        advice = f"\n{selected.advice()}" if selected.advice() else ""
+        raise RigError(f"nothing to export from {folder}; {cause}{advice}{_listed(unreadable)}")
     if FORMATS[options.format].has_rows:
         layouts = [common_layout(chosen, options)] * len(chosen)
     else:
         layouts = [layout_of(candidate, options) for candidate in chosen]
-    people = (name for candidate in (*chosen, *candidates) for name in candidate.people)
+    people = (name for row in (*selected.usable, *listing.episodes) for name in row.people)
     pseudonyms = None if options.real_names else Pseudonyms([*people, *selection.operator])
-    return Plan(selection, options, chosen, layouts, left_out, pseudonyms, unreadable)
+    return Plan(selection, options, chosen, layouts, selected, pseudonyms, unreadable)
 
 
 def export_episode(order: Order) -> Part:
@@ -79,7 +92,7 @@ def export_episode(order: Order) -> Part:
     order = order._replace(folder=order.folder.with_suffix(f".{secrets.token_hex(4)}"))
     try:
         order.folder.mkdir()
-        return _write_part(Episode(order.episode), order)
+        return _write_part(Episode(order.episode, order.copies), order)
     except Exception as error:
         if getattr(error, "errno", None) not in _FULL_DISK:
             raise
@@ -137,13 +150,15 @@ def merge(plan: Plan, results: Iterable[Part | Failure], staging: Staging) -> di
         "exported": len(episodes),
         "hours": sum(it["duration_s"] for it in episodes) / 3600,
         "usable_hours": sum(it["duration_s"] for it in episodes if it["usable"]) / 3600,
-        "left_out": dict(plan.left_out),
+        "left_out": dict(plan.selected.counts()),
+        "left_out_text": plan.selected.in_words(),
         "awaiting_review": sum(it["awaiting_review"] for it in episodes),
         "unchecked": sum(not it["verdict"] for it in episodes),
         **{key: sum(it.get(key, 0) for it in episodes) for key in _COUNTS},
         "layout": layout.to_json() if FORMATS[options.format].has_rows else None,
         "notes": [
             *common_remarks(plan.chosen, plan.layouts, options, episodes, plan.pseudonyms),
+            *filter(None, [plan.selected.advice()]),
             *writer.remarks(episodes, plan.layouts),
         ],
         "failed": [{"id": it.episode.name, "reason": it.reason} for it in sorted(failures)],

@@ -5,10 +5,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from rig.episode.pairing import paired
 from rig.errors import RigError
 from rig.exchange.export.options import FORMATS, NEXT_STATE, Options
 from rig.exchange.export.selection import Candidate
-from rig.streams import StreamSpec, device_of, state_of
+from rig.streams import StreamSpec, device_of
 
 Specs = Mapping[str, StreamSpec]
 _SAME_RATE = 1.02  # a 29.97 fps camera serves 30 steps a second
@@ -113,7 +114,7 @@ def _usual_state(specs: Specs, action: list[str]) -> list[str]:
 
     for name in action:
         command = specs[name].model_copy(update={"role": "command"})
-        if driven := state_of(name, free | {name: command}):
+        if (driven := paired(free | {name: command})[name].drives) in free:
             take(driven)
     kinds = ["gripper"]
     if all(specs[name].kind == "gripper" for name in state):

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from rig.episode.reader import Episode
+from rig.catalog.episode import Episode
 from rig.exchange.export import stats
 from rig.exchange.export.filmed import read_filmed, write_filmed
 from rig.exchange.export.layout import Layout, flat_name

@@ -1,7 +1,6 @@
 """What the user asked of an export. The command line imports this, so it stays light."""
 
 from dataclasses import dataclass
-from datetime import date
 from typing import NamedTuple
 
 NEXT_STATE = "next-state"
@@ -24,22 +23,6 @@ FORMATS = {
     "diffusion-policy": Format("diffusion_policy", "", has_rows=True, has_depth=False),
     "mcap": Format("ros_bag", "ros", has_rows=False, has_depth=True),
 }
-
-
-@dataclass(frozen=True)
-class Selection:
-    """An episode must match every field that is given, and any one of a field's values."""
-
-    task: tuple[str, ...] = ()
-    operator: tuple[str, ...] = ()
-    rig: tuple[str, ...] = ()
-    source: tuple[str, ...] = ()
-    outcome: tuple[str, ...] = ()
-    verdict: tuple[str, ...] = ()
-    since: date | None = None
-    until: date | None = None
-    best_share: float | None = None
-    unusable_too: bool = False
 
 
 @dataclass(frozen=True)

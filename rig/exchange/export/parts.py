@@ -20,11 +20,12 @@ class Order(NamedTuple):
     """The work on one episode. It does not know its number, since others may yet fail."""
 
     episode: Location
+    copies: list[str]
     folder: Path
     """Its own, to write in."""
     options: Options
-    layout: "Layout"
-    pseudonyms: "Pseudonyms | None"
+    layout: Layout
+    pseudonyms: Pseudonyms | None
 
 
 class Failure(NamedTuple):

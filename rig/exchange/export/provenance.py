@@ -4,11 +4,13 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from rig.episode.labels import Label
-from rig.episode.reader import Episode
+from msgspec import to_builtins
+
+from rig.catalog.episode import Episode
 from rig.exchange.export.layout import Layout
 from rig.streams import StreamSpec
 
+Label = dict[str, Any]
 # Not the slash of a stream's name, a unit or a fraction. Folders may have spaces in them.
 _PATH = re.compile(r"(?<![\w/)\]%°])(?:file://|s3:/|~\w*)?/(?:[\w.@+-][^/\n'\":;,]*/)+[^\s'\":;,]*")
 _VERBATIM = ("id", "task", "instruction", "source", "origin", "robot", "reference", "streams")
@@ -69,9 +71,10 @@ def _anonymous(label: Label, pseudonyms: Pseudonyms) -> Label:
 
 
 def provenance(episode: Episode, layout: Layout, pseudonyms: Pseudonyms | None) -> dict[str, Any]:
-    attrs, labels, qa = dict(episode.attrs), episode.labels, episode.qa
+    attrs, (labels, qa) = dict(episode.attrs), to_builtins((episode.labels, episode.qa))
     standing = episode.standing
-    phases = pseudonyms.hide(standing.phases) if pseudonyms else standing.phases
+    phases = to_builtins(standing.phases)
+    phases = pseudonyms.hide(phases) if pseudonyms else phases
     streams = {name: dict(episode.streams[name].attrs) for name in layout.specs}
     for name, facts in streams.items():
         info = facts.get("info") or {}
@@ -91,7 +94,7 @@ def provenance(episode: Episode, layout: Layout, pseudonyms: Pseudonyms | None) 
         "outcome": episode.outcome,
         "grade": standing.grade,
         "phases": phases,
-        "recoveries": standing.recoveries,
+        "recoveries": to_builtins(standing.recoveries),
         "kept_ns": list(episode.kept_ns),
         "attrs": attrs,
         "streams": streams,

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from mcap.writer import Writer
 
+from rig.catalog.episode import Episode
 from rig.episode.layout import Times
-from rig.episode.reader import Episode
 from rig.episode.stream import Stream
 from rig.errors import RigError
 from rig.exchange.export import ros_messages

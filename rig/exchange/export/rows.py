@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rig.catalog.episode import Episode
 from rig.episode.layout import Times
-from rig.episode.reader import Episode
 from rig.episode.steps import build_steps
 from rig.errors import RigError
 from rig.exchange.export.layout import Layout

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from rig.episode.layout import STORE
+from rig.episode.names import STORE
 from rig.errors import RigError
 from rig.exchange.export.parts import Part, finish_file
 from rig.storage import durable
@@ -53,7 +53,7 @@ def _exported_files(folder: Path) -> set[Path]:
     try:
         manifest = json.loads((folder / MANIFEST).read_bytes())
         names = [MANIFEST, *manifest["files"]] if VERSION_KEY in manifest else []
-    except (OSError, ValueError, TypeError, KeyError):
+    except OSError, ValueError, TypeError, KeyError:
         return set()
     return {folder / name for name in names}
 

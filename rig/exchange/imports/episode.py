@@ -5,8 +5,10 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from msgspec import to_builtins
+
+from rig.catalog.episode import Episode
 from rig.episode.layout import sealed_folder
-from rig.episode.reader import Episode
 from rig.errors import FatalError
 from rig.exchange.imports.sources import SourceEpisode, explain, reader
 from rig.exchange.imports.write import root_attrs, write
@@ -49,7 +51,11 @@ def import_episode(
                 save_qa(episode, judge(episode))
                 is_new = _publish(sealed, target)
         told = {"source": source.name, "status": "imported" if is_new else "present"}
-        return told | Episode(target).summary() | {"missing": take.missing, "notes": take.notes}
+        return (
+            told
+            | dict(to_builtins(Episode(target).summary()))
+            | {"missing": take.missing, "notes": take.notes}
+        )
     except Exception as error:
         return not_imported(source, _reason(error, data))
 

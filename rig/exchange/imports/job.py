@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from rig.episode.layout import IMPORTING
+from rig.episode.names import IMPORTING
 from rig.errors import RigError
 from rig.jobs.children import Failed
 from rig.jobs.mapper import Workers

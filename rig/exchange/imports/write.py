@@ -4,10 +4,12 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from rig.episode.labels import new_label
 from rig.episode.layout import ABSENT, NONE_LOST, FrameStats, pack_row, sealed_folder
+from rig.episode.metadata import EpisodeMetadata
 from rig.episode.seal import seal
 from rig.episode.writer import EpisodeWriter, encoding_of
 from rig.errors import RigError
@@ -62,7 +64,12 @@ def root_attrs(take: Take, imported_from: dict[str, Any]) -> dict[str, Any]:
 
 def write(take: Take, attrs: dict[str, Any], stage: Path, keep_pixels: bool) -> Path:
     """Seals the take under `stage`. Without pixels it is fit only to be judged."""
-    writer = EpisodeWriter(stage, attrs, {n: it.spec for n, it in take.tracks.items()}, _COLOR)
+    writer = EpisodeWriter(
+        stage,
+        msgspec.convert(attrs, EpisodeMetadata),
+        {n: it.spec for n, it in take.tracks.items()},
+        _COLOR,
+    )
     for name, track in take.tracks.items():
         writer.note_stream(name, info=track.info, refused=0)
         _append(writer, name, track, keep_pixels)

@@ -5,10 +5,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter, model_validator
 
+from rig.catalog.episode import Episode
 from rig.catalog.rubric import RUBRIC
 from rig.catalog.status import WATCHED, in_force, stance
 from rig.episode.labels import Label, add_label, new_label, overruled_by
-from rig.episode.reader import Episode
 from rig.errors import RigError
 from rig.web.review.sheet import Sheet
 
@@ -113,7 +113,7 @@ def _say(sheet: Sheet, said: dict[str, Any], seen: list[Label], **fields: Any) -
 def apply(sheet: Sheet, change: Change, action: str) -> None:
     given = change.model_dump(exclude={"seen"}, exclude_none=True)
     said = {kind: _in_ns(value, sheet.episode) for kind, value in given.items()}
-    seen = [label for label in sheet.labels if label["id"] in change.seen]
+    seen = [label for label in sheet.labels if label.id in change.seen]
     if trim := said.get("trim"):
         t_ns = sheet.episode.steps.t_ns
         if ((t_ns >= trim["start_ns"]) & (t_ns <= trim["stop_ns"])).sum() < 3:
@@ -122,12 +122,12 @@ def apply(sheet: Sheet, change: Change, action: str) -> None:
         before = sheet.standing_by(sheet.told(seen))
         if sheet.blind and not before.outcome:
             raise RigError("give the outcome first: S for success, F for failure")
-        own = [it for it in in_force(seen) if it["by"] == sheet.reviewer and stance(it)]
+        own = [it for it in in_force(seen) if it.by == sheet.reviewer and stance(it)]
         settled = "outcome" not in before.conflicts
         # Letting the outcome stand is a judgement too: it audits the operator's, and can conflict.
-        if before.outcome and settled and not any(it["kind"] == "outcome" for it in own):
+        if before.outcome and settled and not any(it.kind == "outcome" for it in own):
             said["outcome"] = before.outcome
-    informed = any(stance(it) in WATCHED and it["by"] != sheet.reviewer for it in seen)
+    informed = any(stance(it) in WATCHED and it.by != sheet.reviewer for it in seen)
     _say(sheet, said, seen, action=action, stance="informed" if informed else "independent")
 
 
@@ -138,7 +138,7 @@ def decide_together(sheet: Sheet, decision: Decision, action: str) -> None:
 
 def undo(sheet: Sheet, action: str) -> bool:
     """Takes back the labels of one of the reviewer's own actions. False if there are none."""
-    own = [it for it in in_force(sheet.labels) if it["by"] == sheet.reviewer]
-    if ids := [label["id"] for label in own if label.get("action") == action]:
+    own = [it for it in in_force(sheet.labels) if it.by == sheet.reviewer]
+    if ids := [label.id for label in own if label.action == action]:
         _write(sheet, "undo", ids)
     return bool(ids)

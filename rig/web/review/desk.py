@@ -7,12 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from rig.catalog.listing import Listing, catalogue, read_row
+from rig.catalog.episode import Episode
+from rig.catalog.listing import Listing, list_episodes, read_row
 from rig.catalog.row import CatalogRow
-from rig.episode.reader import Episode
 from rig.errors import RigError
 from rig.web.review import actions, rows
-from rig.web.review.queue import Shares, counts, queue, standing_cause
+from rig.web.review.queue import Shares, counts, queue
 from rig.web.review.sheet import Sheet
 
 PRESENT_S = 45
@@ -25,23 +25,23 @@ class Desk:
         self._watching: dict[str, tuple[str, float]] = {}
         # A scan must not put back what it read before a label was written.
         self._lock = threading.Lock()
-        self._adopt(listing or catalogue(folder))
+        self._adopt(listing or list_episodes(folder))
 
     def scan(self) -> None:
         """Finds new episodes, and labels that were written elsewhere."""
         with self._lock:
-            self._adopt(catalogue(self.folder))
+            self._adopt(list_episodes(self.folder))
 
     def _adopt(self, listing: Listing) -> None:
-        self._copies, self._damaged = listing.copies(), listing.damaged
-        self._entries = {entry.id: entry for entry in listing.distinct()}
+        self._damaged = listing.damaged
+        self._entries = {entry.id: entry for entry in listing.episodes}
 
     def _paths(self, episode_id: str) -> list[Path]:
         """Of all its copies; first the one whose verdict counts."""
         if episode_id not in self._entries:
             raise RigError(f"{self.folder} has no episode {episode_id}; reload the page")
-        entries = self._entries[episode_id], *self._copies.get(episode_id, ())
-        return list(dict.fromkeys(Path(it.path) for it in entries))
+        row = self._entries[episode_id]
+        return list(map(Path, (row.path, *row.copies)))
 
     def _reread(self, episode_id: str) -> CatalogRow:
         with self._lock:
@@ -95,7 +95,7 @@ class Desk:
         groups: dict[object, list[Sheet]] = {}
         for sheet in sheets:
             entry = self._reread(sheet.episode.id)
-            if entry.standing.awaiting_review and (cause := standing_cause(entry)):
+            if entry.status.awaiting_review and (cause := entry.standing_cause):
                 groups.setdefault(cause, []).append(sheet)
         if not (alike := max(groups.values(), key=len, default=[])):
             raise RigError("none of these episodes still waits for a standing cause")

@@ -1,24 +1,13 @@
 """What is waiting for a reviewer, and why."""
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from rig.catalog.row import CatalogRow
 from rig.catalog.status import EpisodeStatus
 from rig.web.review.sampling import gets_second_review, sample
 
 ORDER = ("conflict", "second", "together", "flagged", "sample")
-# Faults of a rig's set-up, which spoil every take alike even before an alert stands for them.
-_OF_THE_RIG = {
-    ("action", "copy"),
-    ("action", "missing"),
-    ("desync", "clock"),
-    ("dropped_frames", "slow"),
-    ("gripper", "inverted"),
-    ("joint_limits", "degrees"),
-    ("measured_lag", "camera"),
-    ("measured_lag", "servo"),
-}
 
 
 class Shares(NamedTuple):
@@ -42,30 +31,12 @@ def is_blind(episode_id: str, standing: EpisodeStatus, reviewer: str, shares: Sh
     )
 
 
-def faults(entry: CatalogRow) -> list[dict[str, Any]]:
-    """The findings that are no mere notes."""
-    return [it for it in entry.findings if it["severity"] != "note"]
-
-
-def standing_cause(entry: CatalogRow) -> object | None:
-    """Equal for episodes that one decision can settle; None if this one needs its own."""
-    standing = entry.standing
-    # Accepting would make a failure or a broken-off take usable, unseen.
-    if entry.interrupted or standing.outcome == "failure" or standing.conflicts:
-        return None
-    found = [] if standing.review else faults(entry)
-    if not all(it["standing"] or (it["check"], it["cause"]) in _OF_THE_RIG for it in found):
-        return None
-    causes = {(it["check"], it["cause"], *it["streams"]) for it in (*found, *standing.flags)}
-    return (entry.rig, entry.imported_from, *sorted(causes)) if causes else None
-
-
 def queue(entries: list[CatalogRow], reviewer: str, shares: Shares) -> list[Item]:
     """The most pressing kind first, and oldest first within each."""
     sampled, items = sample(entries, shares.sample_percent), []
     groups: dict[object, list[CatalogRow]] = {}
     for entry in entries:
-        standing = entry.standing
+        standing = entry.status
         if standing.discarded:
             continue
         if standing.watched_by and is_blind(entry.id, standing, reviewer, shares):
@@ -73,7 +44,7 @@ def queue(entries: list[CatalogRow], reviewer: str, shares: Shares) -> list[Item
         elif standing.conflicts:
             items.append(Item("conflict", [entry]))
         elif standing.awaiting_review:
-            groups.setdefault(standing_cause(entry) or entry.id, []).append(entry)
+            groups.setdefault(entry.standing_cause or entry.id, []).append(entry)
         # Acceptance with a group leaves an episode as unseen as one that passed.
         elif entry.id in sampled and not standing.watched_by and standing.review != "reject":
             items.append(Item("sample", [entry]))

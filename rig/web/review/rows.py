@@ -5,13 +5,13 @@ from typing import Any
 
 from rig.catalog.row import CatalogRow
 from rig.catalog.rubric import RUBRIC
-from rig.web.review.queue import Item, Shares, faults, is_blind
+from rig.web.review.queue import Item, Shares, is_blind
 
 Row = dict[str, Any]
 
 
 def _state(entry: CatalogRow) -> list[str | None]:
-    standing = entry.standing
+    standing = entry.status
     reason = RUBRIC.get(standing.reason or "")
     return [
         "usable" if standing.usable else "unusable",
@@ -24,11 +24,11 @@ def _state(entry: CatalogRow) -> list[str | None]:
 
 
 def row(entry: CatalogRow, reviewer: str, shares: Shares) -> Row:
-    blind = is_blind(entry.id, entry.standing, reviewer, shares)
-    texts = [it["text"] for it in (*faults(entry), *(() if blind else entry.standing.flags))]
+    blind = is_blind(entry.id, entry.status, reviewer, shares)
+    texts = [it.text for it in entry.faults] + [it.text for it in entry.status.flags if not blind]
     return {
         "id": entry.id,
-        "title": entry.task if blind else entry.standing.instruction or entry.task,
+        "title": entry.stated_task if blind else entry.status.instruction or entry.task,
         "operator": entry.operator,
         "rig": entry.rig,
         "duration_s": entry.duration_s,
@@ -49,7 +49,14 @@ def search(entries: list[CatalogRow], query: str, reviewer: str, shares: Shares)
     for entry in entries:
         it = row(entry, reviewer, shares)
         day = time.strftime("%Y-%m-%d", time.gmtime(entry.start_ns // 10**9)) if wanted else None
-        facts = (it["id"], it["id"].replace("-", " "), day, entry.task, entry.source, *entry.marks)
+        facts = (
+            it["id"],
+            it["id"].replace("-", " "),
+            day,
+            entry.stated_task,
+            entry.source,
+            *entry.marks,
+        )
         facts += (
             it["title"],
             it["operator"],

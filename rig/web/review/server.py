@@ -14,8 +14,8 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from pydantic import BaseModel, Field, ValidationError
 
+from rig.catalog.episode import Episode
 from rig.catalog.rubric import RUBRIC
-from rig.episode.reader import Episode
 from rig.errors import RigError
 from rig.storage.location import read_range
 from rig.web.guard import add_headers, guard

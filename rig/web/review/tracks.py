@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rig.catalog.episode import Episode
 from rig.episode.layout import WILD_STAMP_NS
-from rig.episode.reader import Episode
 from rig.episode.stream import Stream
 from rig.errors import DamagedError
-from rig.streams import state_of
 
 Floats = NDArray[np.float64]
 TICKS_PER_S = 90_000
@@ -109,7 +108,7 @@ def plots(episode: Episode) -> dict[str, Any]:
             errors.append(str(error))
             continue
         commanded = spec.role in ("command", "requested")
-        owner = (commanded and state_of(name, specs)) or name
+        owner = (commanded and specs[name].drives) or name
         for column, (label, unit) in enumerate(zip(spec.names, spec.units, strict=True)):
             line = {"stream": name, "column": column, "name": label, "commanded": commanded}
             panels.setdefault((owner, spec.is_gripper(label), unit), []).append(line)

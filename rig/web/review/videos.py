@@ -13,8 +13,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from rig.catalog.episode import Episode
 from rig.episode.h264 import GROUP_FRAMES, Encoder, Image, to_i420
-from rig.episode.reader import Episode
 from rig.episode.stream import Stream
 from rig.errors import RigError
 from rig.exchange.export.video import mux_mp4, packets
@@ -40,7 +40,7 @@ def _painter(stream: Stream) -> Callable[[Image], Image]:
     return lambda depth: to_i420(colours.take(depth, axis=0), cv2.COLOR_BGR2YUV_I420)
 
 
-def _preview(stream: Stream, rate_hz: float) -> Generator[tuple[bytes, bool], None, None]:
+def _preview(stream: Stream, rate_hz: float) -> Generator[tuple[bytes, bool]]:
     """Groups are closed, so pieces of whole groups are encoded side by side."""
     paint, frames = _painter(stream), range(len(stream))
 
