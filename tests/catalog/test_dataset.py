@@ -1,12 +1,16 @@
 import subprocess
 import sys
+from contextlib import nullcontext
 
+import numpy as np
 import pytest
 
 import rig
 from rig.episode.labels import add_label, new_label
 from rig.errors import RigError
+from rig.streams import StreamSpec
 from tests.exchange.test_import_bags import write_bag
+from tests.support.exported import RIG, record
 from tests.support.foreign import imported
 from tests.support.harness import number_of
 from tests.support.stored import write_episode
@@ -52,3 +56,81 @@ def test_reading_windows_imports_no_torch(tmp_path):
         "import rig; print(len(rig.Dataset('.', windows={'top/color': [0, 1]})[0]['top/color']))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path) == b"2\n"
+
+
+def arm(**changes):
+    return {name: spec.model_copy(update=changes) for name, spec in RIG.items() if "arm" in name}
+
+
+@pytest.mark.parametrize(
+    ("other", "complaint"),
+    [
+        ({"specs": arm(), "rate_hz": 10}, "the rate: 30 Hz, against 10 Hz"),
+        ({"specs": arm(unit="rad")}, r"pan \[deg\].*against.*pan \[rad\]"),
+        ({"specs": arm(names=["lift", "pan"])}, "against joints lift"),
+        ({"specs": RIG}, "top/color: absent"),
+    ],
+)
+def test_unlike_episodes_are_refused_unless_chosen_apart(tmp_path, other, complaint):
+    record(tmp_path, 0, specs=arm())
+    record(tmp_path, 1, rig="cell-2", **other)
+    with pytest.raises(RigError, match=complaint):
+        rig.Dataset(tmp_path)
+    assert len(rig.Dataset(tmp_path, rig="cell-1")) == 30
+
+
+@pytest.mark.parametrize(
+    ("units", "scales", "alike"),
+    [
+        (("unknown", "unknown"), (1, 57.3), False),
+        (("unknown", "unknown"), (57.3, 40), True),
+        (("unknown", "unknown"), (0, 57.3), True),
+        (("unknown", "rad"), (1, 1), True),
+        (("unknown", "rad"), (57.3, 1), False),
+        (("unknown", "%"), (57.3, 57.3), True),
+        (("deg", "unknown"), (57.3, 1), False),
+    ],
+)
+def test_an_unknown_unit_is_judged_by_the_values(tmp_path, units, scales, alike):
+    for minute, (unit, scale) in enumerate(zip(units, scales, strict=True)):
+
+        def swing(spec, number, scale=scale):
+            return scale * np.array([np.sin(number / 20), 1.2])
+
+        record(tmp_path, minute, specs=arm(unit=unit), value=swing)
+    with nullcontext() if alike else pytest.raises(RigError, match="by its values"):
+        assert len(rig.Dataset(tmp_path)) == 60
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_no_item_holds_a_value_that_is_not_finite(tmp_path, bad):
+    def value(spec, number):
+        spoilt = 50 <= number < 60 if spec.kind == "joints" else number >= 90
+        return np.full(spec.shape, bad if spoilt else float(number))
+
+    tracker = StreamSpec(kind="pose", rate_hz=100, role="state", optional=True)
+    record(tmp_path, specs=arm() | {"tracker/pose": tracker}, value=value)
+    singles = list(rig.Dataset(tmp_path))
+    assert len(singles) == 27 and singles[-1]["tracker/pose"] is None
+    windows = list(
+        rig.Dataset(
+            tmp_path, windows=dict.fromkeys(singles[0].keys() - {"instruction"}, range(-4, 4))
+        )
+    )
+    for item in (*singles, *windows):
+        assert item.pop("instruction") == "stack"
+        assert all(np.isfinite(value).all() for value in item.values() if value is not None)
+    assert windows[8]["arm/state_is_pad"].tolist() == [False] * 5 + [True] * 3
+
+
+def test_before_its_first_command_a_gripper_is_told_to_stay_as_it_is(tmp_path):
+    state = StreamSpec(kind="gripper", rate_hz=100, role="state")
+    specs = {"hand/state": state, "hand/command": StreamSpec(kind="gripper", role="command")}
+    drops = {"hand/command": {*range(200)} - {70}}
+    record(tmp_path, specs=specs, rates={"hand/command": 100}, drops=drops)
+    items = list(rig.Dataset(tmp_path))
+    chunks = list(rig.Dataset(tmp_path, windows={"hand/command": [0]}))
+    assert [bool(item["hand/command_is_pad"]) for item in items] == [True] * 15 + [False] * 15
+    for item, chunk in zip(items, chunks, strict=True):
+        wanted = item["hand/state"] if item["hand/command_is_pad"] else [70.5]
+        assert item["hand/command"] == wanted == chunk["hand/command"][0]
