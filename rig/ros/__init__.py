@@ -1,0 +1,1 @@
+"""ROS messages as samples, for the `ros2` driver and for bag import alike."""
