@@ -94,7 +94,7 @@ class Bridge:
         if frame.type == aiohttp.WSMsgType.BINARY:
             return self._delivery(memoryview(frame.data))
         if frame.type != aiohttp.WSMsgType.TEXT:
-            raise ConnectionError(self._socket.exception() or "it closed the connection")
+            raise ConnectionError(str(self._socket.exception() or "") or "it closed the connection")
         self._note(msgspec.json.decode(frame.data, type=_Notice))
         return None
 

@@ -110,9 +110,13 @@ class Subscriber:
 
     def _values(self, numbers: Numbers) -> NDArray[np.float64]:
         names = self.stream.joints or self.stream.names
+        if names == ["opening"] and len(numbers.joints) == 1:  # a gripper's usual name
+            names = list(numbers.joints)
         if (values := in_order(numbers, names)) is None:
             absent = next(name for name in names if name not in numbers.joints)
             raise _OthersMessageError(f"has no joint {absent!r}; {nearest(absent, numbers.joints)}")
+        if self.stream.field and np.isnan(values).all():
+            raise MessageError(f"leaves {self.stream.field[0]} empty; choose another field")
         return values * self.stream.scale
 
     def _is_repeat(self, sample: _Sample) -> bool:

@@ -124,7 +124,9 @@ class ImageDecoder:
         png = content[_DEPTH_HEADER.size :] if is_depth else content
         if not png.startswith(_PNG):
             raise MessageError(f"has a picture of {encoding!r:.60} that is no JPEG, PNG or video")
-        frames = self._frames("png", av.Packet(png))
+        packet = av.Packet(png)
+        packet.is_keyframe = True  # or FFmpeg adds it to the picture before
+        frames = self._frames("png", packet)
         if frames[0].format.name != "gray16be":
             return _rgb(frames[0])
         counts: NDArray[Any] = frames[0].to_ndarray().astype(np.uint16)

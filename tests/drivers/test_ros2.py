@@ -85,7 +85,7 @@ def test_joints_are_picked_by_name_among_several_publishers_and_keep_their_stamp
         assert run.values("state", 2) == [[0.1, 0.2], [3, 4]]
         assert [(r.t_ns - t_ns, r.device_seq) for r in run.get("state")] == [(0, 0), (2, 1)]
         assert run.values("finger") == [[0.5]]
-        np.testing.assert_equal(run.values("effort", 2), [[np.nan] * 2, [30, 40]])
+        assert run.values("effort") == [[30, 40]]
         assert run.bridge.subscribed == ["/joint_states"]
 
 
