@@ -1,30 +1,41 @@
 """Runs `lerobot-teleoperate` unchanged, and publishes what its robot reads and sends.
 
-    python -m rig.lerobot_tap --robot.type=so101_follower ...
+    rig lerobot --robot.type=so101_follower ...
 
-This file stands alone beside the one that `rig tap > rig_tap.py` makes, on Python 3.11 or later.
-It publishes `arm/state`, `arm/requested` and `arm/command`, with the names and units that the
-rig's config declares, and `<camera>/color` for each of LeRobot's cameras that is declared there.
+This file stands alone beside the one that `rig tap > rig_tap.py` makes, on Python 3.10 or later and
+LeRobot 0.3.2 or later. It publishes `arm/state`, `arm/requested` and `arm/command`, with the names
+and units that the rig's config declares, and `<camera>/color` for each camera declared there.
 """
 
 import logging
 import math
+import sys
 import threading
 import time
-import tomllib
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from importlib import import_module
+from contextlib import contextmanager, suppress
+from importlib.metadata import entry_points
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-if TYPE_CHECKING or __package__ == "rig":
-    from rig.tap import Tap, find_config
-else:
-    from rig_tap import Tap, find_config
+try:
+    if sys.version_info >= (3, 11):
+        import tomllib
+    else:
+        import tomli as tomllib
+    if TYPE_CHECKING or __package__ == "rig":
+        from rig.tap import Tap, find_config
+    else:
+        from rig_tap import Tap, find_config
+except ImportError as error:  # `rig lerobot` lends its own pyzmq, which needs Python 3.12
+    if __name__ != "__main__" or error.name == "rig_tap":
+        raise
+    sys.exit(f"first run: {sys.executable} -m pip install pyzmq msgpack tomli")
 
 CHANNELS = ("state", "requested", "command")
 _CAMERA_POLL_S = 0.005
 _UNITS = {"deg": "deg", "rad": "rad", "%": "%", "per": "%"}  # by how they begin
+_DEGREES: dict[str, tuple[float, float]] = {"deg": (0, 180), "rad": (0, math.pi)}
+_CLOSED_AT_ZERO_DEG = ("openarm_follower", "rebot_b601_follower")  # and open below it
 
 log = logging.getLogger("rig")
 _reported: set[str] = set()
@@ -32,7 +43,7 @@ _reported: set[str] = set()
 
 @contextmanager
 def _harmless(what: str) -> Iterator[None]:
-    """Whatever goes wrong with recording, the robot's loop goes on."""
+    """Logs an error once and swallows it, so that the robot's loop goes on."""
     try:
         yield
     except Exception as error:
@@ -42,7 +53,7 @@ def _harmless(what: str) -> Iterator[None]:
 
 
 def _declared_taps() -> dict[str, dict[str, Any]]:
-    """The stream tables by device. Read once, so a change of the config needs a restart."""
+    """Returns the config's stream tables by device."""
     with _harmless("without the config, joints keep LeRobot's order and units"):
         devices = tomllib.loads(find_config().read_text(encoding="utf-8-sig"))["devices"]
         return {
@@ -54,49 +65,89 @@ def _declared_taps() -> dict[str, dict[str, Any]]:
 
 
 def _arms(robot: Any) -> dict[str, Any]:
-    """By the prefix of their keys."""
+    """Returns the robot's arms by the prefix of their keys."""
     sides = {f"{side}_": getattr(robot, f"{side}_arm", None) for side in ("left", "right")}
     return sides if all(sides.values()) else {"": robot}
 
 
+class _Encoding(NamedTuple):
+    """How LeRobot gives one joint."""
+
+    unit: str
+    ends: dict[str, tuple[float, float]]
+    """The same two positions, in each unit that the joint can be converted to."""
+    is_calibrated: bool = False
+    """Whether those are the ends of its range."""
+
+
+def _calibrated_span_deg(bus: Any, name: str) -> float | None:
+    if hasattr(bus, "can_interface"):  # its calibration is a placeholder, not a range of steps
+        return None
+    with suppress(AttributeError, KeyError, ValueError):
+        model, steps = bus.motors[name].model, bus.calibration[name]
+        # The method replaced the table in LeRobot 0.7.
+        is_new = hasattr(bus, "resolution")
+        per_turn = bus.resolution(model) if is_new else bus.model_resolution_table[model]
+        return float((steps.range_max - steps.range_min) * 360 / (per_turn - 1))
+    return None
+
+
+def _encoding(arm: Any, name: str) -> _Encoding | None:
+    kind, bus = getattr(arm, "name", ""), getattr(arm, "bus", None)
+    if kind == "yam_follower":
+        if name == "gripper":
+            return _Encoding("%" if arm.config.use_degrees else "", {"%": (0, 100), "": (0, 1)})
+        return _Encoding("deg" if arm.config.use_degrees else "rad", _DEGREES)
+    if kind in _CLOSED_AT_ZERO_DEG:
+        return _Encoding("deg", _DEGREES)
+    if not (mode := getattr(getattr(bus, "motors", {}).get(name), "norm_mode", None)):
+        return None
+    unit = "deg" if mode.name == "DEGREES" else "%"
+    if not (span_deg := _calibrated_span_deg(bus, name)):
+        return _Encoding(unit, _DEGREES if unit == "deg" else {"%": (0, 100)})
+    # LeRobot's degrees count from the middle of the calibrated range.
+    half_deg, half_rad = span_deg / 2, math.radians(span_deg / 2)
+    percent = (0 if mode.name == "RANGE_0_100" else -100, 100)
+    ends = {"deg": (-half_deg, half_deg), "rad": (-half_rad, half_rad), "%": percent}
+    return _Encoding(unit, ends, is_calibrated=True)
+
+
 class _Column(NamedTuple):
+    """One published value: LeRobot's value `key`, times `scale`, plus `offset`."""
+
     key: str
+    own_unit: str
     unit: str
     scale: float = 1.0
     offset: float = 0.0
-    limits: list[float] | None = None
+    limits: tuple[float, float] | None = None
     """The calibrated range, in `unit`."""
+    opens_downward: bool = False
 
 
 def _column(robot: Any, key: str, wanted: str) -> _Column:
-    """LeRobot's value `key` in the unit `wanted`, or as it is if either unit is unknown."""
+    """Converts LeRobot's value `key` to the unit `wanted`, if both units are known."""
     for prefix, arm in _arms(robot).items():
-        name, bus = key.removeprefix(prefix).removesuffix(".pos"), getattr(arm, "bus", None)
-        if key == f"{prefix}{name}.pos" and name in getattr(bus, "motors", ()):
-            return _motor_column(bus, name, key, wanted)
-    return _Column(key, wanted)
-
-
-def _motor_column(bus: Any, name: str, key: str, wanted: str) -> _Column:
-    motor = bus.motors[name]
-    own = "deg" if motor.norm_mode.name == "DEGREES" else "%"
-    unit = _UNITS.get(wanted.strip().lower()[:3], own)
-    if name not in bus.calibration and unit == own:
-        return _Column(key, own)
-
-    # LeRobot's degrees count from the middle of the calibrated range.
-    ticks = bus.calibration[name]
-    span = (ticks.range_max - ticks.range_min) * 360 / (bus.resolution(motor.model) - 1)
-
-    def to_degrees(unit: str) -> tuple[float, float]:
-        if unit != "%":
-            return (1 if unit == "deg" else 180 / math.pi), 0
-        from_zero = motor.norm_mode.name == "RANGE_0_100"
-        return (span / 100, -span / 2) if from_zero else (span / 200, 0)
-
-    (scale, offset), (unit_scale, unit_offset) = to_degrees(own), to_degrees(unit)
-    limits = [(end - unit_offset) / unit_scale for end in (-span / 2, span / 2)]
-    return _Column(key, unit, scale / unit_scale, (offset - unit_offset) / unit_scale, limits)
+        name = key.removeprefix(prefix).removesuffix(".pos")
+        if key == f"{prefix}{name}.pos" and (encoding := _encoding(arm, name)):
+            break
+    else:
+        return _Column(key, wanted, wanted)
+    unit = _UNITS.get(wanted.strip().lower()[:3], encoding.unit)
+    if unit not in encoding.ends:
+        log.warning("rig: %s cannot be given in %s; declare it as %r", key, unit, encoding.unit)
+        unit = encoding.unit
+    (own_low, own_high), (low, high) = encoding.ends[encoding.unit], encoding.ends[unit]
+    scale = (high - low) / (own_high - own_low)
+    return _Column(
+        key,
+        encoding.unit,
+        unit,
+        scale,
+        offset=low - own_low * scale,
+        limits=(low, high) if encoding.is_calibrated else None,
+        opens_downward=name == "gripper" and getattr(arm, "name", "") in _CLOSED_AT_ZERO_DEG,
+    )
 
 
 def _columns(robot: Any, channel: str, declared: Mapping[str, Any]) -> list[_Column]:
@@ -117,13 +168,13 @@ def _columns(robot: Any, channel: str, declared: Mapping[str, Any]) -> list[_Col
 
 
 class _Row:
-    """Worked out inside `Tap.publish`, which passes any error on to the rig's operator."""
+    """A sample that is worked out inside `Tap.publish`, which shows any error to the operator."""
 
     def __init__(self, columns: Callable[[], list[_Column]], values: Mapping[str, Any]) -> None:
         self._columns, self._values = columns, values
 
     def tolist(self) -> list[float]:
-        return [float(self._values[c.key]) * c.scale + c.offset for c in self._columns()]
+        return [float(self._values[col.key]) * col.scale + col.offset for col in self._columns()]
 
 
 class _Joints:
@@ -134,29 +185,52 @@ class _Joints:
     def _columns(self) -> list[_Column]:
         if not self._known:  # not before the first sample: connecting may calibrate the arm
             self._known = _columns(self._robot, self._channel, self._declared)
-            keys, units = [c.key for c in self._known], [c.unit for c in self._known]
-            names = self._declared.get("names", keys)
-            limits = {n: c.limits for n, c in zip(names, self._known, strict=True) if c.limits}
-            self._tap.describe(self._channel, lerobot_keys=keys, lerobot_units=units, limits=limits)
+            self._describe(self._known)
         return self._known
+
+    def _describe(self, columns: list[_Column]) -> None:
+        keys = [column.key for column in columns]
+        named = dict(zip(self._declared.get("names", keys), columns, strict=True))
+        self._tap.describe(
+            self._channel,
+            lerobot_robot=getattr(self._robot, "name", ""),
+            lerobot_keys=keys,
+            lerobot_units=[column.unit for column in columns],
+            lerobot_own_units=[column.own_unit for column in columns],
+            lerobot_scales=[column.scale for column in columns],
+            lerobot_offsets=[column.offset for column in columns],
+            limits={name: column.limits for name, column in named.items() if column.limits},
+            opens_downward=[name for name, column in named.items() if column.opens_downward],
+        )
 
     def publish(self, values: Mapping[str, Any], mono_ns: int) -> None:
         with _harmless(f"{self._channel} is not published"):
             self._tap.publish(self._channel, _Row(self._columns, values), mono_ns=mono_ns)
 
 
+def _cameras(robot: Any) -> dict[str, Any]:
+    """Returns the cameras by their keys in an observation."""
+    of_arms = {
+        key if key in robot.observation_features else prefix + key: camera
+        for prefix, arm in _arms(robot).items()
+        for key, camera in getattr(arm, "cameras", {}).items()
+    }
+    return of_arms or getattr(robot, "cameras", {})
+
+
 def _publish_frames(camera: Any, tap: Tap) -> None:
-    """Apart from the arm's loop, and each frame once, with the time when LeRobot got it."""
-    published_s = None
+    """Publishes each frame once, with the time when LeRobot got it."""
+    published = None
     while True:
         time.sleep(_CAMERA_POLL_S)
         with _harmless(f"{camera} is not published"):
             with camera.frame_lock:
-                stamp_s = camera.latest_timestamp
+                # Before LeRobot 0.4.4 there is none, and the frame is at most one poll old.
+                timestamp_s = getattr(camera, "latest_timestamp", time.perf_counter())
                 frame = getattr(camera, "latest_color_frame", getattr(camera, "latest_frame", None))
-            if frame is not None and stamp_s != published_s:
-                published_s = stamp_s
-                mono_ns = time.monotonic_ns() - round((time.perf_counter() - stamp_s) * 1e9)
+            if frame is not None and frame is not published:
+                published = frame
+                mono_ns = time.monotonic_ns() - round((time.perf_counter() - timestamp_s) * 1e9)
                 rgb = frame[..., ::-1] if getattr(camera, "color_mode", "rgb") == "bgr" else frame
                 tap.publish("color", rgb, mono_ns=mono_ns)
 
@@ -188,23 +262,41 @@ def attach(robot: Any, device: str = "arm") -> Any:
             return sent
 
         robot.get_observation, robot.send_action = get_observation, send_action
-        for prefix, arm in _arms(robot).items():
-            for key, camera in getattr(arm, "cameras", {}).items():
-                name = key if key in robot.observation_features else prefix + key
-                if "color" in declared.get(name, ()):
-                    work = (camera, Tap(name))
-                    threading.Thread(target=_publish_frames, args=work, daemon=True).start()
+        for name, camera in _cameras(robot).items():
+            if "color" in declared.get(name, ()):
+                work = (camera, Tap(name))
+                threading.Thread(target=_publish_frames, args=work, daemon=True).start()
     return robot
 
 
+def _observe_after_sending(robot: Any) -> None:
+    send = robot.send_action
+
+    def send_action(action: Any) -> Any:
+        sent = send(action)
+        with _harmless("the robot cannot be read"):
+            robot.get_observation()
+        return sent
+
+    robot.send_action = send_action
+
+
 def main() -> None:
-    try:
-        script: Any = import_module("lerobot.scripts.lerobot_teleoperate")
-    except ModuleNotFoundError as error:
-        raise SystemExit(f"{error}; run this with the Python that has LeRobot") from None
-    make_robot = script.make_robot_from_config
+    if not (scripts := entry_points(group="console_scripts", name="lerobot-teleoperate")):
+        raise SystemExit("LeRobot is not installed; run this with the Python that has LeRobot")
+    teleoperate = next(iter(scripts)).load()
+    script: Any = sys.modules[teleoperate.__module__]
+    make_robot, loop = script.make_robot_from_config, script.teleop_loop
+
+    def observing_loop(teleop: Any, robot: Any, *args: Any, **kwargs: Any) -> Any:
+        if not kwargs.get("display_data"):
+            _observe_after_sending(robot)
+        return loop(teleop, robot, *args, **kwargs)
+
     script.make_robot_from_config = lambda config: attach(make_robot(config))
-    script.main()
+    if script.__name__ == "lerobot.teleoperate":  # before 0.4 it reads the robot only to show it
+        script.teleop_loop = observing_loop
+    teleoperate()
 
 
 if __name__ == "__main__":

@@ -1,8 +1,9 @@
-"""`borrow.py PACKAGE MODULE ARGS` runs MODULE with `rig` and PACKAGE (a path) made importable.
+"""`borrow.py PATHS MODULE ARGS` runs MODULE with `rig` and the packages at PATHS made importable.
 
 Their folder cannot simply join `sys.path`: it also holds libraries built for another Python.
 """
 
+import os
 import runpy
 import sys
 from importlib.machinery import ModuleSpec, PathFinder
@@ -18,6 +19,10 @@ class BorrowedPackages:
 
 
 if __name__ == "__main__":
-    package, module = sys.argv.pop(1), sys.argv.pop(1)
-    sys.meta_path.insert(0, BorrowedPackages(Path(package), Path(__file__).parents[1]))
+    paths, module = sys.argv.pop(1), sys.argv.pop(1)
+    here = Path(__file__).resolve().parent
+    sys.path = [folder for folder in sys.path if folder != str(here)]
+    sys.meta_path.insert(0, BorrowedPackages(here.parent))
+    # Last, so that the environment's own copies are preferred.
+    sys.meta_path.append(BorrowedPackages(*map(Path, paths.split(os.pathsep))))
     runpy.run_module(module, run_name="__main__", alter_sys=True)

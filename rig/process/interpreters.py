@@ -12,7 +12,7 @@ from pathlib import Path
 
 from rig.driver import Driver, Sdk
 from rig.errors import RigError
-from rig.process.spawn import module_command
+from rig.process.spawn import borrowing_command, module_command
 
 LIBRARIES = ("msgpack", "msgspec", "numpy", "pydantic", "pyzmq")
 """What a driver's process imports, apart from its SDK."""
@@ -39,10 +39,7 @@ def driver_command(driver: Driver | type[Driver], module: str) -> list[str]:
     """Returns the command that runs `module` under the driver's Python."""
     if not (python := other_python(driver)):
         return module_command(module)
-    package = sys.modules[driver.__module__.partition(".")[0]]
-    location = next(iter(getattr(package, "__path__", [package.__file__])))
-    launcher = Path(__file__).with_name("borrow.py")
-    return [str(python), "-P", str(launcher), str(location), module]
+    return borrowing_command(python, module, [driver.__module__.partition(".")[0]])
 
 
 def install_sdk(sdk: Sdk, base_python: str | None) -> Path:

@@ -4,6 +4,9 @@ import ctypes
 import os
 import signal
 import sys
+from collections.abc import Iterable
+from importlib.util import find_spec
+from pathlib import Path
 
 _PR_SET_PDEATHSIG = 1
 
@@ -11,6 +14,14 @@ _PR_SET_PDEATHSIG = 1
 def module_command(module: str) -> list[str]:
     # -P: a folder in the working directory must not shadow a library.
     return [sys.executable, "-P", "-m", module]
+
+
+def borrowing_command(python: Path, module: str, packages: Iterable[str]) -> list[str]:
+    """Returns a command that runs `module` under `python`, lending it `rig` and `packages`."""
+    specs = filter(None, map(find_spec, packages))
+    paths = [(spec.submodule_search_locations or [str(spec.origin)]) for spec in specs]
+    launcher = Path(__file__).with_name("borrow.py")
+    return [str(python), str(launcher), os.pathsep.join(path for path, *_ in paths), module]
 
 
 def parent_arguments(descriptor: int) -> list[str]:

@@ -1,32 +1,27 @@
-"""LeRobot's own teleoperation program on emulated SO-101 arms. `.ci/lerobot` runs this."""
+"""LeRobot's own programs on emulated arms. `.ci/lerobot` runs this."""
 
-import base64
 import json
 import os
 import signal
 import subprocess
-import time
-from contextlib import ExitStack
+import sys
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-import cv2
 import numpy as np
 import pytest
-import zmq
 
 from rig.drivers.feetech import SO_JOINTS
 from tests.emulators.servos import FeetechBus
-from tests.support.driven import at_100_hz
-from tests.support.harness import number_of, numbered_frame, run_rig, wait_for
+from tests.support.harness import number_of, run_rig, wait_for
 
-PYTHON = os.environ.get("RIG_LEROBOT_PYTHON")
-pytestmark = pytest.mark.skipif(not PYTHON, reason="RIG_LEROBOT_PYTHON is not set")
-
+NEWEST, OLDEST = "RIG_LEROBOT_PYTHON", "RIG_LEROBOT_OLDEST_PYTHON"
+ROOT = Path(__file__).parents[2]
 MOTORS = {
     name: {"id": n, "drive_mode": 0, "homing_offset": -n, "range_min": 1048, "range_max": 3048}
     for n, name in enumerate(SO_JOINTS, 1)
 }
-JOINTS = f'{{ kind = "joints", names = {SO_JOINTS}, unit = {["deg"] * 5 + ["%"]}, rate_hz = 60 }}'
+JOINTS = f'{{ kind = "joints", names = {SO_JOINTS}, unit = {["deg"] * 5 + ["%"]}, rate_hz = 25 }}'
 DEVICES = f"""
 [devices.arm]
 driver = "tap"
@@ -38,60 +33,99 @@ streams.color = {{ kind = "color", width = 160, height = 120, rate_hz = 25 }}
 DEG_PER_COUNT = 360 / 4095
 
 
-def serve_camera(stack):
-    """Frames for LeRobot's network camera. Returns its entry of --robot.cameras."""
-    socket = stack.enter_context(stack.enter_context(zmq.Context()).socket(zmq.PUB))
-    socket.linger, port = 0, socket.bind_to_random_port("tcp://127.0.0.1")
+# A webcam beneath OpenCV, whose pictures are those of `numbered_frame`.
+WEBCAM = """
+import time, cv2, numpy as np
 
-    def send(tick):
-        if tick % 4 == 0:
-            jpeg = base64.b64encode(cv2.imencode(".jpg", numbered_frame(tick // 4))[1]).decode()
-            socket.send_json({"timestamps": {"top": time.time()}, "images": {"top": jpeg}})
+class Webcam(dict):
+    def __init__(self, *_):
+        self.began_s = time.monotonic()
 
-    stack.enter_context(at_100_hz(send))
-    place = {"server_address": "127.0.0.1", "port": port, "camera_name": "top"}
-    return {"top": {"type": "zmq", "width": 160, "height": 120, "fps": 25, **place}}
+    def read(self):
+        time.sleep(0.04 - (time.monotonic() - self.began_s) % 0.04)
+        number = round((time.monotonic() - self.began_s) / 0.04)
+        frame = np.zeros((120, 160, 3), np.uint8)
+        frame[:60] = (30, 30, 220)
+        frame[60:] = (40 + 180 * (number >> np.arange(160) // 10 & 1))[:, None]
+        return True, frame
+
+    def set(self, key, value):
+        self[key] = value
+        return True
+
+    get = lambda self, key: dict.get(self, key, 0)
+    isOpened = release = __bool__ = lambda self: True
+
+cv2.VideoCapture = Webcam
+"""
+CAMERAS = {"top": {"type": "opencv", "index_or_path": 0, "width": 160, "height": 120, "fps": 25}}
 
 
-@pytest.mark.parametrize("form", ["module", "files"])
-def test_teleoperation_is_recorded_and_outlives_the_daemon(make_rig, tmp_path, form):
-    rig = make_rig(DEVICES, "rate_hz = 20")
-    env = os.environ | {"RIG_CONFIG": str(rig.config), "HF_HUB_OFFLINE": "1"}
-    if form == "module":
-        command = [PYTHON, "-m", "rig.lerobot_tap"]
-        env["PYTHONPATH"] = str(Path(__file__).parents[2])
-    else:
-        (tmp_path / "rig_tap.py").write_text(run_rig("tap").stdout)
-        (tmp_path / "rig_lerobot.py").write_text(run_rig("tap", "--lerobot").stdout)
-        # The other form checks LeRobot's degrees; this one, that its percentages become them.
-        command = [
-            PYTHON,
-            "rig_lerobot.py",
-            "--robot.use_degrees=false",
-            "--teleop.use_degrees=false",
-        ]
-    (tmp_path / "arm.json").write_text(json.dumps(MOTORS))
+def python_of(variable):
+    return os.environ.get(variable) or pytest.skip(f"{variable} is not set")
 
+
+@contextmanager
+def running(command, rig, folder, pythonpath=""):
+    (folder / "sitecustomize.py").write_text(WEBCAM)
+    env = {"RIG_CONFIG": rig.config, "HF_HUB_OFFLINE": "1", "PYTHONPATH": f"{folder}:{pythonpath}"}
+    options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "cwd": folder}
+    with subprocess.Popen(command, env=os.environ | env, **options) as program:
+        try:
+            yield program
+        finally:
+            program.kill()
+
+
+@contextmanager
+def teleoperation(command, rig, folder, leader_motors=MOTORS, **options):
+    """Gives the program, and a function that moves the leader and waits for the follower."""
     with ExitStack() as stack:
-        follower, leader = (stack.enter_context(FeetechBus(tmp_path / n)) for n in ("f", "l"))
-        for role, kind, bus in [("robot", "follower", follower), ("teleop", "leader", leader)]:
-            bus.calibrate(MOTORS)
-            keys = f"type=so101_{kind} port={bus.port} id=arm calibration_dir={tmp_path}"
+        follower, leader = (stack.enter_context(FeetechBus(folder / name)) for name in "fl")
+        arms = ("robot", "follower", follower, MOTORS), ("teleop", "leader", leader, leader_motors)
+        for role, kind, bus, motors in arms:
+            bus.calibrate(motors)
+            (folder / f"{kind}.json").write_text(json.dumps(motors))
+            keys = f"type=so101_{kind} port={bus.port} id={kind} calibration_dir={folder}"
             command += [f"--{role}.{key}" for key in keys.split()]
-        cameras = json.dumps(serve_camera(stack))
-        command += ["--robot.max_relative_target=5.0", f"--robot.cameras={cameras}"]
-        options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL}
-        program = stack.enter_context(subprocess.Popen(command, env=env, cwd=tmp_path, **options))
-        stack.callback(program.kill)
+        command += ["--fps=25", f"--robot.cameras={json.dumps(CAMERAS)}"]
+        program = stack.enter_context(running(command, rig, folder, **options))
 
         def lead_to(count):
             def arrived():
                 assert program.poll() is None
-                return abs(int.from_bytes(follower.registers[1][56:58], "little") - count) <= 1
+                reached = int.from_bytes(follower.registers[1][56:58], "little")
+                return abs(reached - min(count, 3048)) <= 1
 
             leader.put(1, 56, count)
             wait_for(arrived, "the follower to arrive", 120)
 
+        yield program, lead_to
+
+
+def rig_lerobot(variable):
+    return [sys.executable, "-m", "rig", "lerobot", "--python", python_of(variable)]
+
+
+@pytest.mark.parametrize(
+    ("version", "form"),
+    [(NEWEST, "command"), (NEWEST, "module"), (NEWEST, "files"), (OLDEST, "command")],
+)
+def test_teleoperation_is_recorded_and_outlives_the_daemon(make_rig, tmp_path, version, form):
+    command, degrees = rig_lerobot(version), "true"
+    if form == "module":
+        command = [python_of(version), "-m", "rig.lerobot_tap"]
+    elif form == "files":
+        (tmp_path / "rig_tap.py").write_text(run_rig("tap").stdout)
+        (tmp_path / "rig_lerobot.py").write_text(run_rig("tap", "--lerobot").stdout)
+        # The other forms check LeRobot's degrees; this one, that its percentages become them.
+        command, degrees = [python_of(version), "rig_lerobot.py"], "false"
+    command += [f"--robot.use_degrees={degrees}", f"--teleop.use_degrees={degrees}"]
+    command += ["--robot.max_relative_target=5"]
+    rig = make_rig(DEVICES, "rate_hz = 20")
+    pythonpath = ROOT if form == "module" else ""
+
+    with teleoperation(command, rig, tmp_path, pythonpath=pythonpath) as (program, lead_to):
         lead_to(2148)
         rig.begin()
         lead_to(2848)
@@ -115,3 +149,54 @@ def test_teleoperation_is_recorded_and_outlives_the_daemon(make_rig, tmp_path, f
     assert np.diff(requested[:, 0]).max() > 60 and 4 < np.diff(sent[:, 0]).max() < 5.1
     numbers = [number_of(frame) for frame in streams["top/color"][:]]
     assert len(numbers) > 10 and numbers == sorted(set(numbers))
+    assert streams["top/color"][0][0, 0, 0] > 200  # red stays red
+
+
+def test_a_leader_at_rest_beyond_the_followers_range_passes(make_rig, tmp_path):
+    wider = {name: motor | {"range_min": 1010, "range_max": 3086} for name, motor in MOTORS.items()}
+    command = rig_lerobot(NEWEST)
+    rig = make_rig(DEVICES, "rate_hz = 20")
+    with teleoperation(command, rig, tmp_path, wider) as (_, lead_to):
+        lead_to(2900)
+        rig.begin()
+        for count in range(2900, 3087, 6):
+            lead_to(count)
+        rig.record_until(3)
+        result = rig.ask("stop")
+    streams = rig.open(result).streams
+    beyond_deg = streams["arm/command"][-1][0] - streams["arm/state"][-1][0]
+    assert beyond_deg == pytest.approx(3.3, abs=0.1)
+    assert not [finding for finding in result["findings"] if finding["check"] == "joint_limits"]
+
+
+@pytest.mark.parametrize(
+    ("arm", "joints", "gripper_unit", "goal", "expected"),
+    [
+        ("openarm", 7, "deg", [30, -50], [np.radians(30), -50]),
+        ("yam", 6, "%", [5, 80], [np.radians(5), 80]),
+        ("yam-radians", 6, "%", [0.1, 0.8], [0.1, 80]),
+    ],
+)
+def test_a_can_arm_is_recorded(make_rig, tmp_path, arm, joints, gripper_unit, goal, expected):
+    command = [python_of(NEWEST), "-m", "tests.tap.lerobot_can_arms", arm, *map(str, goal)]
+    names = [f"joint_{number + 1}" for number in range(joints)] + ["gripper"]
+    spec = f'{{ kind = "joints", names = {names}, unit = {["rad"] * joints + [gripper_unit]} }}'
+    rig = make_rig(
+        f'[devices.arm]\ndriver = "tap"\nstreams = {{ state = {spec}, command = {spec} }}'
+    )
+
+    with running(command, rig, tmp_path, ROOT) as program:
+
+        def has_settled():
+            assert program.poll() is None
+            return rig.status()["streams"]["arm/state"]["received"] > 100
+
+        wait_for(has_settled, timeout_s=120)
+        streams = rig.take(0.3).streams
+    for stream in streams.values():
+        assert stream[-1][[0, -1]] == pytest.approx(expected, rel=0.01)
+    info = streams["arm/state"].attrs["info"]
+    assert info["lerobot_keys"] == [f"{name}.pos" for name in names]
+    assert info["opens_downward"] == ["gripper"] * (arm == "openarm")
+    stored = np.array(goal) * np.take(info["lerobot_scales"], [0, -1])
+    assert stored == pytest.approx(expected)

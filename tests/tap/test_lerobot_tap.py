@@ -1,15 +1,29 @@
 """The hook on a stand-in for LeRobot's robot. test_lerobot_real.py runs LeRobot itself."""
 
+import inspect
 import math
-import subprocess
 import sys
+import sysconfig
+import venv
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 from rig import lerobot_tap
 from rig.tap import Subscriber
-from tests.support.harness import wait_for
+from tests.support.harness import run_rig, wait_for
+
+SCRIPT = """
+import sys
+from types import SimpleNamespace
+
+make_robot_from_config, teleop_loop = Robot, None
+
+def main():
+    make_robot_from_config("DEGREES").get_observation()
+    print(sys.argv[1:])
+"""
 
 
 class Robot:
@@ -95,9 +109,41 @@ def test_no_fault_of_the_hook_reaches_the_loop(tmp_path, monkeypatch, caplog):
         robot.send_action({})
 
 
+def test_an_older_bus_has_a_table_of_resolutions():
+    robot = Robot("RANGE_M100_100")
+    del robot.bus.resolution
+    robot.bus.model_resolution_table = {"": 361}
+    (column,) = lerobot_tap._columns(robot, "state", {"names": ["pan"], "unit": "deg"})
+    assert (column.scale, column.limits) == (0.9, (-90, 90))
+
+
+def test_a_can_arm_has_no_range_of_steps(caplog):
+    robot = Robot()
+    robot.bus.can_interface = "socketcan"
+    columns = lerobot_tap._columns(robot, "state", {"unit": "rad"})
+    row = lerobot_tap._Row(lambda: columns, robot.get_observation())
+    assert row.tolist() == pytest.approx([math.pi / 4, 100])
+    assert [(column.unit, column.limits) for column in columns] == [("rad", None), ("%", None)]
+    assert "gripper.pos cannot be given in rad" in caplog.text
+
+
 def test_without_lerobot_it_says_so():
-    hidden = "import runpy, sys; sys.modules['lerobot'] = None; "
-    command = [sys.executable, "-c", hidden + "runpy.run_module('rig.lerobot_tap', {}, '__main__')"]
-    done = subprocess.run(command, capture_output=True, text=True)
+    done = run_rig("lerobot", "--python", sys.executable, "--fps=30", check=False)
     assert done.returncode == 1
     assert done.stderr.endswith("run this with the Python that has LeRobot\n")
+    assert "--python" in run_rig("lerobot", check=False, env={"PATH": "/nowhere"}).stderr
+
+
+def test_the_command_needs_nothing_installed_beside_lerobot(make_rig, tmp_path):
+    venv.create(environment := tmp_path / "lerobot", symlinks=True)
+    site = Path(sysconfig.get_path("purelib", vars={"base": environment}))
+    (info := site / "lerobot-0.dist-info").mkdir()
+    (info / "METADATA").write_text("Name: lerobot\nVersion: 0\n")
+    (info / "entry_points.txt").write_text("[console_scripts]\nlerobot-teleoperate = script:main")
+    (site / "script.py").write_text(inspect.getsource(Robot) + SCRIPT)
+    (environment / "bin/lerobot-teleoperate").touch(0o755)
+    rig = make_rig('[devices.arm]\ndriver = "tap"\n' + joints("state", ["pan"], "deg"))
+    arguments = ["--robot.type=so101_follower", "--robot.cameras={a: 1}", "--fps", "30"]
+    done = run_rig("lerobot", "--config", rig.config, *arguments, env={"PATH": environment / "bin"})
+    assert done.stdout == f"{arguments}\n"
+    wait_for(lambda: rig.status()["streams"]["arm/state"]["received"] == 1)
