@@ -121,7 +121,8 @@ def test_teleoperation_is_recorded_and_outlives_the_daemon(make_rig, tmp_path, v
         # The other forms check LeRobot's degrees; this one, that its percentages become them.
         command, degrees = [python_of(version), "rig_lerobot.py"], "false"
     command += [f"--robot.use_degrees={degrees}", f"--teleop.use_degrees={degrees}"]
-    command += ["--robot.max_relative_target=5"]
+    if version == NEWEST:  # the oldest crashes on its own option
+        command += ["--robot.max_relative_target=5.0"]
     rig = make_rig(DEVICES, "rate_hz = 20")
     pythonpath = ROOT if form == "module" else ""
 
@@ -146,7 +147,8 @@ def test_teleoperation_is_recorded_and_outlives_the_daemon(make_rig, tmp_path, v
     for values in (state, requested, sent):
         assert list(values[-1]) == pytest.approx([800 * DEG_PER_COUNT, 0, 0, 0, 0, 50], abs=0.2)
     assert state[:, 0].min() < 101 * DEG_PER_COUNT
-    assert np.diff(requested[:, 0]).max() > 60 and 4 < np.diff(sent[:, 0]).max() < 5.1
+    assert np.diff(requested[:, 0]).max() > 60
+    assert version == OLDEST or 4 < np.diff(sent[:, 0]).max() < 5.1
     numbers = [number_of(frame) for frame in streams["top/color"][:]]
     assert len(numbers) > 10 and numbers == sorted(set(numbers))
     assert streams["top/color"][0][0, 0, 0] > 200  # red stays red
