@@ -1,15 +1,21 @@
 """Every call to pyrealsense2: finding a camera, setting it up and taking frames from it."""
 
+import os
+import re
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from rig.driver import DeviceError
+import msgspec
+
+from rig.clock.host import wall_offset_ns
 from rig.drivers import usb
-from rig.drivers.camera import WAIT_MS, Mode, choose_instead
+from rig.drivers.camera import WAIT_MS, DeviceIntrinsics, Mode, choose_instead
 from rig.drivers.capture import Record
+from rig.drivers.errors import FixableError
+from rig.drivers.realsense_time import Frame
 
 SYNC_MODES = {"off": 0, "master": 1, "slave": 2}
 ACCESS_FIX = (
@@ -19,29 +25,30 @@ ACCESS_FIX = (
 USB3_FIX = "use a USB 3 port and cable, and push the plug in quickly"
 # Two seconds of both streams. A full queue drops its oldest frame, which the counters then show.
 _QUEUE_S = 2
+_OLDEST_NS = 60_000_000_000
+_CLOCK_STEP_NS = 1_000_000
+_INSTALL = "run `rig install-sdk realsense`"
 
 
 def load() -> Any:
     try:
         import pyrealsense2
     except ModuleNotFoundError as error:
-        raise DeviceError(
-            "the RealSense SDK is not installed; run `pip install 'teleop-rig[realsense]'`"
-        ) from error
+        raise FixableError("the RealSense SDK is not installed", _INSTALL) from error
     except (ImportError, OSError) as error:
         if "libusb" in str(error) or "libudev" in str(error):
             remedy = "run `sudo apt install libusb-1.0-0 libudev1`"
         elif "GLIBC" in str(error):
             remedy = "use a newer system (Ubuntu 24.04, Debian 13), or build librealsense here"
         else:
-            remedy = "run `pip install --force-reinstall pyrealsense2`"
-        raise DeviceError(f"the RealSense SDK does not load ({error}); {remedy}") from error
+            remedy = _INSTALL
+        raise FixableError(f"the RealSense SDK does not load ({error})", remedy) from error
     return pyrealsense2
 
 
 @contextmanager
 def explained(subject: str) -> Iterator[None]:
-    """Turns the SDK's errors, all of one type, into a DeviceError that reads "cause; remedy"."""
+    """Gives the SDK's errors, which are all of one type, a remedy."""
     try:
         yield
     except RuntimeError as error:
@@ -52,16 +59,16 @@ def explained(subject: str) -> Iterator[None]:
             remedy = ACCESS_FIX
         else:
             remedy = "check its cable and plug it in again"
-        raise DeviceError(f"{subject} failed ({text}); {remedy}") from error
+        raise FixableError(f"{subject} failed ({text})", remedy) from error
 
 
 def on_usb() -> list[usb.UsbDevice]:
-    """The cameras that the kernel sees. Their USB serial numbers are not the SDK's."""
+    """Lists the cameras that the kernel sees, whose USB serial numbers are not the SDK's."""
     return [device for device in usb.attached() if "RealSense" in device.product]
 
 
 def cameras() -> Iterator["Handle | RuntimeError"]:
-    """Each attached camera, or the error that opening it gave: one bad camera hides no other."""
+    """Yields each camera, or the error that opening it gave: one bad camera hides no other."""
     rs = load()
     context = rs.context()
     devices = context.query_devices()
@@ -76,7 +83,7 @@ def cameras() -> Iterator["Handle | RuntimeError"]:
 
 
 class Handle:
-    """One camera as the SDK sees it. Raises the SDK's RuntimeError."""
+    """One camera as the SDK sees it. Its methods raise the SDK's RuntimeError."""
 
     def __init__(self, rs: Any, context: Any, device: Any) -> None:
         self._rs, self._context, self._device = rs, context, device
@@ -84,6 +91,8 @@ class Handle:
         self._channels = {rs.stream.color: "color", rs.stream.depth: "depth"}
         self._chosen: dict[str, tuple[Any, Any]] = {}
         self._queue: Any = None
+        self._wall_offset_ns = wall_offset_ns()
+        self._frames_before_step = 0
 
     def info(self, name: str) -> str:
         key = getattr(self._rs.camera_info, name)
@@ -93,6 +102,20 @@ class Handle:
     def on_usb2(self) -> bool:
         return self.info("usb_type_descriptor").startswith("2")
 
+    @property
+    def _one_sensor(self) -> bool:
+        """Tells whether the depth sensor gives the chosen colour too, as a D405's does."""
+        return bool(self._chosen["color"][0].supports(self._rs.option.depth_units))
+
+    @property
+    def kernel_hides_counter(self) -> bool:
+        """Before Linux 6.5, only a patched uvcvideo passes on more metadata than the timestamp."""
+        module = usb.SYSFS / "module/uvcvideo/version"
+        if not self.info("physical_port").startswith("/") or not module.exists():
+            return False
+        release = [int(number) for number in re.findall(r"\d+", os.uname().release)[:2]]
+        return release < [6, 5] and "realsense" not in module.read_text()
+
     def usb_device(self) -> usb.UsbDevice | None:
         # A sysfs path with the V4L2 backend; the port and the address, as "2-1.2-3", with libusb.
         port = self.info("physical_port")
@@ -101,7 +124,7 @@ class Handle:
         return usb.at_port(port.rpartition("-")[0])
 
     def offered(self, channel: str) -> dict[Mode, tuple[Any, Any]]:
-        """The sensor and the profile for each mode. A D405 has one sensor for both channels."""
+        """Returns the sensor and profile of each mode. A D405 has one sensor for both channels."""
         wanted_format = self._rs.format.yuyv if channel == "color" else self._rs.format.z16
         modes = {}
         for sensor in self._device.query_sensors():
@@ -115,7 +138,7 @@ class Handle:
         return modes
 
     def choose(self, modes: dict[str, Mode], sync: str) -> None:
-        """Checks that the camera can do this. Changes nothing in it."""
+        """Checks that the camera has these modes, and changes nothing in it."""
         for channel, wanted in modes.items():
             offered = self.offered(channel)
             mode = next(filter(wanted.matches, offered), None)
@@ -123,11 +146,16 @@ class Handle:
                 cause, remedy = f"has no {wanted}", choose_instead(wanted, offered)
                 if self.on_usb2:
                     cause, remedy = f"{cause} on a USB 2 link", f"{USB3_FIX}, or {remedy}"
-                raise DeviceError(f"RealSense {self.serial} {cause}; {remedy}")
+                raise FixableError(f"RealSense {self.serial} {cause}", remedy)
             self._chosen[channel] = offered[mode]
+        if "depth" in modes and self._one_sensor and modes["depth"][1:3] != modes["color"][1:3]:
+            raise FixableError(
+                f"{self.info('name')} takes colour and depth from one sensor, so at one size",
+                "remove `depth_width` and `depth_height`",
+            )
         option = self._rs.option.inter_cam_sync_mode
         if sync != "off" and not self._chosen["depth"][0].supports(option):
-            raise DeviceError(f"{self.info('name')} has no hardware sync; remove `sync`")
+            raise FixableError(f"{self.info('name')} has no hardware sync", "remove `sync`")
 
     def _set(self, sensor: Any, name: str, value: int) -> bool:
         option = getattr(self._rs.option, name)
@@ -144,22 +172,12 @@ class Handle:
             # The SDK's own fit polls the camera over USB, and follows steps of the wall clock.
             self._set(sensor, "global_time_enabled", 0)
             self._set(sensor, "auto_exposure_priority", 0)
-            lens = profile.get_intrinsics()
             facts[channel] = {
                 "model": self.info("name"),
                 "serial": self.serial,
                 "firmware": self.info("firmware_version"),
                 "usb_type": self.info("usb_type_descriptor"),
-                "intrinsics": {
-                    "width": lens.width,
-                    "height": lens.height,
-                    "fx": lens.fx,
-                    "fy": lens.fy,
-                    "cx": lens.ppx,
-                    "cy": lens.ppy,
-                    "model": lens.model.name,
-                    "coeffs": list(lens.coeffs),
-                },
+                "intrinsics": msgspec.to_builtins(_intrinsics(profile)),
             }
         if "depth" in self._chosen:
             sensor, profile = self._chosen["depth"]
@@ -196,22 +214,31 @@ class Handle:
         now_ns = time.monotonic_ns()
         if not arrived:
             return None
+        frame_us = counter = None
         # In this domain the SDK makes up the time and the frame number on the host.
-        from_camera = frame.get_frame_timestamp_domain() != self._rs.timestamp_domain.system_time
+        if frame.get_frame_timestamp_domain() != self._rs.timestamp_domain.system_time:
+            frame_us = self._metadata(frame, "frame_timestamp")
+            counter = self._metadata(frame, "frame_counter")
+        channel, age_ns = self._channels[frame.profile.stream_type()], self._age_ns(frame, now_ns)
+        data = bytes(frame.get_data())
+        return Record(now_ns, "frame", Frame(channel, data, frame_us, counter, age_ns))
 
-        def metadata(name: str) -> int | None:
-            key = getattr(self._rs.frame_metadata_value, name)
-            known = from_camera and frame.supports_frame_metadata(key)
-            return int(frame.get_frame_metadata(key)) if known else None
+    def _metadata(self, frame: Any, name: str) -> int | None:
+        key = getattr(self._rs.frame_metadata_value, name)
+        return int(frame.get_frame_metadata(key)) if frame.supports_frame_metadata(key) else None
 
-        fields = {
-            "channel": self._channels[frame.get_profile().stream_type()],
-            "data": bytes(frame.get_data()),
-            "frame_us": metadata("frame_timestamp"),
-            "sensor_us": metadata("sensor_timestamp"),
-            "counter": metadata("frame_counter"),
-        }
-        return Record(now_ns, "frame", fields)
+    def _age_ns(self, frame: Any, now_ns: int) -> int | None:
+        """Returns the age of the kernel's timestamp, which the SDK moves to the wall clock."""
+        before_ns, self._wall_offset_ns = self._wall_offset_ns, wall_offset_ns()
+        if abs(self._wall_offset_ns - before_ns) > _CLOCK_STEP_NS:
+            self._frames_before_step = 1 + self.backlog
+        if self._frames_before_step:
+            self._frames_before_step -= 1
+            return None
+        # The SDK cuts it to whole milliseconds. With the libusb backend it is 0.
+        wall_ms = (self._metadata(frame, "backend_timestamp") or 0) + 1
+        age_ns = now_ns + self._wall_offset_ns - wall_ms * 1_000_000
+        return max(age_ns, 0) if abs(age_ns) < _OLDEST_NS else None
 
     @property
     def backlog(self) -> int:
@@ -221,8 +248,14 @@ class Handle:
         return bool(self._device.is_connected())
 
     def reset(self) -> None:
-        """Returns at once. The camera then leaves the bus, and this handle is of no more use."""
+        """Makes the camera leave the bus a moment later, after which this handle is useless."""
         self._device.hardware_reset()
+
+
+def _intrinsics(profile: Any) -> DeviceIntrinsics:
+    own = profile.get_intrinsics()
+    projection = own.fx, own.fy, own.ppx, own.ppy
+    return DeviceIntrinsics(own.width, own.height, *projection, own.model.name, list(own.coeffs))
 
 
 def _unless_gone(release: Any) -> None:

@@ -4,12 +4,14 @@ import signal
 import numpy as np
 import pytest
 
-from tests.emulators.camera_host import Host
+from rig.process.supervisor import HUNG_AFTER_S
+from tests.emulators.camera_host import Host, depth_image
 from tests.emulators.uvc import Webcam, kernel
 from tests.support.cameras import device, take
-from tests.support.emulated_cameras import environment
+from tests.support.emulated_cameras import HAS_SDK, environment
 from tests.support.harness import wait_for
 
+needs_sdk = pytest.mark.skipif(not HAS_SDK, reason="`.ci/realsense` runs it with the SDK")
 OTHER = """
 [devices.other]
 driver = "tap"
@@ -78,10 +80,30 @@ def test_a_capture_is_recorded_as_replayed(make_rig, tmp_path):
     assert rig.take(0.1).attrs["origin"] == "replayed"
 
 
-def test_a_realsense_is_recorded(make_rig, tmp_path):
-    pytest.importorskip("pyrealsense2", exc_type=ImportError)
-    from tests.emulators.realsense import depth_image
+@needs_sdk
+def test_four_realsenses_that_wait_for_each_other_are_not_taken_for_hung(make_rig, tmp_path):
+    tables = (
+        f"""
+        [devices.cam{number}]
+        driver = "emulated-realsense"
+        host = "{tmp_path}/host{number}"
+        serial = "{number}"
+        width = 64
+        height = 48
+        rate_hz = 60
+        busy_s = {HUNG_AFTER_S + 3}
+        """
+        for number in range(1, 5)
+    )
+    rig = make_rig("".join(tables), env=environment(tmp_path))
+    wait_for(lambda: all(s["up"] for s in rig.status()["streams"].values()), "four cameras")
+    assert [d["restarts"] for d in rig.status()["processes"]["drivers"].values()] == [0] * 4
+    os.kill(rig.pid("cam1"), signal.SIGSTOP)  # once it streams, the usual limit holds
+    wait_for(lambda: "cam1 hung" in rig.log, "the hang to be noticed", timeout_s=20)
 
+
+@needs_sdk
+def test_a_realsense_is_recorded(make_rig, tmp_path):
     table = f"""
         [devices.cam]
         driver = "emulated-realsense"

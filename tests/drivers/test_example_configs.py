@@ -1,6 +1,5 @@
 """Each file of configs/, recorded with emulators beneath its drivers."""
 
-import importlib.util
 import re
 from contextlib import ExitStack
 from pathlib import Path
@@ -14,10 +13,9 @@ from rig.streams import device_of
 from tests.daemon.test_remote import remote_table, second_pc
 from tests.emulators.robotiq import RobotiqGripper
 from tests.emulators.ur import UrController
-from tests.support.emulated_cameras import environment
+from tests.support.emulated_cameras import HAS_SDK, environment
 
 CONFIGS = Path(__file__).parents[2] / "configs"
-HAS_SDK = importlib.util.find_spec("pyrealsense2") is not None
 
 
 def emulated(name, folder):

@@ -1,21 +1,23 @@
 """On the real SDK's software device. `.ci/realsense` installs the SDK and runs these."""
 
+import os
 import time
 from contextlib import closing
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from rig.driver import DeviceError, DeviceRetiredError
-from rig.drivers import realsense
+from rig.drivers import realsense_search
 from rig.drivers.camera import FrameWatchdog
 from rig.drivers.realsense import RealSense
-from tests.emulators.camera_host import Host
-from tests.emulators.uvc import yuyv_image
+from tests.emulators.camera_host import Host, depth_image, yuyv_image
+from tests.emulators.realsense_dumps import FULL_METADATA, NO_COUNTER
 from tests.support.cameras import Taken, device, take
 
 rs = pytest.importorskip("pyrealsense2", exc_type=ImportError)
-from tests.emulators.realsense import Camera, attached, depth_image  # noqa: E402
+from tests.emulators.realsense import Camera, attached  # noqa: E402
 
 SERIAL = "012322070001"
 SMALL = {"serial": SERIAL, "width": 64, "height": 48, "rate_hz": 60, "depth": True}
@@ -38,28 +40,44 @@ def driver(tmp_path, plug):
     return lambda **table: device(tmp_path, "realsense", **SMALL | table)
 
 
+def pictured(reading):
+    """Reads the frame's number, up to 99, from its picture."""
+    corner = int(reading.value.flat[0])
+    return corner % 100 if reading.channel == "depth" else (corner - 20) // 2
+
+
 def errors_ms(taken, camera, channel):
     readings = taken.readings[channel]
-    return np.array([r.mono_ns - camera.exposed_ns[r.device_seq] for r in readings]) / 1e6
+    numbers = np.unwrap([pictured(reading) for reading in readings], period=100)
+    return np.subtract([r.mono_ns for r in readings], [camera.readout_ns[n] for n in numbers]) / 1e6
 
 
-@pytest.mark.parametrize(("model", "scale_m"), [("D435", 0.001), ("D405", 0.0001)])
-def test_pixels_and_calibration(plug, driver, model, scale_m):
+def wait_for_frames(camera, count):
+    goal = len(camera.readout_ns) + count
+    while len(camera.readout_ns) < goal:
+        time.sleep(0.01)
+
+
+@pytest.mark.parametrize(
+    ("model", "scale_m", "size"), [("D435", 0.001, (32, 24)), ("D405", 0.0001, (64, 48))]
+)
+def test_pixels_and_calibration(plug, driver, model, scale_m, size):
     plug("999", port="2-2")
     plug(model=model)
-    taken = take(driver(depth_width=32, depth_height=24), 5)
+    taken = take(driver(depth_width=size[0], depth_height=size[1]), 5)
     for reading in taken.readings["color"]:
         np.testing.assert_array_equal(reading.value, yuyv_image(reading.device_seq, 64, 48))
     assert len(taken.readings["depth"]) >= 5
     for reading in taken.readings["depth"]:
-        np.testing.assert_array_equal(reading.value, depth_image(reading.device_seq, 32, 24))
+        np.testing.assert_array_equal(reading.value, depth_image(reading.device_seq, *size))
     assert taken.facts["color"] == {
         "model": f"RealSense {model}",
         "serial": SERIAL,
         "firmware": "5.16.0.1",
         "usb_type": "3.2",
         "time_source": "device",
-        "stamp": "mid-exposure",
+        "stamp": "readout",
+        "counter": "camera",
         "intrinsics": {"width": 64, "height": 48, "fx": 600, "fy": 601, "cx": 33, "cy": 23}
         | {"model": "inverse_brown_conrady", "coeffs": [0.125, -0.25, 0, 0, 0.5]},
     }
@@ -77,18 +95,76 @@ def test_the_extrinsics_move_a_point_as_the_sdk_does(plug, driver):
     assert expected[0] < 0
 
 
-def test_both_streams_are_stamped_at_mid_exposure_through_the_wrap(plug, driver):
+@pytest.mark.parametrize("dump", [FULL_METADATA, NO_COUNTER], ids=["full", "no counter"])
+def test_both_streams_have_the_time_of_their_readout_through_the_wrap(plug, driver, dump):
     camera = plug()
-    camera.clock_start_us, camera.exposure_us, camera.color_delay_s = 2**32 - 10**6, 30_000, 0.010
+    camera.clock_start_us, camera.dump = 2**32 - 10**6, dump
     taken = take(driver(), 120)
-    for channel in ("color", "depth"):
-        assert np.diff([r.device_ns for r in taken.readings[channel]]).min() < -4e12
-        assert np.diff([r.mono_ns for r in taken.readings[channel]]).min() > 0
-        # Stamping on arrival would be 15 ms late for depth, and 25 for colour.
-        assert abs(errors_ms(taken, camera, channel)[-30:]).max() < 5
+    times_ns = {}
+    for channel, readings in taken.readings.items():
+        assert np.diff([r.device_ns for r in readings]).min() < -4e12
+        assert np.diff([r.mono_ns for r in readings]).min() > 0
+        # Going by arrival would be 59 ms late with the first dump, and 8 with the second.
+        assert abs(errors_ms(taken, camera, channel)[-30:]).max() < 2
+        times_ns[channel] = {pictured(reading): reading.mono_ns for reading in readings[:90]}
+    both = times_ns["color"].keys() & times_ns["depth"].keys()
+    assert len(both) > 50
+    assert max(abs(times_ns["color"][n] - times_ns["depth"][n]) for n in both) < 2e6
 
 
-def test_drops_show_in_the_counter_and_no_frame_is_stamped_twice(plug, driver):
+def test_without_a_counter_drops_are_counted_from_the_timestamps(plug, driver, caplog):
+    camera = plug()
+    camera.dump, camera.faults = NO_COUNTER, {20: "lost", 22: "repeat", 24: "lost", 25: "lost"}
+    taken = take(driver(), 30)
+    for channel, readings in taken.readings.items():
+        numbers = [pictured(reading) for reading in readings]
+        assert [n for n in numbers if 19 <= n <= 26] == [19, 21, 22, 23, 26]
+        assert list(np.diff(taken.numbers(channel))) == list(np.diff(numbers))
+        assert taken.facts[channel]["counter"] == "timestamps"
+        assert caplog.text.count(f"no {channel} frame counter") == 1
+    assert "Linux 6.5" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("release", "module", "warned"),
+    [
+        ("5.15.148-tegra", "1.1.1", True),
+        ("5.15.0-91-generic", "1.1.2.realsense-1.3.27", False),
+        ("6.11.0-9-generic", "1.1.1", False),
+    ],
+)
+def test_the_doctor_names_a_kernel_without_the_counter(
+    plug, driver, monkeypatch, release, module, warned
+):
+    plug()
+    (plug.host.sys / "module/uvcvideo").mkdir(parents=True)
+    (plug.host.sys / "module/uvcvideo/version").write_text(module)
+    monkeypatch.setattr(os, "uname", lambda: SimpleNamespace(release=release))
+    assert any("Linux 6.5" in line.fix for line in driver().diagnose()) == warned
+
+
+@pytest.mark.parametrize("step_s", [0.5, -0.5])
+def test_a_step_of_the_wall_clock_moves_no_timestamp(plug, driver, monkeypatch, step_s):
+    camera, true_wall_ns = plug(), time.time_ns
+    with closing(driver().read()) as source:
+        taken = Taken().more(source, 30)
+        wait_for_frames(camera, 10)  # so that some are queued with the old time
+        monkeypatch.setattr(time, "time_ns", lambda: true_wall_ns() + round(step_s * 1e9))
+        taken.more(source, 30)
+    assert set(np.diff(taken.numbers())) == {1}
+    assert abs(errors_ms(taken, camera, "color")[30:]).max() < 2
+
+
+def test_with_the_libusb_backend_the_clock_is_fitted_to_arrival(plug, driver):
+    camera = plug()
+    camera.dump, camera.libusb = NO_COUNTER, True
+    taken = take(driver(), 60)
+    assert taken.facts["color"]["time_source"] == "device"
+    # Colour arrives after 32 ms, but goes by depth, which takes 8.
+    assert 7 < errors_ms(taken, camera, "color")[-1] < 20
+
+
+def test_drops_show_in_the_counter_and_no_frame_comes_twice(plug, driver):
     plug().faults = {20: "lost", 22: "repeat", 24: "bare"}
     taken = take(driver(), 30)
     for channel in ("color", "depth"):
@@ -100,19 +176,22 @@ def test_a_stalled_reader_loses_nothing(plug, driver):
     camera = plug()
     with closing(driver().read()) as source:
         taken = Taken().more(source, 30)
-        resume_at = len(camera.exposed_ns) + 70  # longer than a stream may be silent
-        while len(camera.exposed_ns) < resume_at:
-            time.sleep(0.01)
+        wait_for_frames(camera, 70)  # longer than a stream may be silent
         taken.more(source, 80)
     assert set(np.diff(taken.numbers())) == {1}
     assert abs(errors_ms(taken, camera, "color")[30:]).max() < 10
 
 
-def test_without_metadata_time_is_arrival_and_no_counter_is_claimed(plug, driver, caplog):
-    plug().metadata = False
+@pytest.mark.parametrize(("libusb", "source"), [(False, "kernel"), (True, "arrival")])
+def test_without_metadata_the_time_is_the_hosts_and_no_counter_is_claimed(
+    plug, driver, caplog, libusb, source
+):
+    camera = plug()
+    camera.metadata, camera.libusb = False, libusb
     taken = take(driver(), 3)
-    assert taken.facts["color"]["time_source"] == "arrival"
+    assert taken.facts["color"]["time_source"] == source
     assert {(r.device_ns, r.device_seq) for r in taken.readings["color"]} == {(None, None)}
+    assert (abs(errors_ms(taken, camera, "color")).max() < 2) == (source == "kernel")
     assert "no color metadata" in caplog.text
 
 
@@ -131,6 +210,14 @@ def test_the_sync_mode_is_always_set(plug, driver, sync, mode):
     camera = plug()
     take(driver(sync=sync), 1)
     assert camera.option("depth", "inter_cam_sync_mode") == mode
+
+
+def test_a_d405_refuses_depth_of_another_size(plug, driver):
+    plug(model="D405")
+    smaller = driver(depth_width=32, depth_height=24)
+    with pytest.raises(DeviceError, match=r"D405 .* at one size; remove `depth_width`"):
+        take(smaller)
+    assert [line.level for line in smaller.diagnose()] == ["problem"]
 
 
 def test_a_d405_refuses_sync(plug, driver):
@@ -173,7 +260,7 @@ def test_the_search_for_a_missing_camera_leaves_the_others_alone(plug, driver):
     for _ in range(5):
         with pytest.raises(DeviceError, match="is not attached"):
             take(reader)
-        reader._search._changed_s -= realsense._SETTLING_S
+        reader._search._changed_s -= realsense_search.SETTLING_S
     assert plug.context.queries == 1
     plug()
     assert take(reader, 1).facts["color"]["serial"] == SERIAL
@@ -231,7 +318,7 @@ def test_discovered_tables_work_as_they_are(plug, tmp_path):
     cameras = plug(), plug("999", port="1-2", model="D405")
     first, second = RealSense.discover()
     assert second.description == "RealSense D405, serial 999, on USB 2"
-    assert not any(camera.exposed_ns for camera in cameras)
+    assert not any(camera.readout_ns for camera in cameras)
     taken = take(device(tmp_path, **first.table), 1, "depth")
     assert taken.readings["depth"][0].value.shape == (480, 640)
 

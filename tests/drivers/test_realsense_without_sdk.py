@@ -10,15 +10,16 @@ from pydantic import ValidationError
 from rig.driver import DeviceError
 from rig.drivers.realsense import RealSense
 from rig.drivers.realsense_sdk import explained
-from rig.drivers.realsense_time import WRAP_US, CameraClock
+from rig.drivers.realsense_time import WRAP_US, CameraClock, Frame
 from tests.emulators.camera_host import Host
+from tests.emulators.realsense_dumps import FULL_METADATA, NO_COUNTER
 from tests.support.cameras import device, take
 
 
 @pytest.mark.parametrize(
     ("error", "remedy"),
     [
-        ("ModuleNotFoundError('pyrealsense2')", "teleop-rig[realsense]"),
+        ("ModuleNotFoundError('pyrealsense2')", "rig install-sdk realsense"),
         ("ImportError('libusb-1.0.so.0: cannot open shared object file')", "libusb-1.0-0"),
         ('ImportError("libm.so.6: version `GLIBC_2.38\' not found")', "newer system"),
     ],
@@ -74,19 +75,35 @@ def test_bad_settings(tmp_path, table, words):
         device(tmp_path, "realsense", **table)
 
 
-def test_neither_exposure_nor_a_streams_own_delay_moves_its_stamps():
-    random, clock = np.random.default_rng(0), CameraClock()
+@pytest.mark.parametrize(("dump", "rate_hz"), [(FULL_METADATA, 15), (NO_COUNTER, 30)])
+def test_real_frames_that_were_read_out_together_get_one_time(dump, rate_hz):
+    clock, times_ns = CameraClock(rate_hz), {"color": [], "depth": []}
+    for number in range(100):
+        since_us = round(number * 1e6 / rate_hz)
+        for channel, row in sorted(dump.items(), key=lambda item: item[1].arrival_ms):
+            age_ns = (row.arrival_ms - row.backend_ms) * 10**6
+            frame = Frame(channel, b"", row.frame_us + since_us, None, age_ns)
+            when = clock.time_of(frame, row.arrival_ms * 10**6 + since_us * 1000)
+            times_ns[channel].append(when.mono_ns - since_us * 1000)
+            assert when.device_seq == number
+    apart_ns = (dump["color"].frame_us - dump["depth"].frame_us) * 1000
+    assert set(np.subtract(times_ns["color"], times_ns["depth"])) == {apart_ns}
+    assert abs(times_ns["color"][-1] - dump["color"].backend_ms * 10**6) < 1000
+
+
+def test_a_streams_own_delay_does_not_move_its_timestamps():
+    random, clock = np.random.default_rng(0), CameraClock(30)
     frames = []
     for channel, delay_ns in (("depth", 0), ("color", 45_000_000)):
         for number in range(1200):
             readout_ns = 10**12 + number * 33_333_000
             arrival_ns = readout_ns + delay_ns + int(random.integers(20_000_000))
-            frames.append((arrival_ns, channel, readout_ns, int(random.integers(16_000))))
+            frames.append((arrival_ns, channel, readout_ns))
     late_errors_ns = []
-    for arrival_ns, channel, readout_ns, lead_us in sorted(frames):
+    for arrival_ns, channel, readout_ns in sorted(frames):
         frame_us = (round((readout_ns - 10**12) * 1.0001e-3) - 35_000_000) % WRAP_US
-        mono_ns, device_ns = clock.stamp(channel, frame_us, frame_us - lead_us, arrival_ns)
-        assert device_ns == (frame_us - lead_us) % WRAP_US * 1000
+        when = clock.time_of(Frame(channel, b"", frame_us, None), arrival_ns)
+        assert when.device_ns == frame_us * 1000
         if readout_ns > 10**12 + 30 * 10**9:
-            late_errors_ns.append(abs(mono_ns - (readout_ns - lead_us * 1000)))
+            late_errors_ns.append(abs(when.mono_ns - readout_ns))
     assert max(late_errors_ns) < 500_000

@@ -11,8 +11,8 @@ from rig.driver import DeviceError, DeviceRetiredError
 from rig.drivers import v4l2_abi as abi
 from rig.drivers.camera import FrameWatchdog
 from rig.drivers.uvc import Uvc
-from tests.emulators.camera_host import Host
-from tests.emulators.uvc import Webcam, kernel, yuyv_image
+from tests.emulators.camera_host import Host, yuyv_image
+from tests.emulators.uvc import Webcam, kernel
 from tests.support.cameras import Taken, device, take
 
 SMALL = {"width": 64, "height": 48, "rate_hz": 100}

@@ -1,4 +1,4 @@
-"""The /sys and /dev of a PC with emulated cameras, in a folder."""
+"""The /sys and /dev of a PC with emulated cameras, in a folder, and the pictures that they see."""
 
 import itertools
 import shutil
@@ -7,7 +7,22 @@ from contextlib import contextmanager
 from pathlib import Path
 from unittest.mock import patch
 
+import numpy as np
+from numpy.typing import NDArray
+
 from rig.drivers import usb, uvc_paths
+
+
+def yuyv_image(number: int, width: int, height: int) -> NDArray[np.uint8]:
+    """Grey, with a brightness that tells the frame's number, and lighter on the right."""
+    image = np.full((height, width, 2), 128, np.uint8)
+    image[..., 0] = 20 + number % 100 * 2
+    image[:, width // 2 :, 0] += 10
+    return image
+
+
+def depth_image(number: int, width: int, height: int) -> NDArray[np.uint16]:
+    return (np.arange(width * height).reshape(height, width) + number).astype(np.uint16)
 
 
 class Host:

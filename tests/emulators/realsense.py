@@ -4,20 +4,20 @@ Sensors, profiles, options, queues, frames and metadata are the SDK's own. A sof
 be unplugged or reset, so the list of devices and those two calls are stood in for.
 """
 
+import ctypes
+import heapq
 import random
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 from unittest.mock import patch
 
-import numpy as np
 import pyrealsense2 as rs
-from numpy.typing import NDArray
 
-from tests.emulators.camera_host import Host
-from tests.emulators.uvc import yuyv_image
+from tests.emulators.camera_host import Host, depth_image, yuyv_image
+from tests.emulators.realsense_dumps import FULL_METADATA
 
 MODES = ((640, 480, 30), (64, 48, 60), (32, 24, 60))
 # A quarter turn, so that a transposed matrix cannot pass for the right one.
@@ -26,18 +26,16 @@ TRANSLATION_M = [0.015, 0.001, -0.002]
 _REBOOT_S = 0.3
 
 
-def depth_image(number: int, width: int, height: int) -> NDArray[np.uint16]:
-    return (np.arange(width * height).reshape(height, width) + number).astype(np.uint16)
-
-
 def _video_stream(channel: str, form: Any, mode: tuple[int, int, int], uid: int) -> Any:
-    lens, stream = rs.intrinsics(), rs.video_stream()
+    intrinsics, stream = rs.intrinsics(), rs.video_stream()
     stream.width, stream.height, stream.fps = mode
-    lens.width, lens.height, lens.ppx, lens.ppy = mode[0], mode[1], mode[0] / 2 + 1, mode[1] / 2 - 1
-    lens.fx, lens.fy = (600, 601) if channel == "color" else (380, 381)
-    lens.model, lens.coeffs = rs.distortion.inverse_brown_conrady, [0.125, -0.25, 0, 0, 0.5]
+    intrinsics.width, intrinsics.height = mode[:2]
+    intrinsics.ppx, intrinsics.ppy = mode[0] / 2 + 1, mode[1] / 2 - 1
+    intrinsics.fx, intrinsics.fy = (600, 601) if channel == "color" else (380, 381)
+    intrinsics.model = rs.distortion.inverse_brown_conrady
+    intrinsics.coeffs = [0.125, -0.25, 0, 0, 0.5]
     stream.type, stream.fmt, stream.uid = getattr(rs.stream, channel), form, uid
-    stream.intrinsics, stream.bpp = lens, 3 if form == rs.format.rgb8 else 2
+    stream.intrinsics, stream.bpp = intrinsics, 3 if form == rs.format.rgb8 else 2
     return stream
 
 
@@ -53,8 +51,14 @@ class _Sensor:
     def __init__(self, sensor: Any, feeding: threading.RLock) -> None:
         self._sensor, self._feeding = sensor, feeding
 
+    def open(self, profiles: list[Any]) -> None:
+        if len({(profile.width(), profile.height()) for profile in profiles}) > 1:
+            raise RuntimeError("one imager cannot stream at two sizes")
+        with self._feeding:
+            self._sensor.open(profiles)
+
     def __getattr__(self, name: str) -> Any:
-        if name not in ("open", "start", "stop", "close"):
+        if name not in ("start", "stop", "close"):
             return getattr(self._sensor, name)
 
         def between_frames(*arguments: Any) -> None:
@@ -68,7 +72,7 @@ class _Boot:
     """The camera between one enumeration and the next. It acts as the SDK's `device`."""
 
     def __init__(self, camera: "Camera", port: str) -> None:
-        self._camera, self.connected = camera, True
+        self.camera, self.connected = camera, True
         self.began_ns = time.monotonic_ns()
         self._device = rs.software_device()
         for key, value in {
@@ -106,18 +110,24 @@ class _Boot:
         return getattr(self._device, name)
 
     def query_sensors(self) -> list[_Sensor]:
-        return [_Sensor(sensor, self._camera.lock) for sensor in self._device.query_sensors()]
+        return [_Sensor(sensor, self.camera.lock) for sensor in self._device.query_sensors()]
 
     def is_connected(self) -> bool:
         return self.connected
 
     def hardware_reset(self) -> None:
-        self._camera.resets += 1
-        self._camera.unplug(for_s=_REBOOT_S)
+        self.camera.resets += 1
+        self.camera.unplug(for_s=_REBOOT_S)
+
+
+class _Transfer(NamedTuple):
+    arrival_ns: int
+    counter: int
+    channel: str
 
 
 class Camera:
-    """Exposes colour and depth together, on a clock that runs 100 ppm fast."""
+    """Reads colour and depth out together, on a clock that runs 100 ppm fast."""
 
     def __init__(self, host: Host, serial: str, port: str = "2-1", model: str = "D435") -> None:
         self._host, self.serial, self.port, self.model = host, serial, port, model
@@ -125,14 +135,19 @@ class Camera:
         """By frame counter: "lost", "repeat" or "bare" (no metadata)."""
         self.mute: set[str] = set()
         """The channels that send nothing until the camera enumerates again."""
+        self.dump = FULL_METADATA
+        """The real frames whose metadata and delays it copies."""
         self.metadata = True
-        self.dim = False
-        self.exposure_us = 16_000
-        self.color_delay_s = 0.0
+        self.libusb = self.dim = False
+        self.busy_s = 0
+        """How long other processes keep it from being opened."""
+        self.scene = {"color": yuyv_image, "depth": depth_image}
         self.clock_start_us = 5_000_000
         self.resets = 0
-        self.exposed_ns: dict[int, int] = {}
-        """The true middle of each frame's exposure."""
+        self.readout_ns: dict[int, int] = {}
+        """The true start of each frame's readout."""
+        self._in_transfer: list[_Transfer] = []
+        self._jitter = random.Random(0)
         self.boot: _Boot | None = None
         self._back_at_s: float | None = None
         self.lock = threading.RLock()
@@ -145,6 +160,7 @@ class Camera:
         with self.lock:
             interface = self._host.plug(self.port, f"Intel(R) RealSense(TM) {self.model}")
             self._counter, self._back_at_s, self.mute = 0, None, set()
+            self._in_transfer.clear()
             self.boot = _Boot(self, str(interface / "video4linux/video0"))
 
     def unplug(self, for_s: float | None = None) -> None:
@@ -164,52 +180,82 @@ class Camera:
         return float(sensor.get_option(key)) if sensor and sensor.supports(key) else None
 
     def _run(self) -> None:
-        jitter = random.Random(0)
-        due_s, period_s = time.monotonic(), 0.01
-        while not self._stop.wait(due_s + jitter.uniform(0, 0.003) - time.monotonic()):
+        due_ns = time.monotonic_ns()
+        while True:
+            next_ns = min([due_ns, *(frame.arrival_ns for frame in self._in_transfer)])
+            if self._stop.wait((next_ns - time.monotonic_ns()) / 1e9):
+                return
             with self.lock:
-                if self._back_at_s is not None and due_s > self._back_at_s:
+                if self._back_at_s is not None and time.monotonic() > self._back_at_s:
                     self.plug()
-                if self.boot and (rate_hz := self._expose(self.boot, round(due_s * 1e9))):
-                    slowed = self.dim and self.option("color", "auto_exposure_priority")
-                    period_s = (2 if slowed else 1) / rate_hz
-            due_s += period_s
+                if next_ns == due_ns:
+                    due_ns += self._read_out(due_ns)
+                elif self._in_transfer:
+                    self._deliver(heapq.heappop(self._in_transfer))
 
-    def _expose(self, boot: _Boot, readout_ns: int) -> int | None:
-        """Sends a frame on each open stream. Returns their rate, if there are any."""
-        active = {
+    def _streaming(self) -> dict[str, Any]:
+        return {
             channel: profile.as_video_stream_profile()
-            for channel, sensor in boot.sensors.items()
+            for channel, sensor in (self.boot.sensors if self.boot else {}).items()
             for profile in sensor.get_active_streams()
             if profile.stream_type() == getattr(rs.stream, channel)
         }
-        if not active:
-            return None
-        self._counter += 1
-        self.exposed_ns[self._counter] = readout_ns - self.exposure_us * 500
-        frame_us = self.clock_start_us + round((readout_ns - boot.began_ns) / 1000 * 1.0001)
-        for channel, profile in active.items():
-            if channel == "color":
-                time.sleep(self.color_delay_s)
-            copies = {"lost": 0, "repeat": 2}.get(self.faults.get(self._counter, ""), 1)
-            for _ in range(0 if channel in self.mute else copies):
-                self._send(boot.sensors[channel], channel, profile, frame_us % 2**32)
-        return int(profile.fps())
 
-    def _send(self, sensor: Any, channel: str, profile: Any, frame_us: int) -> None:
-        key = rs.frame_metadata_value
+    def _read_out(self, readout_ns: int) -> int:
+        """Starts the transfer of a frame on each open stream. Returns the time until the next."""
+        if not (streaming := self._streaming()):
+            self._in_transfer.clear()
+            return 10_000_000
+        self._counter += 1
+        self.readout_ns[self._counter] = readout_ns
+        copies = {"lost": 0, "repeat": 2}.get(self.faults.get(self._counter, ""), 1)
+        for channel in streaming.keys() - self.mute:
+            arrival_ms = self.dump[channel].arrival_ms - self._earliest("backend_ms")
+            arrival_ns = readout_ns + arrival_ms * 10**6 + self._jitter.randrange(3_000_000)
+            for _ in range(copies):
+                heapq.heappush(self._in_transfer, _Transfer(arrival_ns, self._counter, channel))
+        slowed = self.dim and self.option("color", "auto_exposure_priority")
+        return round((2e9 if slowed else 1e9) / next(iter(streaming.values())).fps())
+
+    def _earliest(self, column: str) -> int:
+        return min(getattr(row, column) for row in self.dump.values())
+
+    def _deliver(self, transfer: _Transfer) -> None:
+        _, counter, channel = transfer
+        if not (profile := self._streaming().get(channel)):
+            return
+        sensor, row, key = self.boot.sensors[channel], self.dump[channel], rs.frame_metadata_value
         frame = rs.software_video_frame()
-        draw = depth_image if channel == "depth" else yuyv_image
-        frame.pixels = draw(self._counter, profile.width(), profile.height())
+        frame.pixels = self.scene[channel](counter, profile.width(), profile.height())
         frame.bpp, frame.stride, frame.profile = 2, profile.width() * 2, profile
-        frame.frame_number, frame.domain = self._counter, rs.timestamp_domain.system_time
-        if self.metadata and self.faults.get(self._counter) != "bare":
+        frame.frame_number, frame.domain = counter, rs.timestamp_domain.system_time
+        frame.depth_units = self.option("depth", "depth_units")
+        readout_ns, backend_ms = self.readout_ns[counter], 0
+        if not self.libusb:
+            # The SDK moves the kernel's timestamp by the difference of two whole milliseconds.
+            wall_offset_ms = time.time_ns() // 10**6 - time.monotonic_ns() // 10**6
+            backend_ms = readout_ns // 10**6 + row.backend_ms - self._earliest("backend_ms")
+            backend_ms += wall_offset_ms
+        sensor.set_metadata(key.backend_timestamp, backend_ms)
+        if self.metadata and self.faults.get(counter) != "bare":
+            frame_us = self.clock_start_us + round((readout_ns - self.boot.began_ns) * 1.0001e-3)
+            frame_us = (frame_us + row.frame_us - self._earliest("frame_us")) % 2**32
             frame.timestamp, frame.domain = frame_us / 1000, rs.timestamp_domain.hardware_clock
             sensor.set_metadata(key.frame_timestamp, frame_us)
-            # A plain subtraction in the SDK, so it is negative just after a wrap.
-            sensor.set_metadata(key.sensor_timestamp, frame_us - self.exposure_us // 2)
-            sensor.set_metadata(key.frame_counter, self._counter)
+            if row.counter is not None:
+                sensor.set_metadata(key.frame_counter, counter)
+                sensor.set_metadata(key.sensor_timestamp, frame_us - row.frame_us + row.sensor_us)
         sensor.on_video_frame(frame)
+
+
+class _DeviceList(list):
+    def __getitem__(self, index: int) -> _Boot:
+        """Waits for other processes with the GIL held, as the SDK's `device_list` does."""
+        boot = super().__getitem__(index)
+        if boot.camera.busy_s:
+            time.sleep(0.2)  # the daemon hears of this process, and so expects to hear more
+            ctypes.PyDLL(None).sleep(boot.camera.busy_s)
+        return boot
 
 
 class Context:
@@ -221,7 +267,7 @@ class Context:
 
     def query_devices(self) -> list[_Boot]:
         self.queries += 1
-        return [boot for camera in self.cameras if (boot := camera.boot)]
+        return _DeviceList(boot for camera in self.cameras if (boot := camera.boot))
 
 
 @contextmanager

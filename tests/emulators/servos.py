@@ -67,7 +67,7 @@ class _Servos(Terminal):
 
 
 class FeetechBus(_Servos):
-    """STS3215 servos. With its torque on, a servo is at its goal at once."""
+    """STS3215 servos. With its torque on, a servo is at once at its goal, or at its limit."""
 
     _span, _address_bytes, _status, _ping_registers = struct.Struct("BB"), 1, b"", ()
     _packet, _packets = staticmethod(feetech.packet), staticmethod(feetech.packets)
@@ -83,7 +83,9 @@ class FeetechBus(_Servos):
     def store(self, servo: int, address: int, data: bytes) -> None:
         super().store(servo, address, data)
         if address == 42 and servo in self.registers and self.registers[servo][40]:
-            super().store(servo, 56, data[:2])
+            low, high = struct.unpack_from("<HH", self.registers[servo], 9)
+            goal = int.from_bytes(data[:2], "little")
+            self.put(servo, 56, low if goal & 0x8000 else min(max(goal, low), high))
 
     def calibrate(self, motors: dict[str, dict[str, int]]) -> None:
         """Sets the registers as LeRobot does from the content of a calibration file."""

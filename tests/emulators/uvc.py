@@ -19,12 +19,12 @@ from unittest.mock import patch
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
 from rig.drivers import v4l2
 from rig.drivers import v4l2_abi as abi
 from rig.drivers.camera import Mode
-from tests.emulators.camera_host import Host, link
+from tests.emulators.camera_host import Host, link, yuyv_image
+from tests.emulators.jpeg import END_MARKER, logitech_jpeg
 
 MODES = (
     Mode("mjpeg", 640, 480, 30),
@@ -43,14 +43,6 @@ def _fail(code: int) -> OSError:
     return OSError(code, os.strerror(code))
 
 
-def yuyv_image(number: int, width: int, height: int) -> NDArray[np.uint8]:
-    """Grey, with a brightness that tells the frame's number, and lighter on the right."""
-    image = np.full((height, width, 2), 128, np.uint8)
-    image[..., 0] = 20 + number % 100 * 2
-    image[:, width // 2 :, 0] += 10
-    return image
-
-
 class Webcam:
     def __init__(self, host: Host, port: str = "1-1", serial: str = "A1") -> None:
         self._host, self._port, self._serial = host, port, serial
@@ -67,7 +59,7 @@ class Webcam:
         self.row_padding = 0
         self.clock = time.monotonic_ns
         self.sent: dict[int, tuple[int, bytes]] = {}
-        """The kernel's stamp and the bytes of each frame."""
+        """The kernel's timestamp and the bytes of each frame."""
         self._mode = self.modes[0]
         self._memory = tempfile.TemporaryFile()  # noqa: SIM115
         self._queued: deque[int] = deque()
@@ -208,16 +200,17 @@ class Webcam:
     def _fill(self, index: int, sequence: int, mono_ns: int, fault: str | None) -> None:
         image = yuyv_image(sequence, self._mode.width, self._mode.height)
         if self._mode.format == "mjpeg":
-            data = cv2.imencode(".jpg", cv2.cvtColor(image, cv2.COLOR_YUV2BGR_YUYV))[1].tobytes()
+            data = logitech_jpeg(cv2.cvtColor(image, cv2.COLOR_YUV2BGR_YUYV))
+            data = data.removesuffix(END_MARKER) if sequence % 2 else data
         else:
             rows = image.reshape(self._mode.height, -1)
             data = np.pad(rows, ((0, 0), (0, self.row_padding))).tobytes()
         data = data[100:] if fault == "short" else data
         os.pwrite(self._memory.fileno(), data, index * _BUFFER_BYTES)
         self.sent[sequence] = mono_ns, data
-        stamp_ns = mono_ns if self.clock is time.monotonic_ns else self.clock()
+        timestamp_ns = mono_ns if self.clock is time.monotonic_ns else self.clock()
         buffer = abi.Buffer(index=index, bytesused=len(data), sequence=sequence)
-        buffer.tv_sec, buffer.tv_usec = divmod(stamp_ns // 1000, 1_000_000)
+        buffer.tv_sec, buffer.tv_usec = divmod(timestamp_ns // 1000, 1_000_000)
         buffer.flags = abi.V4L2_BUF_FLAG_TIMESTAMP_MONOTONIC
         buffer.flags |= abi.V4L2_BUF_FLAG_ERROR if fault == "error" else 0
         self._done.append(buffer)

@@ -3,12 +3,13 @@
 import time
 from contextlib import closing
 
-from rig.config import load_device
 from rig.driver import Facts, Reading
+from rig.drivers.realsense import RealSense
+from rig.drivers.uvc import Uvc
 
 
 def device(folder, driver, **table):
-    return load_device({"driver": driver, **table}, folder)
+    return {"realsense": RealSense, "uvc": Uvc}[driver].from_table(table, folder)
 
 
 class Taken:
@@ -24,7 +25,7 @@ class Taken:
         deadline = time.monotonic() + 20
         for item in source:
             if isinstance(item, Facts):
-                self.facts[item.channel] = item.info
+                self.facts[item.channel] = self.facts.get(item.channel, {}) | item.info
             elif isinstance(item, Reading):
                 assert item.channel in self.facts, "a sample came before its facts"
                 self.readings[item.channel].append(item)

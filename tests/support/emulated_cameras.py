@@ -1,6 +1,8 @@
 """The camera drivers, each with an emulator beneath it, for a real daemon's driver processes."""
 
+import os
 from contextlib import ExitStack
+from importlib.util import find_spec
 from pathlib import Path
 
 from rig.driver import Driver
@@ -9,11 +11,13 @@ from tests.emulators.camera_host import Host
 
 # Every tenth frame is lost in the camera.
 LOST = dict.fromkeys(range(9, 100_000, 10), "lost")
+SDK_PYTHON = os.environ.get("RIG_REALSENSE_PYTHON")
+HAS_SDK = bool(SDK_PYTHON or find_spec("pyrealsense2"))
 _process = ExitStack()
 
 
 def environment(folder):
-    """In which a daemon finds the drivers `emulated-realsense` and `emulated-uvc`."""
+    """Returns the variables with which a daemon finds `emulated-realsense` and `emulated-uvc`."""
     info = folder / "emulated_cameras-0.dist-info"
     info.mkdir()
     (info / "METADATA").write_text("Name: emulated-cameras\nVersion: 0\n")
@@ -39,11 +43,16 @@ class Emulated(Driver):
 
 
 class RealSense(Emulated, realsense.RealSense):
+    python: Path | None = SDK_PYTHON and Path(SDK_PYTHON)
+    busy_s: int = 0
+
     def _attach(self, host):
         from tests.emulators.realsense import Camera, attached
 
         camera = Camera(host, self.serial, model="D405")
-        _process.enter_context(attached([camera]))
+        camera.busy_s = self.busy_s
+        others = [Camera(host, "999", port="2-2")] if self.busy_s else []
+        _process.enter_context(attached([*others, camera]))
         return camera
 
 
