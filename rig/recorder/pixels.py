@@ -1,5 +1,7 @@
 """Camera formats: converting them, and measuring each frame once on a thumbnail."""
 
+import struct
+from collections import deque
 from collections.abc import Callable
 
 import cv2
@@ -7,9 +9,10 @@ import numpy as np
 
 from rig.episode import h264
 from rig.episode.h264 import Image
-from rig.episode.layout import FrameStats
+from rig.episode.layout import PREVIEW, PREVIEW_PERIOD_NS, FrameStats
 from rig.episode.stream_metadata import Encoding
 from rig.episode.zarr_nodes import ZSTD
+from rig.recorder.jpeg import decode_jpeg
 from rig.streams import StreamSpec
 
 THUMBNAIL = (80, 60)
@@ -17,31 +20,15 @@ _TO_RGB = {"bgr": cv2.COLOR_BGR2RGB, "gray": cv2.COLOR_GRAY2RGB, "yuyv": cv2.COL
 _TO_GRAY = {"rgb": cv2.COLOR_RGB2GRAY, "bgr": cv2.COLOR_BGR2GRAY}
 
 
-def _decode_jpeg(jpeg: Image, spec: StreamSpec, flag: int, shrink: int) -> Image:
-    """Raises ValueError unless it is a JPEG of the declared size."""
-    try:
-        image = cv2.imdecode(jpeg, flag | cv2.IMREAD_IGNORE_ORIENTATION)
-    except cv2.error:
-        image = None
-    if image is None:
-        raise ValueError("a JPEG that does not decode")
-    if image.shape[:2] != (-(-spec.height // shrink), -(-spec.width // shrink)):
-        width, height = image.shape[1] * shrink, image.shape[0] * shrink
-        raise ValueError(f"a JPEG of {width}x{height}, not {spec.width}x{spec.height}")
-    return image
-
-
 def as_stored(value: Image, spec: StreamSpec) -> Image:
-    """Colour as RGB; anything else as it is."""
+    """Returns colour as RGB, and anything else as it is."""
     if spec.format == "mjpeg":
-        return cv2.cvtColor(_decode_jpeg(value, spec, cv2.IMREAD_COLOR, 1), cv2.COLOR_BGR2RGB)
+        return decode_jpeg(value, spec.width, spec.height)
     return cv2.cvtColor(value, _TO_RGB[spec.format]) if spec.format in _TO_RGB else value
 
 
 def _as_i420(frame: Image, spec: StreamSpec) -> Image:
-    if spec.format == "mjpeg":
-        frame = _decode_jpeg(frame, spec, cv2.IMREAD_COLOR, 1)
-    if spec.format in ("bgr", "mjpeg"):
+    if spec.format == "bgr":
         return h264.to_i420(frame, cv2.COLOR_BGR2YUV_I420)
     if spec.format == "yuyv" and spec.height % 2 == 0:  # already YUV: only rearrange
         planes = cv2.extractChannel(frame, 0), frame[::2, ::2, 1], frame[::2, 1::2, 1]
@@ -50,7 +37,7 @@ def _as_i420(frame: Image, spec: StreamSpec) -> Image:
 
 
 def frame_encoder(spec: StreamSpec, encoding: Encoding) -> Callable[[Image], bytes]:
-    """For one take. The function raises ValueError for a JPEG that does not fit."""
+    """Returns one take's encoder, which raises ValueError for a JPEG that does not fit."""
     if encoding == "zstd":
         return lambda frame: bytes(ZSTD.encode(as_stored(frame, spec)))
     encoder = h264.Encoder(spec.width, spec.height, spec.rate_hz or 30)
@@ -58,12 +45,12 @@ def frame_encoder(spec: StreamSpec, encoding: Encoding) -> Callable[[Image], byt
 
 
 def thumbnail(frame: Image, spec: StreamSpec) -> Image:
-    """Grey for colour; for depth, white where there is a reading."""
+    """Returns colour in grey, and depth as white where there is a reading."""
     if spec.kind == "depth":
         sparse = cv2.resize(frame, THUMBNAIL, interpolation=cv2.INTER_NEAREST)
         return np.where(sparse, np.uint8(255), np.uint8(0))
     if spec.format == "mjpeg":
-        gray = _decode_jpeg(frame, spec, cv2.IMREAD_REDUCED_GRAYSCALE_4, 4)
+        gray = decode_jpeg(frame, spec.width, spec.height, "gray", halvings=2)
     else:  # a quarter of the rows is enough to average out the sensor's noise
         gray = frame[:: max(1, spec.height // (2 * THUMBNAIL[1]))]
     if spec.format in _TO_GRAY:
@@ -77,25 +64,61 @@ def thumbnail(frame: Image, spec: StreamSpec) -> Image:
     return small
 
 
+def _preview_rgb(frame: Image, spec: StreamSpec) -> Image:
+    height, width, _ = PREVIEW["rgb"].shape
+    if spec.format == "mjpeg":
+        rgb = decode_jpeg(frame, spec.width, spec.height, halvings=2)
+    else:
+        rgb = as_stored(frame[:: max(1, spec.height // (4 * height))], spec)
+    larger = cv2.resize(rgb, (4 * width, 4 * height))
+    return cv2.resize(larger, (width, height), interpolation=cv2.INTER_AREA)
+
+
+def _sharpness(small: Image) -> float:
+    """Returns fine detail over coarse detail, which does not depend on the contrast."""
+    coarse = cv2.resize(small, None, fx=0.25, fy=0.25, interpolation=cv2.INTER_AREA)
+    fine_detail, coarse_detail = (
+        cv2.meanStdDev(cv2.Laplacian(gray, cv2.CV_16S))[1].item() for gray in (small, coarse)
+    )
+    return float(fine_detail / max(coarse_detail, 1))
+
+
+def _change(small: Image, earlier: Image) -> float:
+    return cv2.norm(small, earlier, cv2.NORM_L1) / small.size / 255
+
+
 class FrameAnalyzer:
-    """Measures the frames of one stream, each against the one before."""
+    """Measures the frames of one stream, each against those before."""
 
     def __init__(self, spec: StreamSpec) -> None:
         self._spec = spec
-        self._last: tuple[Image, Image] | None = None
+        self._thumbnails: deque[Image] = deque(maxlen=3)
+        self._last_frame: Image | None = None
+        self._previewed_period: int | None = None
+
+    def measure(self, frame: Image, t_ns: int) -> tuple[FrameStats, bytes]:
+        """Returns the frame's statistics and, if one is due, a `PREVIEW` without its time."""
+        stats = self.look(frame)
+        # Periods of the clock, not of the stream, so that all cameras show the same moments.
+        period = t_ns // PREVIEW_PERIOD_NS
+        if self._spec.kind != "color" or period == self._previewed_period:
+            return stats, b""
+        self._previewed_period, small = period, self._thumbnails[-1]
+        figures = struct.pack("<2f", _sharpness(small), _change(small, self._thumbnails[0]))
+        return stats, figures + _preview_rgb(frame, self._spec).tobytes()
 
     def look(self, frame: Image) -> FrameStats:
-        small, flat = thumbnail(frame, self._spec), frame.reshape(-1)
+        small, flat, last = thumbnail(frame, self._spec), frame.reshape(-1), self._last_frame
         motion, repeated = 0.0, False
-        if self._last:
-            last_small, last_flat = self._last
-            motion = cv2.norm(small, last_small, cv2.NORM_L1) / small.size / 255
+        if last is not None:
+            motion = _change(small, self._thumbnails[-1])
             repeated = (
                 not motion
-                and np.array_equal(flat[::997], last_flat[::997])  # spares most full comparisons
-                and np.array_equal(flat, last_flat)
+                and np.array_equal(flat[::997], last[::997])  # spares most full comparisons
+                and np.array_equal(flat, last)
             )
-        self._last = small, flat
+        self._thumbnails.append(small)
+        self._last_frame = flat
         return FrameStats(
             cv2.mean(small)[0] / 255, cv2.norm(small, cv2.NORM_INF) / 255, motion, repeated
         )
