@@ -29,6 +29,13 @@ need_lerobot() {
     export RIG_LEROBOT_PYTHON
 }
 
+# The oldest release that the hook supports, on the Python of its time.
+need_lerobot_oldest() {
+    RIG_LEROBOT_OLDEST_PYTHON="${RIG_LEROBOT_OLDEST_PYTHON:-$(environment lerobot-oldest 3.10 \
+        'lerobot[feetech]==0.3.2' torch==2.7.1 av==15.1.0 datasets==3.6.0 pyzmq tomli)}"
+    export RIG_LEROBOT_OLDEST_PYTHON
+}
+
 # The last release that reads v2.1, with libraries of its time, and Diffusion Policy's zarr 2.
 need_lerobot_v2() {
     RIG_LEROBOT_V2_PYTHON="${RIG_LEROBOT_V2_PYTHON:-$(environment lerobot-v2 3.12 \
