@@ -20,7 +20,7 @@ class DamagedError(RigError):
 
 
 class FatalError(RigError):
-    """No fault of one episode: the next would meet it too, so it ends a job."""
+    """The next episode would meet this fault too, so it ends a job."""
 
 
 class StorageError(RigError):
@@ -28,7 +28,7 @@ class StorageError(RigError):
 
 
 class NoStorageError(StorageError, FatalError):
-    """Nor will it serve any other: it is out of reach, or the credentials or bucket are wrong."""
+    """Remote storage is out of reach, or the credentials or the bucket are wrong."""
 
 
 class NotRunningError(RigError):
@@ -36,7 +36,7 @@ class NotRunningError(RigError):
 
 
 def printable(text: object) -> str:
-    """Users' and devices' text, unable to steer a terminal or forge a line of a log."""
+    """Returns users' and devices' text unable to steer a terminal or forge a line of a log."""
     if (plain := str(text)).isprintable():
         return plain
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in plain)

@@ -63,7 +63,7 @@ Side = Annotated[int, Field(ge=2, le=MAX_SIDE_PX)]
 class StreamSpec(Settings):
     kind: Annotated[Kind, AnyCase]
     rate_hz: Rate | None = None
-    """None for a stream of events."""
+    """A stream without a rate is one of events."""
     role: Annotated[Role, AnyCase] | None = None
     """Filled in from the channel's name when the config is loaded."""
     drives: str | None = None
@@ -71,7 +71,7 @@ class StreamSpec(Settings):
     optional: bool = False
     time_source: Annotated[TimeSource, AnyCase] = "publisher"
     latency_ms: Latency = 0.0
-    """A constant delay that the recorder takes off each stamp."""
+    """A constant delay that the recorder takes off each timestamp."""
     names: list[str] = Field(default=[], max_length=MAX_VALUES)
     unit: str | list[str] = ""
     width: Side = 0
@@ -79,7 +79,7 @@ class StreamSpec(Settings):
     format: Annotated[PixelFormat, AnyCase] = "rgb"
     scale_m: float | None = Field(default=None, gt=0)
     limits: Limits = {}
-    """By name, in the stream's unit."""
+    """The range of each named column, in the stream's unit."""
     urdf_limits: Limits = {}
     """Filled in from the device's `urdf`."""
 
@@ -119,7 +119,7 @@ class StreamSpec(Settings):
         return self.role == "command" and not self.is_image
 
     def is_gripper(self, name: str) -> bool:
-        """Of one of `names`."""
+        """Whether the column of this name is a gripper's opening."""
         return self.kind == "gripper" or "grip" in name.lower()
 
     @property
@@ -128,7 +128,7 @@ class StreamSpec(Settings):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """Of one sample, as it is stored."""
+        """The shape of one sample, as it is stored."""
         if self.is_image:
             return (self.height, self.width, 3)[: 3 if self.kind == "color" else 2]
         return (len(self.names),)

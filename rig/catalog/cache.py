@@ -17,21 +17,21 @@ import msgspec
 
 _FORGET_AFTER_S = 30 * 86400
 _WAIT_FOR_WRITER_S = 2
-_CREATE = "CREATE TABLE IF NOT EXISTS known (name PRIMARY KEY, stamp, crc32, content)"
-_SELECT = """SELECT name, stamp, crc32, content FROM known
-    WHERE typeof(name) = 'blob' AND typeof(stamp) = 'integer' AND typeof(content) = 'blob'"""
+_CREATE = "CREATE TABLE IF NOT EXISTS known (name PRIMARY KEY, version, crc32, content)"
+_SELECT = """SELECT name, version, crc32, content FROM known
+    WHERE typeof(name) = 'blob' AND typeof(version) = 'integer' AND typeof(content) = 'blob'"""
 
 
 class Cache[Value]:
-    """Never raises: without a cache, episodes are only slower to list."""
+    """A cache never raises: without it, episodes are only slower to list."""
 
-    def __init__(self, folder: str, version: int, kind: type[Value]) -> None:
-        """`version` is that of the values' type and meaning. Each has a cache of its own."""
+    def __init__(self, folder: str, schema: int, kind: type[Value]) -> None:
+        """`schema` numbers the values' type and meaning. Each has a cache of its own."""
         home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
         if not os.path.isabs(home):  # noqa: PTH117  (a user without a home, in a container)
             home = os.devnull
-        name = hashlib.sha256(os.fsencode(f"{folder}\0{version}")).hexdigest()[:32]
-        self._path = Path(home, "rig", f"catalogue-{name}.sqlite")
+        name = hashlib.sha256(os.fsencode(f"{folder}\0{schema}")).hexdigest()[:32]
+        self._path = Path(home, "rig", f"catalog-{name}.sqlite")
         self._decode = msgspec.msgpack.Decoder(kind).decode
 
     @contextmanager
@@ -39,13 +39,13 @@ class Cache[Value]:
         with closing(sqlite3.connect(self._path, timeout=_WAIT_FOR_WRITER_S)) as database, database:
             yield database
 
-    def current(self, stamps: Mapping[str, int | None]) -> dict[str, Value]:
-        """The values that were added under these very stamps. All others are removed."""
+    def current(self, versions: Mapping[str, int | None]) -> dict[str, Value]:
+        """Returns the values that were added under these very versions, and removes all others."""
         values, outdated = {}, []
-        for key, stamp, crc32, content in self._rows():
+        for key, version, crc32, content in self._rows():
             name = os.fsdecode(key)
             # SQLite does not notice a changed byte within a value.
-            if stamps.get(name) == stamp and zlib.crc32(content) == crc32:
+            if versions.get(name) == version and zlib.crc32(content) == crc32:
                 with suppress(msgspec.DecodeError):
                     values[name] = self._decode(content)
             if name not in values:
@@ -54,12 +54,12 @@ class Cache[Value]:
         return values
 
     def add(self, values: Sequence[tuple[str, int, Value]]) -> None:
-        """Each with its name and stamp."""
+        """Stores values, each under its name and version."""
         rows = []
-        for name, stamp, value in values:
+        for name, version, value in values:
             with suppress(UnicodeError, OverflowError):  # msgpack cannot hold it
                 content = msgspec.msgpack.encode(value)
-                rows.append((os.fsencode(name), stamp, zlib.crc32(content), content))
+                rows.append((os.fsencode(name), version, zlib.crc32(content), content))
         self._write("REPLACE INTO known VALUES (?, ?, ?, ?)", rows)
 
     def _rows(self) -> list[tuple[bytes, int, int, bytes]]:
@@ -89,6 +89,6 @@ class Cache[Value]:
     def _forget_unused(self) -> None:
         """Removes the caches of folders that nobody has listed for a month."""
         with suppress(OSError):
-            for path in self._path.parent.glob("catalogue-*.sqlite"):
+            for path in self._path.parent.glob("catalog-*.sqlite"):
                 if time.time() - path.stat().st_mtime > _FORGET_AFTER_S:
                     path.unlink()

@@ -10,9 +10,10 @@ from rig.catalog.row import CatalogRow, EpisodeSummary
 from rig.catalog.status import EpisodeStatus, in_force, status_of
 from rig.catalog.streams import summarise_streams
 from rig.episode.labels import Decision, Label, Outcome, oldest_first, read_labels
+from rig.episode.names import is_episode
 from rig.episode.reader import EpisodeReader
 from rig.errors import RigError
-from rig.storage.location import Address, Location, is_episode, locate
+from rig.storage.location import Address, Location, locate
 
 
 class Episode(EpisodeReader):
@@ -99,6 +100,7 @@ class Episode(EpisodeReader):
             findings=self.findings,
             score=score.value if score else None,
             jerk_per_s2=score.jerk_per_s2 if score else None,
+            flags=[label.value for label in in_force(self.labels) if label.kind == "flag"],
             marks=[mark["value"] for mark in self.marks],
             people=list(dict.fromkeys(filter(None, people))),
             label_ids=" ".join(label.id for label in self.labels),

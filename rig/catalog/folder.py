@@ -17,8 +17,8 @@ RECENT_TAKES = 10
 
 
 def find_episodes(path: Address) -> list[Location]:
-    """Every sealed episode in or below a folder."""
-    return sorted(map(locate, scan(locate(path)).stamps))
+    """Returns every sealed episode in or below a folder."""
+    return sorted(map(locate, scan(locate(path)).versions))
 
 
 def oldest_first(episodes: Iterable[Episode]) -> list[Episode]:
@@ -33,7 +33,7 @@ def episode_by_id(data: Path, episode_id: str) -> Episode:
 
 
 def newest(data: Path, count: int) -> list[Episode]:
-    """The last episodes that a rig recorded, oldest first, without opening the rest."""
+    """Returns the last episodes that a rig recorded, oldest first, without opening the rest."""
     episodes: list[Episode] = []
     for day in sorted((data / "episodes").glob("*/"), reverse=True):
         for path in sorted(day.glob("*/"), reverse=True):

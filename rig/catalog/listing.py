@@ -63,7 +63,7 @@ def _with_known_tasks(rows: list[CatalogRow]) -> list[CatalogRow]:
 
 @contextmanager
 def _collector_paused() -> Iterator[None]:
-    """It would search the growing list for cycles again and again, and there are none."""
+    """Pauses the garbage collector, which would search the growing list for cycles in vain."""
     was_on = gc.isenabled()
     gc.disable()
     try:

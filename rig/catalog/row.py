@@ -6,11 +6,11 @@ import unicodedata
 from msgspec import Struct
 
 from rig.catalog.status import EpisodeStatus
-from rig.episode.labels import Outcome
+from rig.episode.labels import Flag, Outcome
 from rig.episode.metadata import Origin
 from rig.episode.qa import StoredFinding, Verdict
 
-ROW_VERSION = 2
+ROW_VERSION = 3
 """Raise it when `CatalogRow` or the way it is made changes, so that cached rows are read again."""
 
 _YEAR_2000_NS, _YEAR_2200_NS = 946_684_800 * 10**9, 7_258_118_400 * 10**9
@@ -80,6 +80,8 @@ class CatalogRow(Struct, frozen=True, array_like=True, gc=False):
     findings: list[StoredFinding]
     score: float | None
     jerk_per_s2: float | None
+    flags: list[Flag]
+    """All that are in force, answered or not."""
     marks: list[str]
     people: list[str]
     """The operator, and all who labelled it."""

@@ -1,4 +1,4 @@
-"""Finds the episodes below a folder, and stamps each by the files that may change."""
+"""Finds the episodes below a folder, each with a version that changes when its files do."""
 
 import os
 import time
@@ -6,12 +6,12 @@ import zlib
 from pathlib import Path
 from typing import NamedTuple
 
-from rig.episode.names import IMPORTING, LABELS, MANIFEST, QA, STORE
+from rig.episode.names import IMPORTING, LABELS, MANIFEST, QA, STORE, is_episode, is_whole
 from rig.errors import RigError
-from rig.storage.location import Location, RemotePath, each, is_episode, is_whole
+from rig.storage.location import Location, RemotePath, each
 
 _ROOT_METADATA = f"{STORE}/zarr.json"
-# A second change within one tick of the file system's clock would leave the same stamp.
+# A second change within one tick of the file system's clock would leave the same version.
 _TICK_NS, _COARSE_TICK_NS = 20_000_000, 2 * 10**9
 
 
@@ -22,8 +22,8 @@ class Damage(NamedTuple):
 
 
 class Scan(NamedTuple):
-    stamps: dict[str, int | None]
-    """By each sealed episode's path. None where nothing can vouch that it has not changed."""
+    versions: dict[str, int | None]
+    """The version at each episode's path, or None where nothing vouches for it."""
     closed: list[Damage]
     """Folders that could not be searched."""
 
@@ -34,7 +34,7 @@ def scan(top: Location) -> Scan:
     return _scan_remote(top) if isinstance(top, RemotePath) else _scan_local(str(top))
 
 
-def _stamp(episode: str) -> int | None:
+def _version(episode: str) -> int | None:
     """Raises OSError if the sealed files are not there. It runs for every episode: no pathlib."""
     files = [os.stat(f"{episode}/{_ROOT_METADATA}"), os.stat(f"{episode}/{MANIFEST}")]  # noqa: PTH116
     try:
@@ -46,10 +46,10 @@ def _stamp(episode: str) -> int | None:
             files.append(os.stat(f"{episode}/{name}"))  # noqa: PTH116
         except FileNotFoundError:
             pass
-    changed_ns = max([it.st_ctime_ns for it in files])
+    changed_ns = max([stat.st_ctime_ns for stat in files])
     if abs(time.time_ns() - changed_ns) < (_TICK_NS if changed_ns % 10**7 else _COARSE_TICK_NS):
         return None
-    facts = [(it.st_size, it.st_mtime_ns, it.st_ctime_ns) for it in files]
+    facts = [(stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in files]
     return hash((zlib.crc32(os.fsencode("/".join(labels))), *facts))
 
 
@@ -64,13 +64,13 @@ def _scan_local(top: str) -> Scan:
             continue
         seen.add(real)
         try:
-            found.stamps[folder] = _stamp(folder)
+            found.versions[folder] = _version(folder)
             continue
         except OSError:
             pass
         try:
             if is_episode(Path(folder)):
-                found.stamps[folder] = None
+                found.versions[folder] = None
                 continue
             entries = {entry.name: entry for entry in os.scandir(folder)}
         except FileNotFoundError:  # just moved away
@@ -90,7 +90,7 @@ def _scan_local(top: str) -> Scan:
 
 
 def _scan_remote(top: RemotePath) -> Scan:
-    """Level by level: one flat listing would name some hundred files for each episode."""
+    """Lists level by level, since a flat listing names some hundred files for each episode."""
     found, level = {}, [top]
     while level:
         below = []
@@ -105,8 +105,10 @@ def _scan_remote(top: RemotePath) -> Scan:
                 ]
         level = below
 
-    def stamp(episode: RemotePath) -> int:
+    def version(episode: RemotePath) -> int:
         labels = (episode / LABELS).entries() if LABELS in found[episode] else {}
-        return zlib.crc32(repr([sorted(it.items()) for it in (found[episode], labels)]).encode())
+        return zlib.crc32(
+            repr([sorted(files.items()) for files in (found[episode], labels)]).encode()
+        )
 
-    return Scan(dict(zip(map(str, found), each(stamp, found), strict=True)), [])
+    return Scan(dict(zip(map(str, found), each(version, found), strict=True)), [])

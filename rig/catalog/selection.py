@@ -19,7 +19,7 @@ SHORT_ID_CHARS = 8
 BELOW_THE_BEST = "below the best share"
 
 _CHOICES = {"source": get_args(Source), "outcome": get_args(Outcome), "verdict": get_args(Verdict)}
-_OPTIONS_THAT_ADMIT: dict[str, str] = {
+OPTIONS_THAT_ADMIT: dict[str, str] = {
     Exclusion.DISCARDED: "--all",
     Exclusion.REJECTED: "--all",
     Exclusion.INTERRUPTED: "--all",
@@ -181,7 +181,7 @@ class Selected:
         """Returns each reason with its count, and the option that brings those episodes in."""
         parts = []
         for reason, count in self.counts().most_common():
-            option = _OPTIONS_THAT_ADMIT.get(reason)
+            option = OPTIONS_THAT_ADMIT.get(reason)
             parts.append(f"{reason} ({count}{f'; {option}' if option else ''})")
         return ", ".join(parts)
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
 from msgspec import Struct
@@ -38,6 +38,8 @@ class StreamSummary(Struct, frozen=True):
     """As calibrated, or else as the device states them."""
     magnitude: Magnitude | None
     """The unit that the values suggest, for joints whose unit is unknown."""
+    info: dict[str, Any] = {}
+    """The part of the device's `info` that says how LeRobot names and scales it."""
 
     def units(self, stated_elsewhere: Iterable[list[str]]) -> list[str]:
         """Returns its units. Unknown ones become those of a like stream that its values fit."""
@@ -46,7 +48,7 @@ class StreamSummary(Struct, frozen=True):
             return units
         for other in stated_elsewhere:
             fitting = sum(unit in _UNITS_OF[self.magnitude] for unit in other)
-            if len(other) == len(units) and 2 * fitting >= len(other):
+            if other and 2 * fitting >= len(other):
                 return other
         return [f"{self.magnitude}, by its values"] * len(units)
 
@@ -84,7 +86,14 @@ def _magnitude(episode: EpisodeReader, name: str) -> Magnitude | None:
 def summarise_streams(episode: EpisodeReader) -> dict[str, StreamSummary]:
     return {
         name: StreamSummary(
-            StoredSpec.of(stream.spec), _intrinsics(episode, name), _magnitude(episode, name)
+            StoredSpec.of(stream.spec),
+            _intrinsics(episode, name),
+            _magnitude(episode, name),
+            {
+                key: value
+                for key, value in stream.metadata.info.items()
+                if key.startswith("lerobot_") or key == "limits"
+            },
         )
         for name, stream in episode.streams.items()
     }
@@ -106,6 +115,7 @@ def comparable_specs(rows: Sequence[CatalogRow]) -> list[Specs]:
     def spec_of(name: str, stream: StreamSummary) -> StreamSpec:
         spec = stream.spec.to_spec()
         peers = [streams[name] for streams in setups.values() if name in streams]
+        peers = [peer for peer in peers if len(peer.spec.names) == len(spec.names)]
         if not stream.magnitude and set(spec.units) == {"unknown"}:  # all zero, so any unit fits
             stream = next((peer for peer in peers if peer.magnitude), stream)
         units = stream.units(peer.spec.to_spec().units for peer in peers if not peer.magnitude)

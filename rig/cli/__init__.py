@@ -38,7 +38,9 @@ rig.add_section(
     calibrate,
     control.relearn,
 )
-rig.add_section("Run", running.daemon, service, remote.keys, remote.remote, control.inject)
+rig.add_section(
+    "Run", running.daemon, running.lerobot, service, remote.keys, remote.remote, control.inject
+)
 rig.add_section(
     "Record",
     *(tui, control.status, operator.login, operator.logout, operator.task, control.start),

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from rig.calibration import DEFAULT_BOARD
 from rig.cli import drift_check
 from rig.cli.shared import Commands, config_option, json_option, print_json, print_table, say
-from rig.daemon.calibration import DEFAULT_BOARD
 from rig.errors import RigError
 
 if TYPE_CHECKING:
@@ -75,7 +75,7 @@ def board(spec: str | None, paper: str, out: Path) -> None:
     say("Print it at 100%, measure both rulers, and glue it to something flat and stiff.")
 
 
-def _session(config: Path | None, spec: str | None, *names: str | None) -> "Session":
+def _session(config: Path | None, spec: str | None, *names: str | None) -> Session:
     from rig.daemon.calibration.fits import Session
 
     def tell(text: str) -> None:
@@ -86,7 +86,7 @@ def _session(config: Path | None, spec: str | None, *names: str | None) -> "Sess
     return Session(config, names, spec, tell)
 
 
-def _board(spec: str | None, session: "Session | None" = None) -> "Board":
+def _board(spec: str | None, session: Session | None = None) -> Board:
     from rig.calibration.board import parse_board
 
     return session.board if session else parse_board(spec or DEFAULT_BOARD)
@@ -144,7 +144,7 @@ def intrinsics(
 @json_option
 def hand_eye(
     camera: str | None,
-    mount: "Mount | None",
+    mount: Mount | None,
     arm: str | None,
     flange: str | None,
     images: Path | None,

@@ -52,7 +52,7 @@ def check(
     place = locate(path)
     with working("checking", jobs, scheduler) as workers:
         found = Scan({}, []) if isinstance(place, Path) and place.is_file() else scan(place)
-        if paths := sorted(map(locate, found.stamps)):
+        if paths := sorted(map(locate, found.versions)):
             results = check_episodes(paths, profile, save, workers)
         elif not isinstance(place, Path):
             raise RigError(f"there is no whole episode in {place}; `rig sync` uploads them")

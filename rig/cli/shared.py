@@ -41,7 +41,10 @@ class Commands(click.Group):
         for title, commands in self._sections.items():
             with formatter.section(title):
                 formatter.write_dl(
-                    [(f"{it.name:{width}}", it.get_short_help_str(200)) for it in commands]
+                    [
+                        (f"{command.name:{width}}", command.get_short_help_str(200))
+                        for command in commands
+                    ]
                 )
 
 

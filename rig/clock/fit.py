@@ -93,7 +93,7 @@ class _Envelope:
 
 
 class ClockFit:
-    """One per stream of stamps. `wrap_ns` is the period of a counter that wraps around.
+    """The fit of one stream's timestamps. `wrap_ns` is the period of a counter that wraps around.
 
     The result includes the link's least delay, which cannot be seen from this side. When the
     device clock is reset or jumps, the fit starts again by itself.
@@ -106,7 +106,7 @@ class ClockFit:
         self._restart(0)
 
     def map(self, device_ns: int, arrival_mono_ns: int) -> int:
-        """The monotonic time of a device stamp, always later than the one before.
+        """Returns the monotonic time of a device timestamp, always later than the one before.
 
         Pass every sample, in the order of arrival.
         """

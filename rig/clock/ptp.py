@@ -54,7 +54,7 @@ class Unlocked(NamedTuple):
 
 
 def query(settings: ClockSettings) -> Lock | Unlocked:
-    """Blocks for 0.1 s, or for some seconds if pmc hangs."""
+    """Asks pmc, which takes 0.1 s, or some seconds if it hangs."""
     if not (pmc := shutil.which("pmc") or shutil.which("pmc", path="/usr/sbin:/usr/local/sbin")):
         return Unlocked("pmc is not installed", "install linuxptp")
     try:
@@ -107,7 +107,8 @@ def _judge(answers: dict[str, list[Fields]], settings: ClockSettings) -> Lock | 
         if "UNCALIBRATED" in ports:
             remedy = "wait for it to settle, and check that ptp4l is not free_running"
         return Unlocked(f"ptp4l's port is {' and '.join(ports)}", remedy)
-    link = {it["portIdentity"]: it for it in answers["PORT_PROPERTIES_NP"]}[port["portIdentity"]]
+    links = {link["portIdentity"]: link for link in answers["PORT_PROPERTIES_NP"]}
+    link = links[port["portIdentity"]]
     hardware, limit_ns = link["timestamping"] != "SOFTWARE", settings.max_offset_ms * 1e6
 
     lead_ns = system_ns = 0  # the clock that ptp4l steers less the system's, and the error in that

@@ -69,7 +69,7 @@ class Config:
     sections: Sections
     devices: dict[str, Device]
     streams: dict[str, StreamSpec]
-    """By "<device>/<channel>", in the order of the file."""
+    """The streams by "<device>/<channel>", in the order of the file."""
     reference: str | None
     """The stream that the steps are locked to."""
 
@@ -79,12 +79,12 @@ class Config:
 
     @property
     def origin(self) -> Origin:
-        """Live only if every device is."""
+        """The rig is live only if every device is."""
         origins = {device.origin for device in self.devices.values()}
         return next((origin for origin in get_args(Origin)[1:] if origin in origins), "live")
 
     def host_of(self, device: str) -> str | None:
-        """None for a device on the rig's own PC."""
+        """Returns the second PC of a device, or None for one on the rig's own PC."""
         return self.sections.remote.host_of(device) if self.sections.remote else None
 
 
@@ -95,7 +95,7 @@ class ConfigError(RigError):
 
 
 def load_device(table: dict[str, Any], folder: Path) -> Device:
-    """From a `[devices.NAME]` table of the config in `folder`."""
+    """Makes a device from a `[devices.NAME]` table of the config in `folder`."""
     return _driver_of(table).from_table(table, folder)
 
 

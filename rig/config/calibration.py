@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, model_validator
 
-from rig.daemon.calibration import DEFAULT_BOARD
+from rig.calibration import DEFAULT_BOARD
 from rig.quality.limits import Positive
 from rig.settings import AnyCase, Settings, nearest
 from rig.streams import StreamSpec, device_of

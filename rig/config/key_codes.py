@@ -23,7 +23,7 @@ CODES = {
 
 
 def key_code(name: str) -> int:
-    """Of "b", "KEY_B" or "code48"."""
+    """Returns the code of a key that is named as "b", "KEY_B" or "code48"."""
     word = name.strip().lower().removeprefix("key_")
     if word in CODES:
         return CODES[word]

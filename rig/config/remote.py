@@ -17,7 +17,7 @@ class Host(Settings):
 
 class RemoteSettings(Settings):
     address: IPv4Address
-    """Of the rig's own PC."""
+    """The address of the rig's own PC."""
     port: int = Field(default=7471, ge=1024, le=65535)
     keys: ConfigPath = Field(default=Path("keys"), validate_default=True)
     hosts: dict[Name, Host] = Field(min_length=1)

@@ -15,9 +15,6 @@ GROUP_FRAMES = CHUNK_SAMPLES["h264"]
 # A constant quantiser skips the rate control's analysis, which is a third of the encoder's time.
 QUANTISER = 24
 
-# Frames are small and there is a thread per stream; OpenCV's own pool would only spin.
-cv2.setNumThreads(0)
-
 
 def to_i420(image: Image, conversion: int = cv2.COLOR_RGB2YUV_I420) -> Image:
     height, width = image.shape[:2]
@@ -30,6 +27,9 @@ class Encoder:
     """Begins a closed group, with its own headers, at every GROUP_FRAMES-th frame."""
 
     def __init__(self, width: int, height: int, rate_hz: float) -> None:
+        # There is a thread for each stream, so OpenCV's pool would only spin. Only rig's own
+        # processes encode; a reader must leave its user's settings alone.
+        cv2.setNumThreads(0)
         self._codec = av.CodecContext.create("libx264", "w")
         # Only for players of a bare chunk; the true times are in `t_ns`.
         self._codec.framerate = Fraction(max(1, rate_hz)).limit_denominator(1001)

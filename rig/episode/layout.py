@@ -14,7 +14,7 @@ from rig.episode.stream_metadata import Encoding
 
 PRE_ROLL_NS = 500_000_000
 WILD_STAMP_NS = 2 * 10**9
-"""A stamp this far from its sending is no time of capture."""
+"""A timestamp this far from its sending is no time of capture."""
 ABSENT = -(1 << 63)
 """In `device_ns` and `device_seq`, where the device gave none."""
 
@@ -39,7 +39,7 @@ NONE_LOST = Lost()
 
 
 class FrameStats(NamedTuple):
-    """What a frame looked like before it was encoded."""
+    """The measurements of a frame, taken before it was encoded."""
 
     brightness: float = 0.0
     highlight: float = 0.0
@@ -80,8 +80,8 @@ def previews_key(stream: str) -> str:
 
 
 def new_id(start_ns: int) -> str:
-    stamp = time.strftime("%Y%m%d-%H%M%S", time.gmtime(start_ns // 10**9))
-    return f"{stamp}-{secrets.token_hex(4)}"
+    started = time.strftime("%Y%m%d-%H%M%S", time.gmtime(start_ns // 10**9))
+    return f"{started}-{secrets.token_hex(4)}"
 
 
 def sealed_folder(data: Path, episode_id: str) -> Path:
@@ -90,12 +90,12 @@ def sealed_folder(data: Path, episode_id: str) -> Path:
 
 
 def open_folder(data: Path) -> Path:
-    """Holds `<id>/` and `<id>.journal` for each take that is not sealed yet."""
+    """Returns the folder with `<id>/` and `<id>.journal` for each take that is not sealed yet."""
     return data / "open"
 
 
 def chunk_file(array: str, dimensions: int) -> str:
-    """Every array has one chunk or shard. Relative to the episode."""
+    """Returns the path of an array's one chunk or shard, relative to the episode."""
     return f"{STORE}/{array}/c{'.0' * dimensions}"
 
 

@@ -3,7 +3,6 @@
 Sealing reads only the journal, removes no sample, and can itself be cut off and run again.
 """
 
-import json
 import shutil
 import zlib
 from pathlib import Path
@@ -31,6 +30,7 @@ from rig.episode.layout import (
 from rig.episode.names import MANIFEST
 from rig.episode.pairing import paired
 from rig.episode.steps import build_steps
+from rig.episode.store import Manifest, SealedFile
 from rig.episode.stream_metadata import Encoding, StoredSpec
 from rig.episode.zarr_nodes import Files
 from rig.errors import DamagedError
@@ -91,7 +91,7 @@ def _complete(folder: Path, changes: Changes, unreadable: bytes) -> None:
     stored = {name: attrs["spec"] for name, attrs in changes.stream_attrs.items()}
     specs = paired({name: msgspec.convert(stored[name], StoredSpec).to_spec() for name in stored})
     files: Files = {"journal.unreadable": unreadable} if unreadable else {}
-    manifest: dict[str, dict[str, int]] = {}
+    manifest: dict[str, SealedFile] = {}
     tables: dict[str, Rows] = {}
     for name, attrs in changes.stream_attrs.items():
         shard = data_file(name, specs[name].shape)
@@ -107,10 +107,9 @@ def _complete(folder: Path, changes: Changes, unreadable: bytes) -> None:
     files |= _step_and_root_files(changes.attrs, specs, tables)
 
     manifest |= {
-        name: {"bytes": len(content), "crc32": zlib.crc32(content)}
-        for name, content in files.items()
+        name: SealedFile(len(content), zlib.crc32(content)) for name, content in files.items()
     }
-    files[MANIFEST] = json.dumps({"files": manifest}).encode()
+    files[MANIFEST] = msgspec.json.encode(Manifest(manifest))
     files |= dict(map(label_file, changes.labels))
     for name, content in files.items():
         path = folder / name
@@ -123,7 +122,7 @@ def _complete(folder: Path, changes: Changes, unreadable: bytes) -> None:
     durable.sync_all([*written, folder, *folder.rglob("*/")])
 
 
-def _close_shard(path: Path, rows: Rows, encoding: Encoding) -> tuple[Rows, dict[str, int]]:
+def _close_shard(path: Path, rows: Rows, encoding: Encoding) -> tuple[Rows, SealedFile]:
     """Adds the index. Returns the rows whose values are there, and the file's manifest entry."""
     path.parent.mkdir(parents=True, exist_ok=True)
     if path.exists():
@@ -141,7 +140,7 @@ def _close_shard(path: Path, rows: Rows, encoding: Encoding) -> tuple[Rows, dict
         shard.seek(end_byte)
         while block := shard.read(1 << 20):
             crc32 = zlib.crc32(block, crc32)
-        return rows, {"bytes": shard.tell(), "crc32": crc32}
+        return rows, SealedFile(shard.tell(), crc32)
 
 
 def _stream_files(

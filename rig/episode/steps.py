@@ -23,12 +23,12 @@ class StepTable(NamedTuple):
 
 
 def median(values: NDArray[Any]) -> float:
-    """The upper one. NumPy's own costs ten times as much on short arrays, and imports numpy.ma."""
+    """Returns the upper median. NumPy's costs ten times as much on short arrays."""
     return float(np.partition(values, len(values) // 2)[len(values) // 2])
 
 
 def slots(t_ns: NDArray[Any], period_ns: float) -> Times:
-    """Each sample's place on its device's beat, counting the places of missing samples.
+    """Returns each sample's number in its device's sequence, counting missing samples too.
 
     A late sample that its successors catch up with is jitter; only lasting lateness is a gap.
     """
@@ -44,7 +44,7 @@ def slots(t_ns: NDArray[Any], period_ns: float) -> Times:
 def _ticks(
     frames_ns: Times, camera_hz: float, rate_hz: float, start_ns: int, stop_ns: int
 ) -> tuple[Times, Times]:
-    """The steps' times, and the reference frame of each."""
+    """Returns the steps' times, and the reference frame of each."""
     period_ns = 1e9 / camera_hz
     if len(frames_ns) > 8 and (usual_ns := median(np.diff(frames_ns))) > 0:
         if abs(usual_ns / period_ns - 1) > 0.1:  # it does not run at its declared rate
@@ -58,7 +58,7 @@ def _ticks(
 
     slot = slots(frames_ns, period_ns)
     since_ns = frames_ns - start_ns  # small enough for float64 to hold exactly
-    # Continue the beat over a camera that was silent at either end of the take.
+    # Continue the ticks over a camera that was silent at either end of the take.
     before = max(0, int(since_ns[0] / period_ns))
     after = max(0, int((stop_ns - frames_ns[-1]) / period_ns - 0.5))
     known_slots = [-before - 1, *slot, slot[-1] + after + 1]
@@ -80,7 +80,7 @@ def _ticks(
 
 
 def nearest(samples_ns: NDArray[Any], at_ns: NDArray[Any]) -> Times:
-    """Indices into the sorted, non-empty `samples_ns`."""
+    """Returns indices into the sorted, non-empty `samples_ns`."""
     later = np.searchsorted(samples_ns, at_ns).clip(max=len(samples_ns) - 1)
     earlier = (later - 1).clip(min=0)
     return np.where(at_ns - samples_ns[earlier] <= samples_ns[later] - at_ns, earlier, later)
@@ -103,7 +103,7 @@ def _in_force(samples_ns: Times, at_ns: Times) -> Times:
 
 
 def _answering(commands_ns: Times, state_ns: Times, period_ns: float) -> Times:
-    """The first command at or after each state, within a period; else the one in force."""
+    """Picks the first command at or after each state, within a period; else the one in force."""
     first = np.searchsorted(commands_ns, state_ns)
     wait_ns = commands_ns[first.clip(max=len(commands_ns) - 1)] - state_ns
     return np.where((wait_ns >= 0) & (wait_ns < period_ns), first, first - 1)
@@ -121,7 +121,7 @@ def build_steps(
     start_ns: int,
     stop_ns: int,
 ) -> StepTable:
-    # Callers' stamps are stored as given, so they may be out of order or years away.
+    # Callers' timestamps are stored as given, so they may be out of order or years away.
     order = {name: np.argsort(t_ns, kind="stable") for name, t_ns in times.items()}
     ordered = {name: times[name][order[name]] for name in times}
     picks: dict[str, Times] = {}

@@ -2,8 +2,7 @@
 
 import json
 import zlib
-from itertools import chain
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
@@ -19,18 +18,25 @@ from rig.storage.read_ahead import read_ahead
 _KEPT_BYTES = 1 << 20  # the checks read the small files next, and need not fetch them again
 
 
+class SealedFile(msgspec.Struct, frozen=True):
+    bytes: Annotated[int, msgspec.Meta(ge=0)]
+    crc32: Annotated[int, msgspec.Meta(ge=0)]
+
+
+class Manifest(msgspec.Struct, frozen=True):
+    files: dict[str, SealedFile]
+
+
 class Store:
-    """Holds no file open, so it is safe to fork and to pickle."""
+    """A store holds no file open, so it is safe to fork and to pickle."""
 
     def __init__(self, path: Location) -> None:
         self.path = path
         self._fetched: dict[str, bytes] = {}
         try:
-            listed = json.loads((path / MANIFEST).read_bytes())["files"]
-            self._files = {name: (it["bytes"], it["crc32"]) for name, it in listed.items()}
-            if not all(type(it) is int and it >= 0 for it in chain(*self._files.values())):
-                raise ValueError
-        except FileNotFoundError, ValueError, KeyError, TypeError, AttributeError:
+            manifest = msgspec.json.decode((path / MANIFEST).read_bytes(), type=Manifest)
+            self._files = {name: (file.bytes, file.crc32) for name, file in manifest.files.items()}
+        except FileNotFoundError, ValueError:
             raise self._damaged(MANIFEST, "is missing or unreadable") from None
 
     @property
@@ -85,7 +91,7 @@ class Store:
             raise self._damaged(metadata_file(node), how) from None
 
     def column(self, node: str) -> NDArray[Any]:
-        """Read-only."""
+        """Returns a small array, read-only."""
         metadata = self.metadata(node)
         shape = metadata["shape"]
         content = ZSTD.decode(self.read(chunk_file(node, len(shape)))) if shape[0] else b""

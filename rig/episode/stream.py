@@ -17,7 +17,7 @@ from rig.streams import StreamSpec
 
 
 class _Decoders(threading.local):
-    """One per thread and camera, not per episode: a dataset has thousands of those."""
+    """A decoder for each thread and camera, since a dataset has thousands of episodes."""
 
     def __init__(self) -> None:
         self.by_camera: dict[tuple[str, int, int], tuple[Any, object, int]] = {}
@@ -27,7 +27,7 @@ _decoders = _Decoders()
 
 
 class Stream:
-    """Index it like an array. A missing or damaged sample raises DamagedError."""
+    """A stream is indexed like an array. A damaged sample raises DamagedError."""
 
     def __init__(self, store: Store, name: str, pairing: Callable[[str], str | None]) -> None:
         self.name, self._store, self._pairing = name, store, pairing

@@ -15,6 +15,8 @@ from rig.episode.zarr_nodes import ZSTD
 from rig.recorder.jpeg import decode_jpeg
 from rig.streams import StreamSpec
 
+cv2.setNumThreads(0)  # thumbnails are too small for its pool
+
 THUMBNAIL = (80, 60)
 _TO_RGB = {"bgr": cv2.COLOR_BGR2RGB, "gray": cv2.COLOR_GRAY2RGB, "yuyv": cv2.COLOR_YUV2RGB_YUYV}
 _TO_GRAY = {"rgb": cv2.COLOR_RGB2GRAY, "bgr": cv2.COLOR_BGR2GRAY}

@@ -11,7 +11,7 @@ READ_ONLY = 0o444
 
 
 def sync(path: Path) -> None:
-    """Of a file or a folder."""
+    """Flushes a file or a folder to the disk."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -26,7 +26,7 @@ def sync_all(paths: Iterable[Path]) -> None:
 
 @cache
 def _pool(pid: int) -> ThreadPoolExecutor:
-    """One per process: threads do not survive a fork."""
+    """Each process gets its own pool, since threads do not survive a fork."""
     return ThreadPoolExecutor(8, "sync")
 
 

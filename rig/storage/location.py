@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -10,11 +10,11 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from rig.episode.names import MANIFEST, QA, STORE
 from rig.errors import RigError
 from rig.storage import durable, s3
 
 _REMOTE_BLOCK_BYTES = 8 << 20
+_SCHEME = re.compile(r"([a-z][a-z0-9+]+):/+", re.IGNORECASE)  # `Path` makes one slash of two
 
 
 class FileInfo(NamedTuple):
@@ -37,7 +37,7 @@ class RemotePath:
     def __str__(self) -> str:
         return f"s3://{self.key}"
 
-    def __truediv__(self, name: str) -> "RemotePath":
+    def __truediv__(self, name: str) -> RemotePath:
         return RemotePath(f"{self.key}/{name}")
 
     @property
@@ -45,7 +45,7 @@ class RemotePath:
         return self.key.rpartition("/")[2]
 
     @property
-    def parent(self) -> "RemotePath":
+    def parent(self) -> RemotePath:
         return RemotePath(self.key.rpartition("/")[0] or self.key)
 
     def session(self) -> AbstractContextManager[Any]:
@@ -53,7 +53,7 @@ class RemotePath:
         return s3.session(str(self))
 
     def read_range(self, start: int, end: int) -> bytes:
-        """Short where the file is."""
+        """Reads a range of bytes, or fewer if the file ends first."""
         try:
             with self.session() as files:
                 return bytes(files.cat_file(self.key, start=start, end=end)) if end > start else b""
@@ -70,7 +70,7 @@ class RemotePath:
             files.pipe_file(self.key, content)
 
     def _listed(self, ending: str, **options: Any) -> Iterator[tuple[str, FileInfo]]:
-        """What follows `key + ending` in the names that begin so.
+        """Yields what follows `key + ending` in the names that begin so.
 
         Not by fsspec's `find` or `exists`, which take a refused listing for an empty one.
         """
@@ -79,21 +79,24 @@ class RemotePath:
         while True:
             with self.session() as files:
                 page = files.call_s3("list_objects_v2", Bucket=bucket, Prefix=prefix, **options)
-            for it in page.get("Contents", ()):
-                yield it["Key"][len(prefix) :], FileInfo(False, it["Size"], it.get("ETag", ""))
-            for it in page.get("CommonPrefixes", ()):
-                yield it["Prefix"][len(prefix) : -1], FileInfo(True, 0, "")
+            for file in page.get("Contents", ()):
+                yield (
+                    file["Key"][len(prefix) :],
+                    FileInfo(False, file["Size"], file.get("ETag", "")),
+                )
+            for folder in page.get("CommonPrefixes", ()):
+                yield folder["Prefix"][len(prefix) : -1], FileInfo(True, 0, "")
             if not page.get("IsTruncated"):
                 return
             options["ContinuationToken"] = page["NextContinuationToken"]
 
     def entries(self, deep: bool = False) -> dict[str, FileInfo]:
-        """What lies directly below, or else every file below, by relative name. Empty if absent."""
+        """Returns what lies directly below, or with `deep` every file, by relative name."""
         found = self._listed("/") if deep else self._listed("/", Delimiter="/")
-        return {name: it for name, it in found if name[-1:] not in ("", "/")}  # no folder markers
+        return {name: info for name, info in found if name[-1:] not in ("", "/")}  # no markers
 
-    def glob(self, pattern: str) -> list["RemotePath"]:
-        """Directly below."""
+    def glob(self, pattern: str) -> list[RemotePath]:
+        """Returns the matches that lie directly below."""
         return [self / name for name in self.entries() if fnmatchcase(name, pattern)]
 
     def is_dir(self) -> bool:
@@ -108,15 +111,14 @@ Address = str | os.PathLike[str] | RemotePath
 
 
 def locate(address: Address) -> Location:
-    """An absolute `Path`, or a `RemotePath`. Nothing is opened."""
+    """Returns an absolute `Path`, or a `RemotePath`. Nothing is opened."""
     if isinstance(address, RemotePath):
         return address
     text = os.fspath(address)
-    # `Path` makes one slash of the two.
-    if not (found := re.match(r"(s3|gs|https?):/+|([a-z][a-z0-9+]+)://", text, re.IGNORECASE)):
+    if not (found := _SCHEME.match(text)):
         return Path(text).expanduser().absolute()
     # These errors do not repeat the address, which may hold a secret.
-    if (scheme := (found[1] or found[2]).lower()) != "s3":
+    if (scheme := found[1].lower()) != "s3":
         raise RigError(
             f"rig does not open {scheme}:// addresses; give a folder or s3://bucket/prefix, "
             "with AWS_ENDPOINT_URL for storage other than Amazon's"
@@ -131,26 +133,14 @@ def locate(address: Address) -> Location:
 
 
 def local(address: Address, what: str) -> Path:
-    """For what only a file system can hold; `Path` would make a folder named "s3:" of it."""
-    if isinstance(path := locate(address), RemotePath):
-        raise RigError(f"{what} must be on a disk or a mounted share, and {path} is not")
-    return path
-
-
-def is_whole(names: Container[str]) -> bool:
-    """Of what a remote folder holds. An upload writes the manifest last."""
-    return MANIFEST in names and (STORE in names or QA in names)
-
-
-def is_episode(folder: Location) -> bool:
-    """On a disk also one that has lost its manifest, so that the loss is reported."""
-    if isinstance(folder, RemotePath):
-        return is_whole(folder.entries())
-    return (folder / STORE).is_dir() or ((folder / MANIFEST).exists() and (folder / QA).exists())
+    """Returns a path on a file system. `Path` would make a folder named "s3:" of an address."""
+    if found := _SCHEME.match(str(address)):
+        raise RigError(f"{what} must be on a disk or a mounted share, not at {found[1]}://")
+    return Path(str(address)).expanduser().absolute()
 
 
 def read_range(path: Location, start: int, end: int) -> bytes:
-    """Short where the file is."""
+    """Reads a range of bytes, or fewer if the file ends first."""
     if isinstance(path, RemotePath):
         return path.read_range(start, end)
     with path.open("rb") as file:
@@ -159,7 +149,7 @@ def read_range(path: Location, start: int, end: int) -> bytes:
 
 
 def blocks(path: Location) -> Iterator[bytes | memoryview]:
-    """A whole file of any size. A block holds until the next is taken."""
+    """Yields a whole file of any size. A block holds until the next is taken."""
     if isinstance(path, RemotePath):
         start, size_bytes = 0, _REMOTE_BLOCK_BYTES
         while size_bytes == _REMOTE_BLOCK_BYTES:
@@ -173,7 +163,7 @@ def blocks(path: Location) -> Iterator[bytes | memoryview]:
 
 
 def replace_file(path: Location, content: bytes, mode: int = 0o666) -> None:
-    """Durable on return. Readers see the old file or the whole new one."""
+    """Writes a file durably. Readers see the old file or the whole new one."""
     if isinstance(path, RemotePath):
         path.write_bytes(content)
     else:
@@ -181,7 +171,7 @@ def replace_file(path: Location, content: bytes, mode: int = 0o666) -> None:
 
 
 def each[Out](function: Callable[[Any], Out], paths: Iterable[Location]) -> list[Out]:
-    """`map`, side by side for remote paths, whose time goes in waiting."""
+    """Maps a function, side by side for remote paths, whose time goes in waiting."""
     paths = list(paths)
     if len(paths) < 2 or isinstance(paths[0], Path):
         return list(map(function, paths))

@@ -20,7 +20,7 @@ class _Held(NamedTuple):
 
 
 class _Recent(threading.local):
-    """Per thread and not per episode, which bounds the memory: a dataset has thousands."""
+    """The last fetches, kept by thread, since a dataset has thousands of episodes."""
 
     def __init__(self) -> None:
         self.held: dict[tuple[object, RemotePath], _Held] = {}
@@ -42,7 +42,7 @@ def read_ahead(reader: object, path: RemotePath, start: int, end: int) -> bytes:
         held = recent[reader, path] = _Held(start, content, count)
         while (
             len(recent) > _HELD_FILES
-            or sum(len(it.content) for it in recent.values()) > _HELD_BYTES
+            or sum(len(kept.content) for kept in recent.values()) > _HELD_BYTES
         ):
             del recent[next(iter(recent))]
     return held.content[start - held.start : end - held.start]

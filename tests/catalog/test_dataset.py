@@ -10,7 +10,7 @@ from rig.episode.labels import add_label, new_label
 from rig.errors import RigError
 from rig.streams import StreamSpec
 from tests.exchange.test_import_bags import write_bag
-from tests.support.exported import RIG, record
+from tests.support.exported import CAMERA, RIG, record
 from tests.support.foreign import imported
 from tests.support.harness import number_of
 from tests.support.stored import write_episode
@@ -134,3 +134,17 @@ def test_before_its_first_command_a_gripper_is_told_to_stay_as_it_is(tmp_path):
     for item, chunk in zip(items, chunks, strict=True):
         wanted = item["hand/state"] if item["hand/command_is_pad"] else [70.5]
         assert item["hand/command"] == wanted == chunk["hand/command"][0]
+
+
+def test_reading_frames_leaves_the_users_opencv_alone_and_survives_a_fork(tmp_path):
+    record(tmp_path, specs={"top/color": CAMERA.model_copy(update={"width": 640, "height": 480})})
+    script = """
+import os, cv2, rig
+cv2.setNumThreads(3)
+dataset = rig.Dataset(".")
+frame = dataset[3]["top/color"]
+if not (child := os.fork()):
+    os._exit(int((dataset[3]["top/color"] != frame).any()))
+print(cv2.getNumThreads(), os.waitpid(child, 0)[1])
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path) == b"3 0\n"

@@ -1,4 +1,4 @@
-"""The catalogue says what the files say, whatever happened to them or to it."""
+"""The catalog says what the files say, whatever happened to them or to it."""
 
 import json
 import os
@@ -46,7 +46,7 @@ def reads(monkeypatch):
 
 
 def warm(folder):
-    wait_for(lambda: None not in scan(folder).stamps.values(), "the files to settle")
+    wait_for(lambda: None not in scan(folder).versions.values(), "the files to settle")
     return list_episodes(folder)
 
 
@@ -97,7 +97,7 @@ def test_a_change_shows_at_once_and_costs_only_that_episode(data, cache, reads, 
 def test_a_file_changed_within_a_tick_of_the_clock_is_not_trusted(data, monkeypatch):
     changed_ns = max(it.stat().st_ctime_ns for it in first(data).rglob("*"))
     monkeypatch.setattr(time, "time_ns", lambda: changed_ns + 10**6)
-    assert scan(data).stamps[str(first(data))] is None
+    assert scan(data).versions[str(first(data))] is None
 
 
 def test_a_warm_listing_opens_no_episode_and_writes_nothing_beside_them(data, reads):

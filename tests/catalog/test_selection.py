@@ -37,13 +37,17 @@ def usable(folder, **options):
     ("episode", "reason", "option"),
     [
         ({"qa": {"verdict": "review"}}, "awaiting review", "--unreviewed"),
-        ({"labels": labels(ACCEPT, ("flag", {"text": "moved"}))}, "awaiting review", "--unreviewed"),
+        ({"labels": labels(ACCEPT, ("flag", {}))}, "awaiting review", "--unreviewed"),
         ({"source": "policy"}, "policy rollout", "--source policy"),
-        ({"labels": labels(("outcome", "failure"), ACCEPT)}, "outcome is failure", "--outcome failure"),
+        (
+            {"labels": labels(("outcome", "failure"), ACCEPT)},
+            "outcome is failure",
+            "--outcome failure",
+        ),
         ({"qa": {"verdict": "fail"}}, "verdict is fail", "--verdict fail"),
         ({"interrupted": "cut off"}, "interrupted", "--all"),
     ],
-)  # fmt: skip
+)
 def test_what_stays_out_is_named_with_the_option_that_brings_it_in(
     tmp_path, episode, reason, option
 ):

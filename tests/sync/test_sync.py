@@ -13,9 +13,10 @@ from rig.catalog.folder import find_episodes
 from rig.catalog.sync_history import read_history
 from rig.daemon.calibration import records
 from rig.episode.labels import add_label, new_label, read_labels
+from rig.episode.names import is_episode
 from rig.errors import DamagedError, NoStorageError
 from rig.storage import checksummed
-from rig.storage.location import is_episode, locate, replace_file
+from rig.storage.location import locate, replace_file
 from rig.sync import to_bucket
 from tests.support.syncing import (
     SHARD,

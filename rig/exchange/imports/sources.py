@@ -6,9 +6,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
+from rig.episode.names import is_episode
 from rig.errors import RigError, import_extra
 from rig.exchange.inside import inside
-from rig.storage.location import is_episode, local
+from rig.storage.location import local
 
 # Each reader has `list_episodes(path)` and the context manager `read(path, where, rate_hz)`.
 _READERS = {
