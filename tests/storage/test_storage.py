@@ -7,6 +7,7 @@ import sys
 import traceback
 from pathlib import Path
 
+import numpy as np
 import pytest
 from botocore.exceptions import ClientError, NoCredentialsError
 from click.testing import CliRunner
@@ -45,7 +46,7 @@ def both(s3_server, tmp_path_factory):
 @pytest.fixture
 def small(bucket, tmp_path):
     """The copy of an episode that a test may change."""
-    record(tmp_path / "data", specs={"arm/state": JOINTS})
+    record(tmp_path / "data", specs={"arm/state": JOINTS}, qa=None)
     return find_episodes(bucket.upload(tmp_path / "data"))[0]
 
 
@@ -101,14 +102,14 @@ def test_the_commands_say_the_same_as_of_a_folder(both, tmp_path):
 
 
 _LOADER = """
-import json, multiprocessing, numpy, sys, rig
+import json, multiprocessing, sys, rig, numpy as np
 dataset = rig.Dataset(sys.argv[1], windows={"top/color": [-1, 0], "arm/command": range(4)})
 items = [dataset[5]]  # so that the workers inherit a connection
 for method in ("fork", "spawn"):
     with multiprocessing.get_context(method).Pool(1) as pool:
         items += pool.map(dataset.__getitem__, [5, 77])
 items.append(dataset[77])
-print(json.dumps([{key: numpy.asarray(value).tolist() for key, value in it.items()} for it in items]))
+print(json.dumps([{key: np.asarray(value).tolist() for key, value in it.items()} for it in items]))
 """
 
 
@@ -117,7 +118,7 @@ def test_a_dataset_reads_in_forked_and_spawned_workers(both):
     printed = subprocess.check_output([sys.executable, "-c", _LOADER, bucket.url], timeout=120)
     here = rig.Dataset(episode.path, windows={"top/color": [-1, 0], "arm/command": range(4)})
     for item, number in zip(json.loads(printed), (5, 5, 77, 5, 77, 77), strict=True):
-        assert item == {key: numpy.asarray(value).tolist() for key, value in here[number].items()}
+        assert item == {key: np.asarray(value).tolist() for key, value in here[number].items()}
 
 
 def test_a_folder_needs_none_of_the_libraries(both, tmp_path):
