@@ -12,10 +12,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from rig.cli.batch import SOME_FAILED, progress
+from rig.cli.selection import selection_options
 from rig.cli.shared import json_option, print_json, say
 from rig.errors import RigError
 
 if TYPE_CHECKING:
+    from rig.catalog.selection import Selection
     from rig.storage.location import Location
     from rig.sync.job import Result
 
@@ -35,7 +37,7 @@ def _needs_free(context: click.Context, _: click.Parameter, days: float | None) 
     return days
 
 
-def place(text: str, role: str) -> "Location":
+def place(text: str, role: str) -> Location:
     from rig.storage.location import locate
 
     if not text:
@@ -85,6 +87,7 @@ def standing_options[Command: Callable[..., Any]](command: Command) -> Command:
 @click.option("--verify", is_flag=True, help="Read every byte of both sides, and mend the copies.")
 @standing_options
 @click.option("--dry-run", is_flag=True, help="Say what would be copied and freed.")
+@selection_options
 @json_option
 def sync(
     folder: str,
@@ -95,6 +98,7 @@ def sync(
     limit: float | None,
     take_limit: float,
     dry_run: bool,
+    selection: Selection,
     as_json: bool,
 ) -> None:
     """Copy episodes off the rig, and merge labels both ways.
@@ -107,9 +111,8 @@ def sync(
     if not isinstance(top := place(folder, "DIR"), Path):
         raise RigError("DIR must be a folder of this machine; sync copies from a rig to DEST")
     os.nice(10)  # the priority on the disk follows it
-    options = Options(
-        verify, free, keep_days or 0, (limit or math.inf) * 1e6, take_limit * 1e6, dry_run
-    )
+    rates = (limit or math.inf) * 1e6, take_limit * 1e6
+    options = Options(verify, free, keep_days or 0, *rates, dry_run, selection)
     job, results = Job(top, place(dest, "DEST"), options), []
     if free and isinstance(job.destination, Folder) and job.destination.shares_disk:
         say(f"rig: {job.destination.top} is on the same disk, so --free makes no room", err=True)
@@ -129,7 +132,7 @@ def sync(
         sys.exit(SOME_FAILED)
 
 
-def _flat(result: "Result") -> dict[str, Any]:
+def _flat(result: Result) -> dict[str, Any]:
     facts = {key: value for key, value in vars(result).items() if key != "counts"}
     return facts | {key: result.counts[key] for key in ("bytes_sent", *_COUNTED)}
 
@@ -138,7 +141,7 @@ def _size(size_bytes: int) -> str:
     return f"{size_bytes / 1e9:.1f} GB" if size_bytes >= 1e9 else f"{size_bytes / 1e6:.1f} MB"
 
 
-def _deeds(result: "Result", dry_run: bool) -> list[str]:
+def _deeds(result: Result, dry_run: bool) -> list[str]:
     copied, freed = ("to copy", "to free") if dry_run else ("copied", "freed")
     deeds = [f"{copied} ({_size(result.size_bytes)})"] * (result.state == "copied")
     for key in _COUNTED:
@@ -147,8 +150,8 @@ def _deeds(result: "Result", dry_run: bool) -> list[str]:
     return deeds + [freed] * result.freed
 
 
-def _print_summary(results: "list[Result]", dest: object, dry_run: bool) -> None:
-    def amount(chosen: "list[Result]", what: str) -> str:
+def _print_summary(results: list[Result], dest: object, dry_run: bool) -> None:
+    def amount(chosen: list[Result], what: str) -> str:
         return f"{len(chosen)} {what} ({_size(sum(it.size_bytes for it in chosen))})"
 
     for reason, count in Counter(it.kept for it in results if it.kept and not it.error).items():

@@ -6,12 +6,14 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
 from rig.catalog import sync_history as history
+from rig.catalog.listing import list_episodes
 from rig.catalog.scan import scan
+from rig.catalog.selection import Selection, select
 from rig.errors import DamagedError, FatalError, RigError, StorageError
 from rig.storage.location import Location
 from rig.storage.s3 import CONNECTIONS
@@ -35,6 +37,7 @@ class Options:
     bytes_per_s: float = math.inf
     take_bytes_per_s: float = math.inf
     dry_run: bool = False
+    selection: Selection = field(default_factory=Selection)
 
 
 @dataclass
@@ -58,7 +61,9 @@ class Job:
         self._top, self._options = top, options
         if not top.is_dir():
             raise RigError(f"there is no folder {top}; give the rig's data folder")
-        if not options.dry_run:
+        # These two options say only what is usable, and a sync copies the rest too.
+        self._is_whole = replace(options.selection, unreviewed=False, all=False) == Selection()
+        if self._is_whole and not options.dry_run:
             history.note(top, address, tried_ns=time.time_ns())
         self.destination = self._open(address)
         self.episodes = self._find()
@@ -71,8 +76,15 @@ class Job:
         self._needs = {it: free.Needs(it) for it in self._data_folders if options.free}
 
     def _find(self) -> list[Path]:
-        found, self._closed = scan(self._top)
-        return sorted(map(Path, found), key=lambda path: path.name)
+        if self._is_whole:  # also those with a damaged label, which the copy may mend
+            versions, self._unreadable = scan(self._top)
+            paths = list(versions)
+        else:
+            rows, self._unreadable = list_episodes(self._top)
+            selected = select(rows, self._options.selection)
+            rows = selected.usable if self._options.selection.best else selected.matching
+            paths = [path for row in rows for path in (row.path, *row.copies)]
+        return sorted(map(Path, paths), key=lambda path: path.name)
 
     def _open(self, address: Location) -> Destination[Any]:
         if not isinstance(address, Path):
@@ -87,8 +99,8 @@ class Job:
 
     def run(self) -> Iterator[Result]:
         """Oldest first."""
-        failed, began_ns = len(self._closed), time.time_ns()
-        for path, reason in self._closed:
+        failed, began_ns = len(self._unreadable), time.time_ns()
+        for path, reason in self._unreadable:
             yield Result(Path(path).name, path, state="failed", error=reason)
         with (
             ThreadPoolExecutor(CONNECTIONS) as self._files,
@@ -106,8 +118,9 @@ class Job:
             return
         for data in self._data_folders:
             send_calibrations(data, self.destination, self._pace, self._options.verify)
-        success = {} if failed else {"succeeded_ns": began_ns}
-        history.note(self._top, self.destination.top, failed=failed, **success)
+        if self._is_whole:  # or the metrics would say that all is safe
+            success = {} if failed else {"succeeded_ns": began_ns}
+            history.note(self._top, self.destination.top, failed=failed, **success)
 
     def _attempt(self, path: Path) -> Result | None:
         """None if another sync has freed it."""

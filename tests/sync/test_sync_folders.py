@@ -14,6 +14,7 @@ from click.testing import CliRunner
 
 from rig.catalog.episode import Episode
 from rig.catalog.folder import find_episodes
+from rig.catalog.sync_history import read_history
 from rig.cli import rig as command
 from rig.daemon.calibration import records
 from rig.daemon.calibration.state import carried_on
@@ -82,6 +83,19 @@ def test_the_command_copies_what_is_sealed_and_deletes_only_when_asked(data, nas
     ]
     assert find_episodes(data) == [bad] and journal.exists()
     assert Episode(copy_of(episode, nas)).store.damage() == []
+
+
+def test_only_what_a_selection_matches_is_copied_and_freed(data, nas, episode):
+    failure, torn = small_episode(data, first=1), small_episode(data, first=2)
+    add_label(failure, new_label("outcome", "failure", None))
+    overwrite(torn / "labels/torn.json", b"{")
+    done = run_rig("sync", data, nas, "--outcome", "failure", "--free", check=False)
+    assert done.returncode == 3 and "torn.json" in done.stderr, "it may have been a failure too"
+    assert find_episodes(nas) == [copy_of(failure, nas)] and find_episodes(data) == [episode, torn]
+    overwrite(torn / "labels/torn.json", None)
+    run_rig("sync", data, nas, "--id", episode.name[-8:])
+    assert find_episodes(nas) == [copy_of(episode, nas), copy_of(failure, nas)]
+    assert not read_history(data)[str(nas)].get("succeeded_ns")
 
 
 @pytest.mark.parametrize(
