@@ -1,21 +1,24 @@
 """`rig report`"""
 
 import json
-from datetime import datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from rig.cli.episodes import exit_naming_damage, read_listing
+from rig.cli.selection import selection_options
 from rig.cli.shared import json_option, say
 from rig.errors import RigError
+
+if TYPE_CHECKING:
+    from rig.catalog.selection import Selection
 
 TABLES = (
     *("hours", "day", "week", "rig", "operator", "task", "source", "rejections", "interventions"),
     *("jerk", "fatigue", "drift", "mix", "coverage", "agreement", "reviewers", "audit"),
     *("disagreements", "flags"),
 )
-_DAY = click.DateTime(["%Y-%m-%d"])
 _FILE = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
 
 
@@ -36,8 +39,7 @@ def _write(path: Path, content: bytes) -> None:
 
 @click.command()
 @click.argument("folder", metavar="DIR", type=click.Path())
-@click.option("--since", type=_DAY, metavar="YYYY-MM-DD", help="From this local day on.")
-@click.option("--until", type=_DAY, metavar="YYYY-MM-DD", help="Up to and with this local day.")
+@selection_options
 @click.option("--html", "page", type=_FILE, metavar="FILE", help="Write one page, with plots.")
 @click.option("--csv", "sheet", type=_FILE, metavar="FILE", help="Write a table; - prints it.")
 @click.option(
@@ -49,8 +51,7 @@ def _write(path: Path, content: bytes) -> None:
 @json_option
 def report(
     folder: str,
-    since: datetime | None,
-    until: datetime | None,
+    selection: Selection,
     page: Path | None,
     sheet: Path | None,
     table: str | None,
@@ -68,11 +69,7 @@ def report(
         raise click.UsageError("--table chooses what --csv writes; add --csv FILE")
     if printed > 1 or (page and page == sheet):
         raise click.UsageError("two forms would go to one place; give each its own file")
-    if since and until and since > until:
-        raise click.UsageError("--since is later than --until")
-    listing = read_listing(folder)
-    first, last = (str(day.date()) if day else None for day in (since, until))
-    found = build_report(locate(folder), listing, first, last)
+    found = build_report(locate(folder), read_listing(folder), selection)
     if page:
         from rig.report.page import to_html
 

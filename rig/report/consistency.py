@@ -1,10 +1,9 @@
 """What would silently go wrong if the episodes of different rigs or vendors were mixed."""
 
-import json
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
 
+from rig.catalog.streams import Intrinsics, StreamSummary, streams_of
 from rig.report.groups import Row, Take, dataset_name
 
 LENS_TOLERANCE = 0.05
@@ -26,15 +25,12 @@ def _hertz(rate_hz: float) -> str:
     return f"{float(f'{rate_hz:.2g}'):g} Hz"
 
 
-def _lens(stated: Any) -> Lens | None:
+def _lens(stated: Intrinsics | None) -> Lens | None:
     """In picture widths and heights, so that one lens at two sizes is the same."""
-    try:
-        width, height = stated["width"], stated["height"]
-        centre = (stated["cx"] + 0.5) / width, (stated["cy"] + 0.5) / height
-        lens = stated["fx"] / width, stated["fy"] / width, *centre
-    except KeyError, TypeError, ZeroDivisionError:  # a publisher may state anything
+    if not stated or min(stated.width, stated.height, stated.fx, stated.fy) <= 0:
         return None
-    return lens if min(lens[:2]) > 0 else None
+    centre = (stated.cx + 0.5) / stated.width, (stated.cy + 0.5) / stated.height
+    return stated.fx / stated.width, stated.fy / stated.width, *centre
 
 
 def _alike(a: Lens, b: Lens) -> bool:
@@ -48,49 +44,64 @@ class _Lenses:
     def __init__(self) -> None:
         self._known: dict[str, dict[Lens, str]] = defaultdict(dict)
 
-    def describe(self, stream: str, stated: Any) -> str | None:
-        if not (lens := _lens(stated)):
+    def describe(self, stream: str, stated: Intrinsics | None) -> str | None:
+        if not (stated and (lens := _lens(stated))):
             return None
         known = self._known[stream]
-        text = "fx {fx:.0f}, fy {fy:.0f}, centre {cx:.0f}, {cy:.0f} at {width}x{height}"
+        text = f"fx {stated.fx:.0f}, fy {stated.fy:.0f}, centre {stated.cx:.0f}, {stated.cy:.0f}"
         like = next((it for it in known if _alike(it, lens)), lens)
-        return known.setdefault(like, text.format(**stated))
+        return known.setdefault(like, f"{text} at {stated.width:g}x{stated.height:g}")
 
 
-def _facts(streams: Row, robot: str | None, lenses: _Lenses) -> Iterator[tuple[str, str, str]]:
+def _facts(
+    streams: Mapping[str, StreamSummary],
+    robot: str | None,
+    lenses: _Lenses,
+    stated: list[list[str]],
+) -> Iterator[tuple[str, str, str]]:
     """What, of which subject, and its value. Vendors name streams freely, so arms go by content."""
     for name, stream in streams.items():
-        spec = stream["spec"]
-        what = f"{spec['kind']} {spec.get('role') or 'state'}"
-        if spec.get("rate_hz"):
-            yield "rate", name, _hertz(spec["rate_hz"])
-        if spec["width"]:
-            yield "image size", name, f"{spec['width']}x{spec['height']}"
-            if lens := lenses.describe(name, stream["intrinsics"]):
+        spec = stream.spec
+        what = f"{spec.kind} {spec.role or 'state'}"
+        if spec.rate_hz:
+            yield "rate", name, _hertz(spec.rate_hz)
+        if spec.width:
+            yield "image size", name, f"{spec.width}x{spec.height}"
+            if lens := lenses.describe(name, stream.intrinsics):
                 yield "intrinsics", name, lens
-            if spec["scale_m"]:
-                yield "depth scale", name, f"{spec['scale_m'] * 1000:.3g} mm"
+            if spec.scale_m:
+                yield "depth scale", name, f"{spec.scale_m * 1000:.3g} mm"
             continue
-        names, unit = spec.get("names", []), spec.get("unit", "")
-        units = sorted({it or "no unit" for it in ([unit] if isinstance(unit, str) else unit)})
-        yield "unit", name if spec["kind"] == "vector" else what, ", ".join(units)
-        if spec["kind"] == "joints":
-            plain = [it.casefold().removesuffix(".pos") for it in names]  # LeRobot's suffix
+        # Units that are unknown, and that the values do not tell, contradict nothing.
+        if units := sorted({unit or "no unit" for unit in stream.units(stated)} - {"unknown"}):
+            yield "unit", name if spec.kind == "vector" else what, ", ".join(units)
+        if spec.kind == "joints":
+            plain = [it.casefold().removesuffix(".pos") for it in spec.names]  # LeRobot's suffix
             yield "joint order", ", ".join(sorted(plain)), ", ".join(plain)
             yield "joint names", f"{robot} {what}" if robot else name, ", ".join(sorted(plain))
 
 
 def disagreements(takes: Iterable[Take]) -> list[Row]:
-    setups = Counter(
-        (it.streams_json, it.robot, it.rate_hz, rig, it.imported_from)
-        for _, rig, _, _, _, it in takes
-    )
+    groups = defaultdict(list)
+    for take in takes:
+        row = take.entry
+        source = take.rig or (
+            dataset_name(row.imported_from) if row.imported_from else "an unnamed rig"
+        )
+        groups[row.streams_json, row.robot, row.rate_hz, source].append(row)
+    setups = sorted(groups.items(), key=lambda setup: -len(setup[1]))
+    stated = [
+        stream.spec.to_spec().units
+        for _, episodes in setups
+        for stream in streams_of(episodes[0]).values()
+        if stream.spec.kind == "joints" and not stream.magnitude
+    ]
     seen: dict[tuple[str, str], dict[str, Counter[str]]] = defaultdict(lambda: defaultdict(Counter))
     lenses = _Lenses()
-    for (streams_json, robot, rate_hz, rig, dataset), count in setups.most_common():
-        source = rig or (dataset_name(dataset) if dataset else "an unnamed rig")
+    for (_, robot, rate_hz, source), episodes in setups:
+        count = len(episodes)
         values = defaultdict(set, {("rate", "steps"): {_hertz(rate_hz)}})
-        for what, subject, value in _facts(json.loads(streams_json), robot, lenses):
+        for what, subject, value in _facts(streams_of(episodes[0]), robot, lenses, stated):
             values[what, subject].add(value)
         # Two streams of one rig may differ; that is a disagreement only if another rig's do not.
         for key, own in values.items():

@@ -25,7 +25,7 @@ def _cells(factors: dict[str, list[str]], usable: list[Take]) -> list[Row]:
 def _mix(takes: list[Take]) -> Row:
     entries = [take.entry for take in takes]
     kept = [it for it in entries if not it.status.discarded]
-    usable = [it for it in kept if not it.status.unusable]
+    usable = [take.entry for take in takes if take.use == "usable"]
     failures = sum(it.status.outcome == "failure" for it in kept)
     labelled = sum(it.status.outcome is not None for it in kept)
     recoveries = sum(bool(it.recovery or it.status.recoveries) for it in usable)
@@ -50,7 +50,7 @@ def coverage(takes: list[Take]) -> Row:
         plans = (it.entry for it in reversed(own) if it.entry.coverage or it.entry.target)
         plan = next(plans, own[-1].entry)
         factors = plan.coverage
-        usable = [take for take in own if not take.entry.status.unusable]
+        usable = [take for take in own if take.use == "usable"]
         cells = _cells(factors, usable)
         outside = len(usable) - sum(cell["usable"] for cell in cells) if cells else None
         thin = sum(it["thin"] for it in cells) if cells else None

@@ -7,10 +7,11 @@ from pathlib import Path
 import msgspec
 
 from rig.catalog.cache import Cache
+from rig.catalog.row import day_of
 from rig.catalog.scan import Damage
 from rig.daemon.calibration import records
 from rig.errors import DamagedError
-from rig.report.groups import Row, day_of
+from rig.report.groups import Row
 from rig.storage.location import Location, each, locate
 
 

@@ -28,9 +28,12 @@ def hours_figure(report: Row) -> Markup | None:
     for x, row in rows.items():
         recorded, usable = row["recorded_hours"], row["usable_hours"]
         hint = f"{row[key]}: {hours_text(usable)} usable of {hours_text(recorded)} hours"
-        plot.bar(x, recorded * per_hour, "lost", hint)
+        waiting = usable + row["awaiting_review_hours"]
+        plot.bar(x, (waiting + row["lost_hours"]) * per_hour, "lost", hint)
+        plot.bar(x, waiting * per_hour, "s1", hint)
         plot.bar(x, usable * per_hour, "s0", hint)
     plot.key("usable", "s0")
+    plot.key("awaiting review", "s1")
     plot.key("lost", "lost")
     return plot.figure()
 
@@ -42,7 +45,7 @@ def yield_figure(report: Row) -> Markup | None:
     for x in days:
         week = [days[day] for day in range(x - 6, x + 1) if day in days]
         usable = sum(row["usable_hours"] for row in week)
-        running.append((x, usable / sum(row["recorded_hours"] for row in week)))
+        running.append((x, usable / (usable + sum(row["lost_hours"] for row in week))))
     daily = [(x, row["yield"]) for x, row in days.items()]
     plot.dots(daily, "faint", lambda point: f"{day_label(point[0])}: {percent(point[1])}")
     plot.key("each day", "faint")

@@ -109,8 +109,10 @@ def _trust(report: Row) -> Iterator[Flag]:
             yield level, "disagreements", f"Sources disagree on {', '.join(differing)}"
     if count := len(report["damaged"]):
         yield "red", "damaged", f"Unreadable, and in none of these figures: {count}"
+    if advice := report["advice"]:
+        yield "amber", "review", advice[0].upper() + advice[1:]
     if count := report["unchecked"]:
-        text = f"Episodes that were never checked, and may not be usable: {count}"
+        text = f"Episodes that were never checked, and are not usable yet: {count}"
         yield "amber", "unchecked", f"{text}; `rig check --save` checks them"
 
 

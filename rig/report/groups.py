@@ -1,16 +1,16 @@
 """The day, rig, operator, task and source that each episode counts under."""
 
-import time
 from collections.abc import Iterable
 from datetime import date, timedelta
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from rig.catalog.row import CatalogRow, plain_text
+from rig.catalog.row import CatalogRow, day_of, plain_text
+from rig.catalog.selection import Selected
+from rig.catalog.status import Exclusion
 
 Row = dict[str, Any]
 KEYS = ("day", "rig", "operator", "task", "source")
-_YEAR_2000_NS, _YEAR_2200_NS = 946_684_800 * 10**9, 7_258_118_400 * 10**9
 
 
 class Take(NamedTuple):
@@ -21,24 +21,38 @@ class Take(NamedTuple):
     task: str | None
     source: str | None
     entry: CatalogRow
+    use: Literal["usable", "awaiting review", "rollout", "below the best", "lost"]
+    exclusions: list[Exclusion]
+
+    @property
+    def lost_s(self) -> float:
+        if self.use in ("usable", "awaiting review"):
+            return self.entry.duration_s - self.entry.kept_s
+        return self.entry.duration_s if self.use == "lost" else 0
 
 
 def dataset_name(path: str) -> str:
     return f"import {path.rstrip('/').rpartition('/')[2]}"
 
 
-def day_of(t_ns: int) -> str | None:
-    dated = _YEAR_2000_NS <= t_ns < _YEAR_2200_NS
-    return time.strftime("%Y-%m-%d", time.localtime(t_ns // 10**9)) if dated else None
-
-
-def grouped(entries: Iterable[CatalogRow]) -> list[Take]:
+def grouped(selected: Selected) -> list[Take]:
     """Names that differ only in case or spacing are one, as they are to export's filters."""
     spellings: dict[tuple[str, str], str] = {}
 
     @cache
     def spelt(key: str, name: str | None) -> str | None:
         return spellings.setdefault((key, plain_text(name)), name) if name else None
+
+    pending = {row.id for row in selected.pending}
+
+    def use_of(row: CatalogRow) -> Any:
+        if row.id not in selected.left_out:
+            return "usable"
+        if row.id in pending:
+            return "awaiting review"
+        if not (exclusions := selected.exclusions[row.id]):
+            return "below the best"
+        return "rollout" if Exclusion.ROLLOUT in exclusions else "lost"
 
     return [
         Take(
@@ -48,8 +62,10 @@ def grouped(entries: Iterable[CatalogRow]) -> list[Take]:
             spelt("task", it.task),
             it.source or (it.imported_from and dataset_name(it.imported_from)),
             it,
+            use_of(it),
+            selected.exclusions[it.id],
         )
-        for it in entries
+        for it in selected.matching
     ]
 
 

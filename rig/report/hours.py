@@ -5,34 +5,48 @@ from collections.abc import Callable, Iterable
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from rig.catalog.row import CatalogRow
 from rig.catalog.rubric import RUBRIC
+from rig.catalog.status import Exclusion
 from rig.report.groups import KEYS, Row, Take, days_before, last_day, monday_of
 from rig.report.stats import ratio
 
 LEAST_YIELD = 0.7
 
 
+def _with_yield(sums: Row) -> Row:
+    """What awaits review is no loss yet, and a rollout is no failed demonstration."""
+    judged = sums["usable_hours"] + sums["lost_hours"]
+    return sums | {"yield": ratio(sums["usable_hours"], judged)}
+
+
 def _sums(rows: Iterable[Row]) -> Row:
     rows = list(rows)
     keys = ("episodes", "usable_episodes", "recorded_hours", "usable_hours")
-    sums: Row = {key: sum([row[key] for row in rows]) for key in keys}
-    return sums | {"yield": ratio(sums["usable_hours"], sums["recorded_hours"])}
+    others = ("awaiting_review_hours", "rollout_hours", "lost_hours")
+    return _with_yield({key: sum([row[key] for row in rows]) for key in (*keys, *others)})
 
 
 def finest(takes: Iterable[Take]) -> list[Row]:
     """A row for each day, rig, operator, task and source that occur together."""
-    groups: dict[tuple[Any, ...], list[CatalogRow]] = defaultdict(list)
+    groups: dict[tuple[Any, ...], list[Take]] = defaultdict(list)
     for take in takes:
-        groups[take[: len(KEYS)]].append(take.entry)
+        groups[take[: len(KEYS)]].append(take)
     rows = []
-    for names, entries in groups.items():
-        usable_s = [it.kept_s for it in entries if not it.status.unusable]
-        recorded_s = sum([it.duration_s for it in entries])
+    for names, own in groups.items():
+        seconds = {
+            "recorded": [take.entry.duration_s for take in own],
+            "usable": [take.entry.kept_s for take in own if take.use == "usable"],
+            "awaiting_review": [take.entry.kept_s for take in own if take.use == "awaiting review"],
+            "rollout": [take.entry.duration_s for take in own if take.use == "rollout"],
+            "lost": [take.lost_s for take in own],
+        }
         row: Row = dict(zip(KEYS, names, strict=True))
-        row |= {"episodes": len(entries), "usable_episodes": len(usable_s)}
-        row |= {"recorded_hours": recorded_s / 3600, "usable_hours": sum(usable_s) / 3600}
-        rows.append(row | {"yield": ratio(sum(usable_s), recorded_s)})
+        row |= {"episodes": len(own), "usable_episodes": len(seconds["usable"])}
+        rows.append(
+            _with_yield(
+                row | {f"{key}_hours": sum(values) / 3600 for key, values in seconds.items()}
+            )
+        )
     return rows
 
 
@@ -77,62 +91,49 @@ _UNEXPLAINED = _Cause(
     "review", "Rejected with no reason given", "choose the reason from the rubric in `rig review`"
 )
 _OTHERS = {
-    "interrupted": _Cause(
+    Exclusion.DAMAGED: _Cause("check", "Damaged on the disk", "restore the episode from a copy"),
+    Exclusion.INTERRUPTED: _Cause(
         "interrupted",
         "Interrupted before the stop",
         "check the PC's power and disk space; the daemon's log says what ended each take",
     ),
-    "outcome is failure": _Cause("outcome", "Outcome was failure", RUBRIC["incomplete"].remedy),
-    "discarded": _Cause(
+    Exclusion.FAILED_CHECKS: _Cause("check", "Failed the checks", "`rig check` names the fault"),
+    Exclusion.REJECTED: _UNEXPLAINED,
+    Exclusion.FAILURE: _Cause("outcome", "Outcome was failure", RUBRIC["incomplete"].remedy),
+    Exclusion.DISCARDED: _Cause(
         "discarded",
         "Discarded by the operator",
         "ask what goes wrong; for false starts, move the pedal clear of the resting foot",
     ),
-    "damaged": _Cause("check", "Damaged on the disk", "restore the episode from a copy"),
-    "policy rollout": _Cause("source", "Policy rollouts", "they are no demonstrations"),
-    "awaiting review": _Cause("review", "Awaiting review", "decide them in `rig review`"),
-    "never checked": _Cause("check", "Never checked", "run `rig check --save`"),
-    "verdict is fail": _Cause("check", "Failed the checks", "`rig check` names the fault"),
 }
 
 
-def _cause(entry: CatalogRow) -> tuple[_Cause, str | None]:
+def _cause(take: Take) -> tuple[_Cause, str | None]:
     """The one nearest the root, and its device: a take that fails a check is often discarded."""
-    reasons = entry.status.unusable
-    if not reasons:
+    if take.use != "lost":
         return _TRIMMED, None
-    rejected = "rejected in review" in reasons
-    if rejected and (reason := RUBRIC.get(entry.status.reason or "")):
+    if Exclusion.REJECTED in take.exclusions and (
+        reason := RUBRIC.get(take.entry.status.reason or "")
+    ):
         return _Cause("review", *reason), None
-    if "interrupted" in reasons:
-        return _OTHERS["interrupted"], None
-    failed = [it for it in entry.findings if it.severity == "fail"]
-    if "verdict is fail" in reasons and failed:
+    exclusion = next(exclusion for exclusion in _OTHERS if exclusion in take.exclusions)
+    failed = [it for it in take.entry.findings if it.severity == "fail"]
+    if exclusion == Exclusion.FAILED_CHECKS and failed:
         check, cause = failed[0].check, failed[0].cause
         title = check if str(cause or "") in check else f"{check} ({cause})"
         device = next((str(it).partition("/")[0] for it in failed[0].streams), None)
         return _Cause("check", title, failed[0].remedy), device
-    return _UNEXPLAINED if rejected else next(
-        _OTHERS[it]
-        for it in reversed(reasons)
-        if it in _OTHERS
-        and it
-        == next(
-            r for r in ("interrupted", "outcome is failure", "discarded", *reasons) if r in reasons
-        )
-    ), None
+    return _OTHERS[exclusion], None
 
 
 def rejections(takes: Iterable[Take]) -> list[Row]:
-    """Each lost second has one cause, so they add up to the recorded less the usable hours."""
+    """Each lost second has one cause, so they add up to the lost hours."""
     groups = defaultdict(list)
     for take in takes:
-        entry = take.entry
-        lost_s = entry.duration_s - (0 if entry.status.unusable else entry.kept_s)
-        if entry.status.unusable or lost_s > 0:
-            cause, device = _cause(entry)
+        if take.use == "lost" or take.lost_s > 0:
+            cause, device = _cause(take)
             place = " ".join(filter(None, (take.rig, device)))
-            groups[cause.kind, cause.cause].append((lost_s, cause.remedy, place))
+            groups[cause.kind, cause.cause].append((take.lost_s, cause.remedy, place))
     total_s = sum(lost[0] for group in groups.values() for lost in group)
     rows: list[Row] = []
     for (kind, title), group in groups.items():

@@ -16,7 +16,12 @@ from rig.report.terminal import remarks
 _OPEN_ROWS, _MOST_ROWS, _MOST_CELLS, _MOST_COLUMNS = 15, 1000, 600, 12
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 _BARS = ("yield", "share")
-_SECTION_OF = {"jerk": "interventions", "audit": "agreement", "unchecked": "yield"}
+_SECTION_OF = {
+    "jerk": "interventions",
+    "audit": "agreement",
+    "unchecked": "yield",
+    "review": "yield",
+}
 
 
 def _advice(text: str) -> Content:
@@ -58,7 +63,7 @@ def _share(value: float | None) -> str:
 
 
 def _totals(report: Row) -> Iterator[Markup]:
-    week, lost = report["last_week"], report["recorded_hours"] - report["usable_hours"]
+    week, lost = report["last_week"], report["lost_hours"]
     for title, key, count in (
         ("Usable", "usable", "usable_episodes"),
         ("Recorded", "recorded", "episodes"),

@@ -58,6 +58,7 @@ def _hours(report: Row) -> dict[str, Table]:
         Column("usable_episodes", "usable", COUNT),
         Column("recorded_hours", "recorded h", hours_text),
         Column("usable_hours", "usable h", hours_text),
+        Column("awaiting_review_hours", "awaiting review h", hours_text),
         Column("yield", "yield", percent, lambda row: "red" if is_low(row) else None),
     ]
     lately = Column(

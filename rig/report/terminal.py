@@ -24,9 +24,10 @@ def headline(report: Row) -> str:
 
 def remarks(report: Row) -> Iterator[str]:
     """What a reader must know of the totals."""
-    if count := report["awaiting_review"]:
-        hours = hours_text(report["usable_hours_awaiting_review"])
-        yield f"Flagged and awaiting review: {count:,}, which hold {hours} of the usable hours."
+    if hours := report["awaiting_review_hours"]:
+        yield f"Awaiting review or a check, so neither usable nor lost: {hours_text(hours)} hours."
+    if hours := report["rollout_hours"]:
+        yield f"Policy rollouts, which count in no yield: {hours_text(hours)} hours."
     if others := [f"{n:,} {name}" for name, n in report["origins"].items() if name != "live"]:
         yield f"Not recorded live: {', '.join(others)}."
     if count := report["copies"]:

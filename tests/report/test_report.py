@@ -8,6 +8,7 @@ import os
 import shutil
 import time
 
+import numpy as np
 import pytest
 from msgspec.structs import replace
 from pytest import approx
@@ -15,6 +16,7 @@ from pytest import approx
 from rig.calibration.camera import Intrinsics
 from rig.catalog.listing import list_episodes
 from rig.catalog.rubric import RUBRIC
+from rig.catalog.selection import Selection
 from rig.cli.report import TABLES
 from rig.daemon.calibration import records
 from rig.episode.labels import add_label, new_label
@@ -22,6 +24,7 @@ from rig.report.build import build_report
 from rig.report.page import to_html
 from rig.report.tables import tables, to_csv
 from rig.report.terminal import to_text
+from rig.streams import StreamSpec
 from tests.support import stored
 from tests.support.collection import (
     DAY_NS,
@@ -33,6 +36,7 @@ from tests.support.collection import (
     write_collection,
     write_episode,
 )
+from tests.support.exported import record
 from tests.support.harness import need, run_rig
 
 LOST = {
@@ -59,10 +63,12 @@ def take(tmp_path):
     return write
 
 
-def report_of(folder, **days):
+def report_of(folder, **options):
     """Every form must be able to show it."""
     report = json.loads(
-        json.dumps(build_report(folder, list_episodes(folder), **days), allow_nan=False)
+        json.dumps(
+            build_report(folder, list_episodes(folder), Selection.of(**options)), allow_nan=False
+        )
     )
     assert to_text(report) and to_html(report) and all(map(to_csv, tables(report).values()))
     return report
@@ -78,7 +84,7 @@ def test_hours_and_where_they_were_lost(take, tmp_path):
     take(0, 2, review("reviewer-a", "accept", "success"), qa=LOST, operator="OP-1 ")
     take(1, 6, [("discarded", True)], qa=LOST, rig="cell-2", operator="op-2")
     take(1, 5, review("reviewer-a", "reject", "success", "occluded"), task="fold")
-    take(1, 4, [("outcome", "failure")], source="policy")
+    take(1, 4, [("outcome", "failure")], source="simulation")
     take(1, 3, interrupted="power")
     take(8, 2, [("discarded", True)])
     report = json.loads(run_rig("report", tmp_path, "--json").stdout)
@@ -95,7 +101,7 @@ def test_hours_and_where_they_were_lost(take, tmp_path):
         "rig": {"cell-1": (24, 9), "cell-2": (6, 0)},
         "operator": {"op-1": (24, 9), "op-2": (6, 0)},
         "task": {"pick": (25, 9), "fold": (5, 0)},
-        "source": {"teleoperation": (26, 9), "policy": (4, 0)},
+        "source": {"teleoperation": (26, 9), "simulation": (4, 0)},
     }
     assert [(it["kind"], it["hours"]) for it in report["rejections"]] == [
         ("check", 6),
@@ -109,6 +115,68 @@ def test_hours_and_where_they_were_lost(take, tmp_path):
     assert (check["commonest_place"], check["remedy"]) == ("cell-2 wrist", "replug")
     assert (rejected["cause"], rejected["remedy"]) == RUBRIC["occluded"]
     assert report_of(tmp_path, since="2026-11-03", until="2026-11-09")["recorded_hours"] == 18
+
+
+def test_what_awaits_review_and_rollouts_lower_no_yield(take, tmp_path):
+    degrees = finding("joint_limits", "degrees", "arm/state", "publish radians", "review")
+    for _ in range(10):
+        take(qa={"verdict": "review", "findings": [degrees]})
+        take(hours=2, labels=[("outcome", "failure")], source="policy")
+    report = report_of(tmp_path)
+    assert (report["usable_hours"], report["yield"], report["rejections"]) == (0, None, [])
+    ((level, advice),) = flagged(report, "review")
+    assert level == "amber" and "publish radians" in advice and "10 of the episodes" in advice
+
+    take(hours=4), take(qa=LOST)
+    report = report_of(tmp_path)
+    parts = ("recorded", "usable", "awaiting_review", "rollout", "lost")
+    assert [report[f"{part}_hours"] for part in parts] == [35, 4, 10, 20, 1]
+    assert report["yield"] == report["by"]["operator"][0]["last_week"]["yield"] == 0.8
+    assert not flagged(report, "yield") and "awaiting review" in to_text(report).lower()
+    assert report_of(tmp_path, unreviewed=True)["usable_hours"] == 14
+    rollouts = run_rig("report", tmp_path, "--source", "policy", "--outcome", "failure", "--json")
+    assert json.loads(rollouts.stdout)["usable_hours"] == 20
+
+
+def test_the_rest_of_a_best_share_is_not_lost(take, tmp_path):
+    for hours in (1, 2, 3, 4):
+        take(hours=hours, qa={"score": {"value": 1 / hours}})
+    report = report_of(tmp_path, best="50%")
+    assert (report["usable_hours"], report["yield"]) == (3, 1)
+
+
+def test_a_corrected_instruction_is_one_task(take, tmp_path):
+    take(task="pick the cup", instruction="pick the cup")
+    take(task="pikc the cup", instruction="pikc the cup", labels=[("instruction", "pick the cup")])
+    report = report_of(tmp_path)
+    assert [(row["task"], row["episodes"]) for row in report["by"]["task"]] == [("pick the cup", 2)]
+    assert [row["task"] for row in report["coverage"]["by_task"]] == ["pick the cup"]
+
+
+@pytest.mark.parametrize(
+    ("stated", "peak", "joints", "is_red"),
+    [
+        ("rad", 1.5, 2, False),
+        ("rad", 90, 2, True),
+        ("deg", 90, 2, False),
+        ("deg", 1.5, 2, True),
+        ("unknown", 1.5, 2, False),
+        ("unknown", 90, 2, True),
+        ("deg", 0, 2, False),
+    ],
+)
+def test_unknown_units_are_judged_by_their_values(tmp_path, stated, peak, joints, is_red):
+    def record_arm(stream, unit, peak, count, **attrs):
+        names = list("abcdefg"[:count])
+        spec = StreamSpec(kind="joints", names=names, unit=unit, rate_hz=30, role="state")
+        record(
+            tmp_path, specs={stream: spec}, value=lambda *_: np.full(count, peak, float), **attrs
+        )
+
+    record_arm("arm/state", stated, 90 if stated == "deg" else 1, 2)
+    record_arm("robot/state", "unknown", peak, joints, rig="cell-2", robot="other")
+    expected = [("red", "Sources disagree on unit")] * is_red
+    assert flagged(report_of(tmp_path), "disagreements") == expected
 
 
 def test_days_are_local(take, tmp_path):
@@ -275,7 +343,7 @@ def test_agreement_and_the_audit(take, tmp_path):
             starts = {"reach": MONDAY_NS, "grasp": MONDAY_NS + at_s * 360 * 10**9}
             phases = [{"name": name, "start_ns": t_ns} for name, t_ns in starts.items()]
             labels = review(by, decision, outcome, phases=phases if number < 3 else [])
-            written_ns = claimed["written_ns"] + 1 + (number + at_s // 2) % 2  # either may be first
+            written_ns = claimed.written_ns + 1 + (number + at_s // 2) % 2  # either may be first
             reviews += [replace(it, over=[claimed.id], written_ns=written_ns) for it in labels]
         take(labels=[claimed, *reviews])
     informed = new_label("review", "reject", "reviewer-b", stance="informed")
