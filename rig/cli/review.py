@@ -20,10 +20,10 @@ _PERCENT: dict[str, Any] = {
 @click.command()
 @click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
 @click.option("--reviewer", metavar="NAME", help="Your name on the labels. Default: the page asks.")
-@click.option("--port", type=click.IntRange(0, 65535), default=0, help="Default: a free one.")
+@click.option("--port", type=click.IntRange(0, 65535), help="Default: a free one.")
 @click.option("--sample", default=15, help="Of the passing episodes, to audit.", **_PERCENT)
 @click.option("--blind", default=20, help="Of the reviewed episodes, to review again.", **_PERCENT)
-def review(folder: Path, reviewer: str | None, port: int, sample: int, blind: int) -> None:
+def review(folder: Path, reviewer: str | None, port: int | None, sample: int, blind: int) -> None:
     """Watch, accept, reject and label episodes on a local web page."""
     import asyncio
 

@@ -1,4 +1,4 @@
-"""Keeps out other users of this machine, and other pages in the reviewer's browser."""
+"""Keeps out other users of this machine, and other pages in the user's browser."""
 
 import hmac
 import re
@@ -9,8 +9,8 @@ from aiohttp.typedefs import Handler, Middleware
 _LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost)(:\d+)?")  # a tunnel may change the port
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
-    "img-src 'self'; media-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'none'; "
-    "frame-ancestors 'none'; require-trusted-types-for 'script'",
+    "img-src 'self' blob:; media-src 'self'; connect-src 'self'; base-uri 'none'; "
+    "form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'",
     "Cross-Origin-Resource-Policy": "same-origin",
     "Referrer-Policy": "no-referrer",
     "X-Content-Type-Options": "nosniff",
@@ -30,7 +30,9 @@ def guard(token: str) -> Middleware:
         given = request.query.get("token", "").encode(errors="replace")
         is_static = request.path.startswith("/static/")
         if not is_static and not hmac.compare_digest(given, token.encode()):
-            raise web.HTTPForbidden(text="Open the whole address that `rig review` printed.")
+            raise web.HTTPForbidden(
+                text="Open the whole address that `rig` printed when it last started."
+            )
         return await handler(request)
 
     return check

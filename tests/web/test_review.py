@@ -17,7 +17,7 @@ import pytest
 import rig
 from rig.episode.labels import add_label, new_label
 from rig.streams import StreamSpec
-from rig.web.review import videos as films
+from rig.web import videos
 from tests.support.exported import CAMERA, JOINTS, record
 from tests.support.harness import number_of, run_rig
 from tests.support.reviewed import LATE, Refused, Reviewer, finding, judged
@@ -155,13 +155,13 @@ def test_a_blind_reviewer_is_told_nothing_of_the_first_review(blind):
     assert done["sheet"]["instruction"] == "zebra" and list(done["sheet"]["conflicts"]) == [
         "outcome"
     ]
-    views = [(it["by"], it["decision"], it["outcome"]) for it in now(episode).reviews]
+    views = [(it.by, it.decision, it.outcome) for it in now(episode).reviews]
     assert views == [("reviewer-a", "reject", "success"), ("reviewer-b", "reject", "failure")]
     assert blind.c.why(episode) == "conflict" and now(episode).audited_outcome is None
 
     blind.b.undo(done)  # and decides again, now knowing the first review
     blind.b.say(episode, review="reject", reason="intrusion")
-    assert [it["by"] for it in now(episode).reviews] == ["reviewer-a"]
+    assert [it.by for it in now(episode).reviews] == ["reviewer-a"]
 
 
 def test_labels_go_to_every_copy_in_the_folder(plain):
@@ -171,6 +171,17 @@ def test_labels_go_to_every_copy_in_the_folder(plain):
     plain.a.say(episode, review="reject", reason="data")
     assert rig.open_episode(copy).labels == rig.open_episode(episode.path).labels
     assert plain.a.queue() == [] and not rig.open_episode(copy).usable
+
+
+@pytest.mark.parametrize("name", ["00-backup", "later"])  # listed before and after the original
+def test_opposite_decisions_on_two_copies_reach_the_queue_and_stay_there(plain, name):
+    episode = plain.add()
+    copy = shutil.copytree(episode.path, episode.path.parent / name)
+    add_label(episode.path, new_label("review", "accept", "reviewer-a"))
+    add_label(copy, new_label("review", "reject", "reviewer-b", reason="data"))
+    assert plain.c.queue() == [("conflict", episode.id)]
+    plain.c.say(episode, grade=0.5)
+    assert plain.c.queue() == [("conflict", episode.id)]
 
 
 def test_bad_labels_are_refused_with_their_cause_and_write_nothing(plain):
@@ -279,19 +290,20 @@ def test_damage_is_named_and_the_episode_can_still_be_rejected(plain):
 
 
 def test_the_oldest_videos_are_dropped(tmp_path, monkeypatch):
-    monkeypatch.setattr(films, "KEPT_BYTES", 1)
-    monkeypatch.setattr(films, "KEPT_FILMS", 2)
+    monkeypatch.setattr(videos, "KEPT_BYTES", 1)
+    monkeypatch.setattr(videos, "KEPT_VIDEOS", 2)
     a, b, c = (record(tmp_path, minute, 0.1, SMALL) for minute in range(3))
 
     async def watch():
-        with closing(films.Videos(tmp_path)) as kept:
-            return [await kept.path(episode, "top/color") for episode in (a, b, a, c)]
+        with closing(videos.Videos()) as kept:
+            paths = [await kept.path(episode, "top/color") for episode in (a, b, a, c)]
+            return [path.exists() for path in paths]
 
-    assert [path.exists() for path in asyncio.run(watch())] == [True, False, True, True]
+    assert asyncio.run(watch()) == [True, False, True, True]
 
 
 def test_a_video_is_given_up_only_when_nobody_waits_for_it(tmp_path, monkeypatch):
-    episode, real, made = record(tmp_path, specs=SMALL), films.packets, []
+    episode, real, made = record(tmp_path, specs=SMALL), videos.packets, []
     begun, go_on = threading.Event(), threading.Event()
 
     def held_up(*arguments):
@@ -304,7 +316,7 @@ def test_a_video_is_given_up_only_when_nobody_waits_for_it(tmp_path, monkeypatch
     async def ask_twice(leaving):
         for state in (made, begun, go_on):
             state.clear()
-        with closing(films.Videos(tmp_path)) as kept:
+        with closing(videos.Videos()) as kept:
             asked = [asyncio.create_task(kept.path(episode, "top/color")) for _ in range(2)]
             await asyncio.to_thread(begun.wait)
             for task in asked[:leaving]:
@@ -312,9 +324,11 @@ def test_a_video_is_given_up_only_when_nobody_waits_for_it(tmp_path, monkeypatch
             await asyncio.wait(asked[:leaving])
             go_on.set()
             await asyncio.wait(asked)
-        return len(made), len(list(tmp_path.glob("*.mp4")))
+            kept._pool.shutdown()
+            return len(made), len(list(tmp_path.glob("*/*.mp4")))
 
-    monkeypatch.setattr(films, "packets", held_up)
+    monkeypatch.setattr(videos, "packets", held_up)
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     assert asyncio.run(ask_twice(leaving=2)) == (1, 0)
     assert asyncio.run(ask_twice(leaving=1)) == (len(episode.streams["top/color"]), 1)
 

@@ -12,9 +12,7 @@ import pytest
 from playwright.sync_api import expect
 
 import rig
-from rig.exchange.imports.sources import reader, survey
-from rig.exchange.imports.write import root_attrs, write
-from rig.quality.judge import check
+from rig.episode.labels import Span
 from tests.support.exported import record
 from tests.support.harness import need, number_of, run_rig, wait_for
 from tests.support.reviewed import LATE, Reviewer, finding, judged
@@ -105,10 +103,13 @@ def visit(browser):
 def test_a_real_so101_episode_plays_seeks_and_is_labelled_for_the_export(
     visit, shared_data, tmp_path
 ):
-    found, data = survey(shared_data / "lerobot/so101_fengnian_v21").episodes[2], tmp_path / "data"
-    with reader(found.format).read(found.path, found.where, None) as take:
-        episode = rig.open_episode(write(take, root_attrs(take, {}), data, keep_pixels=True))
-    check(episode.path, save=True)
+    data = tmp_path / "data"
+    run_rig("import", shared_data / "lerobot/so101_fengnian_v21", "--data", data, check=False)
+    *others, episode = sorted(
+        map(rig.open_episode, data.glob("episodes/*/*")), key=lambda e: -e.duration_s
+    )
+    for other in others:
+        shutil.rmtree(other.path)
     cameras = [name for name, it in episode.streams.items() if it.spec.is_image]
     with serving(data) as address:
         page = visit(address)
@@ -223,15 +224,15 @@ def test_uneven_cameras_keep_in_step_and_every_key_labels(visit, tmp_path):
         page.saved("outcome failure")
         now = rig.open_episode(episode.path).standing
         one_ns, two_ns = episode.steps.t_ns[[30, 60]].tolist()
-        assert [(it["name"], it["start_ns"]) for it in now.phases] == [
+        assert [(it.name, it.start_ns) for it in now.phases] == [
             ("reach", episode.steps.t_ns[0]),
             ("place", one_ns),
         ]
-        assert now.recoveries == [{"start_ns": one_ns, "stop_ns": two_ns}] and not now.usable
+        assert now.recoveries == [Span(one_ns, two_ns)] and not now.usable
         page.press("x", "x")
         expect(page.at(".span.phase")).to_have_text(["reach"])
         page.press("z", "z", "z")
-        expect(page.at("#state b")).to_have_text("Usable")
+        expect(page.at("#state b")).to_have_text("Not usable")
         expect(page.at(".span.phase, .span.recovery")).to_have_count(3)
 
         page.answer("/", "accepted stack")

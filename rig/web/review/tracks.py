@@ -4,45 +4,15 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from rig.catalog.episode import Episode
-from rig.episode.layout import WILD_STAMP_NS
 from rig.episode.stream import Stream
 from rig.errors import DamagedError
+from rig.web.frame_times import TICKS_PER_S, Floats, frame_ticks, times_s
+from rig.web.videos import depth_range_m
 
-Floats = NDArray[np.float64]
-TICKS_PER_S = 90_000
-_LEAST_TICKS = 90  # browsers cannot tell closer frames apart
 _BUCKETS = 1500
 _GAP_PERIODS = 2.5
-
-
-def times_s(episode: Episode, stream: Stream) -> Floats:
-    """The times of capture; but of sending, where the publisher's clock was nowhere near."""
-    start_ns, stop_ns = episode.attrs["start_ns"], episode.attrs["stop_ns"]
-    near_ns = start_ns - WILD_STAMP_NS, stop_ns + WILD_STAMP_NS
-    t_ns = np.where(
-        stream.t_ns == stream.t_ns.clip(*near_ns), stream.t_ns, stream.column("sent_ns")
-    )
-    seconds: Floats = (t_ns.clip(*near_ns) - start_ns) / 1e9
-    return seconds
-
-
-def frame_ticks(episode: Episode, stream: Stream) -> NDArray[np.int64]:
-    """When each frame is shown, and when the last ends. A stamp that goes back is moved up."""
-    t_s = times_s(episode, stream)
-    t_s = np.append(t_s, t_s.max() + 1 / (stream.spec.rate_hz or 30))
-    least = np.arange(len(t_s)) * _LEAST_TICKS
-    return np.maximum.accumulate(np.round(t_s * TICKS_PER_S).astype(np.int64) - least) + least
-
-
-def depth_range_m(stream: Stream) -> tuple[float, float]:
-    """Where most readings of the first, middle and last frames lie."""
-    readings = stream[[0, len(stream) // 2, -1]][:, ::4, ::4]
-    near, far = np.percentile(readings[readings > 0], [2, 98]) if readings.any() else (0, 1)
-    scale_m = stream.spec.scale_m or 1
-    return float(near * scale_m), float(max(far, near + 1) * scale_m)
 
 
 def _camera(episode: Episode, stream: Stream) -> dict[str, Any]:

@@ -74,12 +74,12 @@ function moving(desk) {
       }),
     "/": () => $("search").focus(),
     "?": () =>
-      ask("Keys", () =>
+      ask({ title: "Keys", content:
         make(
           "dl",
           HELP.map(([keys, what]) => [make("dt", keys), make("dd", what)]),
         ),
-      ),
+      }),
   };
 }
 
@@ -173,7 +173,7 @@ export function bindKeys(desk) {
   const press = (name) => (desk.sheet || !(name in needSheet)) && keys[name]();
   document.onkeydown = (event) => {
     if (event.ctrlKey || event.metaKey || event.altKey) return;
-    if ($("dialog").open || event.target.matches("input")) return;
+    if (event.target.matches("input")) return;
     // By Shift, not by case: Caps Lock must not turn one decision into a group's.
     const plain = event.key.length === 1 ? event.key.toLowerCase() : event.key;
     const name = [event.shiftKey && `shift+${plain}`, plain].find((it) => Object.hasOwn(keys, it));

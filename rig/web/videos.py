@@ -1,6 +1,7 @@
 """Image streams as MP4 files that a browser plays, each frame at its own time."""
 
 import asyncio
+import tempfile
 import threading
 import uuid
 from collections import Counter
@@ -12,24 +13,35 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from aiohttp import web
 
-from rig.catalog.episode import Episode
 from rig.episode.h264 import GROUP_FRAMES, Encoder, Image, to_i420
+from rig.episode.reader import EpisodeReader
 from rig.episode.stream import Stream
 from rig.errors import RigError
 from rig.exchange.export.video import mux_mp4, packets
-from rig.web.review.tracks import TICKS_PER_S, depth_range_m, frame_ticks
+from rig.storage.location import read_range
+from rig.web.frame_times import TICKS_PER_S, frame_ticks
 
 KEPT_BYTES = 10**9
-KEPT_FILMS = 16
+KEPT_VIDEOS = 16
 """The newest stay whatever their size: they may be playing."""
 
 _PIECE_FRAMES = 6 * GROUP_FRAMES
 _ENCODERS = 4
+_RESPONSE_BYTES = 1 << 20
+
+
+def depth_range_m(stream: Stream) -> tuple[float, float]:
+    """Returns where most readings of the first, middle and last frames lie."""
+    readings = stream[[0, len(stream) // 2, -1]][:, ::4, ::4]
+    near, far = np.percentile(readings[readings > 0], [2, 98]) if readings.any() else (0, 1)
+    scale_m = stream.spec.scale_m or 1
+    return float(near * scale_m), float(max(far, near + 1) * scale_m)
 
 
 def _painter(stream: Stream) -> Callable[[Image], Image]:
-    """To I420. Depth goes from red when near to blue when far, and is black without a reading."""
+    """Returns a converter to I420. Depth is red when near, blue when far, black if unknown."""
     if stream.spec.kind != "depth":
         return to_i420
     near_m, far_m = depth_range_m(stream)
@@ -59,7 +71,7 @@ def _preview(stream: Stream, rate_hz: float) -> Generator[tuple[bytes, bool]]:
         pool.shutdown(cancel_futures=True)
 
 
-def _write(path: Path, episode: Episode, name: str, unwanted: threading.Event) -> None:
+def _write(path: Path, episode: EpisodeReader, name: str, unwanted: threading.Event) -> None:
     """Stored H.264 is copied. Lossless colour and depth are encoded, for the eye only."""
     stream = episode.streams.get(name)
     if stream is None or not (stream.spec.is_image and len(stream)):
@@ -80,17 +92,49 @@ def _write(path: Path, episode: Episode, name: str, unwanted: threading.Event) -
         coded.close()
 
 
-class Videos:
-    """Makes each once, in a temporary folder, and drops those that were not asked for lately."""
+async def _range_response(request: web.Request, path: Path) -> web.Response:
+    """Sends only the beginning of the range that was asked for; the browser asks for the rest.
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    It would hold a long answer open until it needs more. It has only six connections, so with
+    six cameras none would be left for saving a label.
+    """
+    size_bytes = path.stat().st_size
+    try:
+        wanted = range(size_bytes)[request.http_range][:_RESPONSE_BYTES]
+    except ValueError:
+        wanted = range(0)
+    if not wanted:
+        raise web.HTTPRequestRangeNotSatisfiable(headers={"Content-Range": f"bytes */{size_bytes}"})
+    return web.Response(
+        status=206,
+        body=await asyncio.to_thread(read_range, path, wanted.start, wanted.stop),
+        content_type="video/mp4",
+        headers={
+            "Content-Range": f"bytes {wanted[0]}-{wanted[-1]}/{size_bytes}",
+            "Accept-Ranges": "bytes",
+        },
+    )
+
+
+class Videos:
+    """Makes each video once, in a temporary folder, and drops those not asked for lately."""
+
+    def __init__(self) -> None:
+        self._folder = tempfile.TemporaryDirectory(prefix="rig-videos-")
         self._made: dict[tuple[str, str], asyncio.Task[Path]] = {}
         self._waiting: Counter[asyncio.Task[Path]] = Counter()
         self._pool = ThreadPoolExecutor(8)  # its own, so that no label waits for an encoder
 
-    async def path(self, episode: Episode, name: str) -> Path:
-        """Work on a film ends when the last caller who waits for it is cancelled."""
+    async def response(
+        self, request: web.Request, episode: EpisodeReader, name: str
+    ) -> web.StreamResponse:
+        path = await self.path(episode, name)
+        if "Range" in request.headers:
+            return await _range_response(request, path)
+        return web.FileResponse(path)
+
+    async def path(self, episode: EpisodeReader, name: str) -> Path:
+        """Work on a video ends when the last caller who waits for it is cancelled."""
         key = episode.id, name
         task = self._made.pop(key, None) or asyncio.create_task(self._make(episode, name))
         self._made[key] = task
@@ -102,8 +146,8 @@ class Videos:
             if task not in self._waiting and (task.cancel() or task.exception()):
                 del self._made[key]
 
-    async def _make(self, episode: Episode, name: str) -> Path:
-        path, unwanted = self._folder / f"{uuid.uuid4().hex}.mp4", threading.Event()
+    async def _make(self, episode: EpisodeReader, name: str) -> Path:
+        path, unwanted = Path(self._folder.name, f"{uuid.uuid4().hex}.mp4"), threading.Event()
         try:
             await asyncio.wrap_future(self._pool.submit(_write, path, episode, name, unwanted))
         finally:
@@ -116,8 +160,9 @@ class Videos:
         for age, (key, task) in enumerate(reversed(list(self._made.items()))):
             if task not in self._waiting:
                 kept_bytes += task.result().stat().st_size
-                if kept_bytes > KEPT_BYTES and age >= KEPT_FILMS:
+                if kept_bytes > KEPT_BYTES and age >= KEPT_VIDEOS:
                     self._made.pop(key).result().unlink()
 
     def close(self) -> None:
         self._pool.shutdown()
+        self._folder.cleanup()
