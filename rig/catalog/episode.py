@@ -85,7 +85,6 @@ class Episode(EpisodeReader):
             robot=metadata.robot,
             source=metadata.source,
             origin=metadata.origin,
-            tags=metadata.tags,
             calibration_id=metadata.calibration_id,
             minutes_into_block=metadata.minutes_into_block,
             target=metadata.target,

@@ -10,7 +10,7 @@ from rig.episode.labels import Flag, Outcome
 from rig.episode.metadata import Origin
 from rig.episode.qa import StoredFinding, Verdict
 
-ROW_VERSION = 3
+ROW_VERSION = 4
 """Raise it when `CatalogRow` or the way it is made changes, so that cached rows are read again."""
 
 _YEAR_2000_NS, _YEAR_2200_NS = 946_684_800 * 10**9, 7_258_118_400 * 10**9
@@ -61,7 +61,6 @@ class CatalogRow(Struct, frozen=True, array_like=True, gc=False):
     robot: str | None
     source: str | None
     origin: Origin
-    tags: dict[str, str]
     calibration_id: str | None
     minutes_into_block: float | None
     target: int | None
@@ -92,6 +91,10 @@ class CatalogRow(Struct, frozen=True, array_like=True, gc=False):
     @property
     def task(self) -> str | None:
         return self.status.task
+
+    @property
+    def tags(self) -> dict[str, str]:
+        return self.status.tags
 
     @property
     def kept_s(self) -> float:

@@ -68,6 +68,7 @@ class EpisodeStatus(Struct, frozen=True, array_like=True, gc=False):
     task: str | None
     """The id of a configured task, or else the instruction."""
     instruction: str | None
+    tags: dict[str, str]
     kept_ns: tuple[int, int]
     phases: list[Phase]
     recoveries: list[Span]
@@ -139,6 +140,13 @@ def _last_values(labels: Iterable[Label]) -> dict[str, Any]:
     return {label.kind: label.value for label in labels}
 
 
+def _tags(recorded: dict[str, str], live: list[Label]) -> dict[str, str]:
+    """A later value replaces an earlier one, in any letter case; an empty one removes it."""
+    changes = [recorded, *(label.value for label in live if label.kind == "tags")]
+    latest = {key.casefold(): (key, value) for tags in changes for key, value in tags.items()}
+    return {key: value for key, value in latest.values() if value}
+
+
 def _reviews(live: list[Label], stop_ns: int) -> list[Review]:
     by_reviewer: dict[str | None, list[Label]] = {}
     for label in live:
@@ -202,7 +210,7 @@ def status_of(labels: list[Label], qa: QaResult | None, metadata: EpisodeMetadat
         for label in live
         if label.kind == "mark" and label.t_ns is not None and label.value in metadata.phases
     ]
-    audited = "outcome" not in conflicts and any(map(stance, contenders.get("outcome", ())))
+    audited = "outcome" not in conflicts and any(stance(label) in WATCHED for label in contenders.get("outcome", ()))
     return EpisodeStatus(
         unusable=[exclusion for exclusion, holds in exclusions.items() if holds],
         discarded=discarded,
@@ -214,6 +222,7 @@ def status_of(labels: list[Label], qa: QaResult | None, metadata: EpisodeMetadat
         grade=values.get("grade"),
         task=instruction if is_free_text else metadata.task,
         instruction=instruction,
+        tags=_tags(metadata.tags, live),
         kept_ns=(kept.start_ns, kept.stop_ns),
         phases=_phases(values.get("phases", marked), metadata.stop_ns),
         recoveries=values.get("recoveries", []),

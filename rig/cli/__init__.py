@@ -12,6 +12,7 @@ from rig.cli.demo import demo
 from rig.cli.episodes import ls
 from rig.cli.export import export
 from rig.cli.imports import import_
+from rig.cli.label import label
 from rig.cli.report import report
 from rig.cli.review import review
 from rig.cli.service import service
@@ -47,7 +48,7 @@ rig.add_section(
     *(control.mark, control.stop, operator.outcome, control.discard, control.restore),
     operator.override,
 )
-rig.add_section("Use the data", ls, check, view, review, report, export, import_, sync)
+rig.add_section("Use the data", ls, check, view, review, label, report, export, import_, sync)
 
 _FAULTS_OF_PATHS = {
     errno.EACCES: "permission denied; choose another place, or give this user access",

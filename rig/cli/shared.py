@@ -1,5 +1,6 @@
 """Options and output that the commands have in common."""
 
+import contextlib
 import json
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import Any
 
 import click
 
-from rig.errors import printable
+from rig.errors import RigError, printable
 
 config_option = click.option(
     "--config",
@@ -16,6 +17,7 @@ config_option = click.option(
     help="The rig's config. Default: $RIG_CONFIG, ~/.config/rig/rig.toml, /etc/rig/rig.toml.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+yes_option = click.option("--yes", is_flag=True, help="Do not ask.")
 
 _COLOURS = {
     **dict.fromkeys(("pass", "ok", "up"), "green"),
@@ -64,7 +66,15 @@ def say(text: object, err: bool = False) -> None:
     click.echo(printable(text), err=err)
 
 
-def print_table(rows: Iterable[Sequence[object]], indent: str = "") -> None:
+def confirm(question: str, yes: bool) -> None:
+    """Returns only if the user agrees, now or by `--yes`."""
+    with contextlib.suppress(click.Abort):  # no answer, as in a script
+        if yes or click.confirm(question, err=True):
+            return
+    raise RigError("nothing was changed; --yes does it without asking")
+
+
+def print_table(rows: Iterable[Sequence[object]], indent: str = "", err: bool = False) -> None:
     cells = [["-" if cell is None else printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     styled = {word: click.style(word, fg=colour) for word, colour in _COLOURS.items()}
@@ -75,7 +85,7 @@ def print_table(rows: Iterable[Sequence[object]], indent: str = "") -> None:
             for cell, width in zip(row, widths, strict=True)
         ]
         lines.append(indent + "  ".join(padded).rstrip() + "\n")
-    click.echo("".join(lines), nl=False)
+    click.echo("".join(lines), nl=False, err=err)
 
 
 def print_findings(findings: Iterable[dict[str, Any]]) -> None:
