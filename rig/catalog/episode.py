@@ -91,6 +91,7 @@ class Episode(EpisodeReader):
             rate_hz=metadata.rate_hz,
             reference=metadata.reference,
             imported_from=metadata.imported_from.path if metadata.imported_from else None,
+            scene=metadata.prompt.text if metadata.prompt else "",
             cell=metadata.prompt.cell if metadata.prompt else {},
             recovery=bool(metadata.prompt and metadata.prompt.recovery),
             coverage=metadata.coverage,

@@ -48,7 +48,9 @@ def _changes(row: CatalogRow, wanted: Wanted, may_accept: bool) -> list[Change]:
     changes = [
         Change("instruction", status.instruction, wanted.instruction),
         Change("outcome", status.outcome, wanted.outcome),
-        Change("tags", {key: old_tags.get(plain_text(key), "") for key in wanted.tags}, wanted.tags),
+        Change(
+            "tags", {key: old_tags.get(plain_text(key), "") for key in wanted.tags}, wanted.tags
+        ),
         Change("discarded", status.discarded, wanted.discard),
         # The decision comes last: a crash must not leave it without what it rests on.
         Change("review", status.review, "accept" if wanted.accept and may_accept else None),

@@ -10,7 +10,7 @@ from rig.episode.labels import Flag, Outcome
 from rig.episode.metadata import Origin
 from rig.episode.qa import StoredFinding, Verdict
 
-ROW_VERSION = 4
+ROW_VERSION = 5
 """Raise it when `CatalogRow` or the way it is made changes, so that cached rows are read again."""
 
 _YEAR_2000_NS, _YEAR_2200_NS = 946_684_800 * 10**9, 7_258_118_400 * 10**9
@@ -68,8 +68,10 @@ class CatalogRow(Struct, frozen=True, array_like=True, gc=False):
     reference: str | None
     imported_from: str | None
     """The path of the dataset."""
+    scene: str
+    """The scene that was prompted, in words."""
     cell: dict[str, str]
-    """The scene that was prompted."""
+    """Its cell of the task's coverage."""
     recovery: bool
     """It was prompted as a recovery take."""
     coverage: dict[str, list[str]]

@@ -196,8 +196,8 @@ class Selected:
         fault = (first.status.flags or first.faults)[0]
         return (
             f"one cause holds back {count} of the episodes ({fault.text}: {fault.remedy}). If they "
-            "are sound, `rig review DIR` accepts them at once with Shift+A; `rig label DIR --unreviewed "
-            "--accept` accepts all that wait"
+            "are sound, `rig review DIR` accepts them at once with Shift+A, and "
+            "`rig label DIR --unreviewed --accept` accepts all that wait"
         )
 
 

@@ -210,7 +210,9 @@ def status_of(labels: list[Label], qa: QaResult | None, metadata: EpisodeMetadat
         for label in live
         if label.kind == "mark" and label.t_ns is not None and label.value in metadata.phases
     ]
-    audited = "outcome" not in conflicts and any(stance(label) in WATCHED for label in contenders.get("outcome", ()))
+    audited = "outcome" not in conflicts and any(
+        stance(label) in WATCHED for label in contenders.get("outcome", ())
+    )
     return EpisodeStatus(
         unusable=[exclusion for exclusion, holds in exclusions.items() if holds],
         discarded=discarded,

@@ -49,7 +49,13 @@ OPINIONS: dict[str, object] = {
     "recoveries": list[Span],
 }
 """The kinds that have one value at a time, so that people can disagree, and the value's type."""
-_VALUE_TYPES = OPINIONS | {"mark": str, "tags": dict[str, str], "discarded": bool, "flag": Flag, "undo": list[str]}
+_VALUE_TYPES = OPINIONS | {
+    "mark": str,
+    "tags": dict[str, str],
+    "discarded": bool,
+    "flag": Flag,
+    "undo": list[str],
+}
 
 
 class Label(Struct, frozen=True, omit_defaults=True):

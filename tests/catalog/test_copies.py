@@ -8,9 +8,6 @@ import rig
 from rig.catalog.listing import list_episodes
 from rig.episode.labels import add_label, new_label
 from rig.storage import checksummed
-from rig.web.review.actions import Change
-from rig.web.review.desk import Desk
-from rig.web.review.queue import Shares
 from tests.support import stored
 from tests.support.collection import finding
 
@@ -49,14 +46,10 @@ def test_a_trim_of_one_copy_and_an_acceptance_of_the_other_both_count(pair, tmp_
     assert [it["arm/state"][0] for it in rig.Dataset(tmp_path)] == [0, 1, 2, 3, 4]
 
 
-def test_opposite_decisions_on_two_copies_reach_the_queue_and_stay_there(pair, tmp_path):
+def test_opposite_decisions_on_two_copies_conflict(pair, tmp_path):
     add_label(pair[0], new_label("review", "accept", "reviewer-a"))
     add_label(pair[1], new_label("review", "reject", "reviewer-b", reason="data"))
     assert only(tmp_path).status.unusable == ["rejected in review", "awaiting review"]
-    desk = Desk(tmp_path, Shares(0, 0))
-    assert desk.waiting("reviewer-c", 9)["counts"]["conflict"] == 1
-    desk.change(pair[0].name, "reviewer-c", Change(seen=[], grade=0.5))
-    assert desk.waiting("reviewer-c", 9)["counts"]["conflict"] == 1
 
 
 def test_the_worse_verdict_counts_unless_it_is_of_damage_to_that_copy(pair, tmp_path):

@@ -24,7 +24,9 @@ def listed(data):
 
 def test_it_shows_asks_labels_every_copy_and_is_undone_by_the_command_it_prints(tmp_path):
     data = tmp_path / "my data"
-    first = write_episode(data, labels=labels(("outcome", "success")), tags={"Light": "dim"}, **TYPO)
+    first = write_episode(
+        data, labels=labels(("outcome", "success")), tags={"Light": "dim"}, **TYPO
+    )
     write_episode(data, MONDAY_NS + 1, tags={"old": "1"}, **TYPO)
     write_episode(data, MONDAY_NS + 2)
     copy = shutil.copytree(first, data / "backup")
@@ -42,7 +44,11 @@ def test_it_shows_asks_labels_every_copy_and_is_undone_by_the_command_it_prints(
         ("pick", None, {}),
     ]
     status = rig.open_episode(copy).standing
-    assert (status.outcome, status.claimed_outcome, status.audited_outcome) == ("failure", "success", None)
+    assert (status.outcome, status.claimed_outcome, status.audited_outcome) == (
+        "failure",
+        "success",
+        None,
+    )
     assert "nothing to change" in run("label", data, "--tag=light=bright", "--set-outcome=failure")
 
     run(*shlex.split(done.stdout.partition("to undo: rig ")[2]))

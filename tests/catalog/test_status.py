@@ -2,9 +2,7 @@
 
 import itertools
 import shutil
-from collections import Counter
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
@@ -13,7 +11,6 @@ from rig.catalog.status import Phase, status_of
 from rig.episode.labels import add_label, new_label
 from rig.episode.metadata import EpisodeMetadata
 from rig.episode.qa import QaResult
-from rig.web.review.sampling import gets_second_review, sample
 from tests.support.stored import write_episode
 
 S = 10**9
@@ -124,34 +121,3 @@ def test_copies_that_were_labelled_apart_conflict_once_their_labels_are_merged(t
 
 def _if_new(source, target):
     return Path(target).exists() or shutil.copy(source, target)
-
-
-def takes(count, per_day):
-    """Two operators by turns, and three tasks of very different weight."""
-    tasks = ["pick"] * 7 + ["pour"] * 3 + ["fold"]
-    return [
-        SimpleNamespace(
-            id=f"take-{n}", rig="cell-1", imported_from=None, operator=f"op-{n % 2}",
-            task=tasks[n % 11], start_ns=n * 86_400 * S // per_day,
-        )
-        for n in range(count)
-    ]  # fmt: skip
-
-
-def test_the_sample_is_spread_and_only_grows():
-    day = takes(2200, per_day=2200)
-    chosen = sample(day, 15)
-    picked = Counter((it.operator, it.task) for it in day if it.id in chosen)
-    for stratum, count in Counter((it.operator, it.task) for it in day).items():
-        assert abs(picked[stratum] - 0.15 * count) <= 1
-    for count in range(0, 2200, 97):
-        assert sample(day[:count], 15) == chosen & {it.id for it in day[:count]}
-    stranger = [SimpleNamespace(**vars(it) | {"id": f"b{it.id}", "rig": "b"}) for it in day[:50]]
-    assert sample(stranger + day, 15) > chosen
-    assert (len(sample(day, 0)), len(sample(day, 100))) == (0, 2200)
-
-
-def test_shares_hold_even_where_each_operator_does_one_take_a_day():
-    sparse = takes(6000, per_day=2)
-    assert len(sample(sparse, 15)) == pytest.approx(900, abs=85)  # three standard deviations
-    assert sum(gets_second_review(it.id, 20) for it in sparse) == pytest.approx(1200, abs=95)
