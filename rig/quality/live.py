@@ -10,6 +10,7 @@ from rig.episode.layout import PRE_ROLL_NS, ROW
 from rig.quality.evidence import TakeSignals, Trace, first_of_take
 from rig.quality.findings import Finding
 from rig.quality.judge import LIVE_RULES, Judgement, apply_rules, root_causes
+from rig.quality.lag import Lag, camera_lag
 from rig.quality.limits import Profile
 from rig.quality.losses import tally
 from rig.streams import StreamSpec
@@ -109,3 +110,22 @@ class Live:
             if finding not in for_now and abs(finding.value) >= abs(worst.value):
                 self._past[key] = finding
         return [*for_now, *self._past.values()]
+
+
+def camera_lags(
+    specs: Mapping[str, StreamSpec], rows: Mapping[str, bytes], values: Mapping[str, bytes]
+) -> dict[str, Lag | None]:
+    """Returns the lag of each colour camera that sent frames, from the recorder's reports."""
+    traces = {}
+    for name, spec in specs.items():
+        window = Window(name, spec)
+        window.add({"rows": rows[name], "values": values[name], "info": {}})
+        traces[name] = window.trace(0)
+    signals = TakeSignals(traces, 0, 0, Profile(), {}, {})
+    joints = [state.series for state in signals.joint_states if state.spec.rate_hz]
+    return {
+        camera.name: camera_lag((camera.ordered_s, camera.rows["motion"].astype(float)), joints)
+        if joints
+        else None
+        for camera in signals.of_kind("color")
+    }
