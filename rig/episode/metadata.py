@@ -32,6 +32,11 @@ class HostClock(Struct, frozen=True):
     offset_ns: int
     uncertainty_ns: int
 
+    @property
+    def certain_offset_ns(self) -> int:
+        """How far it is from ours at the least; negative if the two may agree."""
+        return abs(self.offset_ns) - self.uncertainty_ns
+
 
 class Prompt(Struct, frozen=True):
     """The scene that the operator was asked to set up."""
