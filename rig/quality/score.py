@@ -43,6 +43,8 @@ def score(episode: EpisodeReader, evidence: TakeSignals) -> dict[str, Any]:
             parts["jerk"] = 1 / (1 + jerk_per_s2 / _HALF_SCORE_PER_S2)
     return {
         "value": round(float(np.mean([part for part in parts.values() if part is not None])), 3),
-        "parts": {name: part and round(float(part), 3) for name, part in parts.items()},
+        "parts": {
+            name: None if part is None else round(float(part), 3) for name, part in parts.items()
+        },
         "jerk_per_s2": jerk_per_s2 and round(jerk_per_s2, 1),
     }
