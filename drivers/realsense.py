@@ -2,7 +2,7 @@
 
 import logging
 import time
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from typing import Annotated, Any, Literal, Self
 
 import msgspec
@@ -19,7 +19,8 @@ from rig.driver import (
     UsbLoad,
 )
 from rig.drivers import realsense_search
-from rig.drivers.camera import WAIT_MS, Camera, FrameWatchdog, Mode
+from rig.drivers.camera import WAIT_MS, Camera, FrameWatchdog
+from rig.drivers.camera_model import Mode
 from rig.drivers.capture import Record, Records
 from rig.drivers.realsense_sdk import USB3_FIX, explained
 from rig.drivers.realsense_search import Search
@@ -106,6 +107,7 @@ class RealSense(Camera):
     depth: bool = False
     depth_width: Side | None = None
     depth_height: Side | None = None
+    align_depth: bool = False
     sync: Annotated[Literal["off", "master", "slave"], AnyCase] = "off"
     _search: Search = PrivateAttr(default_factory=Search)
 
@@ -118,8 +120,9 @@ class RealSense(Camera):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if not self.depth and (self.depth_width or self.depth_height or self.sync != "off"):
-            raise ValueError("depth_width, depth_height and sync need depth = true")
+        of_depth = self.depth_width, self.depth_height, self.align_depth, self.sync != "off"
+        if any(of_depth) and not self.depth:
+            raise ValueError("depth_width, depth_height, align_depth and sync need depth = true")
         return self
 
     @property
@@ -130,43 +133,53 @@ class RealSense(Camera):
             modes["depth"] = Mode("depth", *size, self.rate_hz)
         return modes
 
+    @property
+    def _frame_modes(self) -> dict[str, Mode]:
+        """Returns the modes of the frames that come from the SDK, after any alignment."""
+        modes = self._modes
+        if self.align_depth:
+            modes["depth"] = modes["color"]._replace(format="aligned depth")
+        return modes
+
     def streams(self) -> dict[str, StreamSpec]:
-        specs = {}
-        for channel, mode in self._modes.items():
-            table = {"kind": channel, "time_source": "device", **mode._asdict()}
-            if channel == "depth":
-                del table["format"]
-                table["scale_m"] = 0.001  # until the camera says
-            specs[channel] = StreamSpec.model_validate(table)
-        return specs
+        keys: dict[str, dict[str, Any]] = {
+            "color": {"format": "yuyv"},
+            "depth": {"scale_m": 0.001},  # until the camera says
+        }
+        return {
+            channel: self.spec(mode, kind=channel, time_source="device", **keys[channel])
+            for channel, mode in self._frame_modes.items()
+        }
 
-    def read(self) -> Readings:
-        clock = CameraClock(self.rate_hz)
-        streams = {name: _Stream(self.serial, mode, clock) for name, mode in self._modes.items()}
-        with closing(self.records(self._live)) as records:
-            for record in records:
-                if record is None:
-                    yield None
-                elif record.kind == "camera":
-                    opened = record.decoded(_Opened)
-                    for channel, mode in self._modes.items():
-                        self.check_captured(mode, opened.modes.get(channel))
-                        yield Facts(channel, opened.facts[channel])
-                elif (frame := record.decoded(Frame)).channel in streams:
-                    yield from streams[frame.channel].readings(frame, record.mono_ns)
-                else:
-                    yield None
+    def decode(self, records: Records) -> Readings:
+        modes, clock = self._frame_modes, CameraClock(self.rate_hz)
+        streams = {channel: _Stream(self.serial, mode, clock) for channel, mode in modes.items()}
+        for record in records:
+            if record is None:
+                yield None
+            elif record.kind == "camera":
+                opened = record.decoded(_Opened)
+                for channel, mode in modes.items():
+                    self.check_captured(mode, opened.modes.get(channel))
+                    yield Facts(channel, opened.facts[channel])
+            elif (frame := record.decoded(Frame)).channel in streams:
+                yield from streams[frame.channel].readings(frame, record.mono_ns)
+            else:
+                yield None
 
-    def _live(self) -> Records:
+    def live(self) -> Records:
         camera = yield from self._search.find(self.serial)
         yield None
         with explained(f"RealSense {self.serial}"):
             camera.choose(self._modes, self.sync)
+            controls = camera.controls()
+            self.check_controls(controls)
             yield None
-            opened = _Opened(self._modes, camera.set_up(self.sync))
-            yield Record(time.monotonic_ns(), "camera", opened)
+            facts = camera.set_up(self.sync, self.align_depth)
             with ExitStack() as held:
                 yield from camera.start(held)
+                facts["color"]["controls"] = held.enter_context(self.controlled(controls))
+                yield Record(time.monotonic_ns(), "camera", _Opened(self._frame_modes, facts))
                 watchdog = FrameWatchdog(self._modes, self.rate_hz)
                 while True:
                     record = camera.next_frame()
@@ -205,7 +218,7 @@ class RealSense(Camera):
             camera.choose(self._modes, self.sync)
             name, firmware = camera.info("name"), camera.info("firmware_version")
             text = f"{name} {self.serial} is attached, with firmware {firmware}"
-            lines = [Diagnosis("ok", text)]
+            lines = [Diagnosis("ok", text), *self.check_controls(camera.controls())]
             if camera.on_usb2:
                 lines.append(Diagnosis("warning", "it is on a USB 2 link", USB3_FIX))
             if camera.kernel_hides_counter:

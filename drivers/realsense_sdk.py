@@ -1,4 +1,4 @@
-"""Every call to pyrealsense2: finding a camera, setting it up and taking frames from it."""
+"""Loads pyrealsense2, and with it lists cameras, sets one up and takes its frames."""
 
 import os
 import re
@@ -12,9 +12,12 @@ import msgspec
 
 from rig.clock.host import wall_offset_ns
 from rig.drivers import usb
-from rig.drivers.camera import WAIT_MS, DeviceIntrinsics, Mode, choose_instead
+from rig.drivers.camera import WAIT_MS
+from rig.drivers.camera_model import DeviceIntrinsics, Mode, choose_instead
 from rig.drivers.capture import Record
 from rig.drivers.errors import FixableError
+from rig.drivers.realsense_align import Aligner
+from rig.drivers.realsense_controls import RealSenseControls
 from rig.drivers.realsense_time import Frame
 
 SYNC_MODES = {"off": 0, "master": 1, "slave": 2}
@@ -27,6 +30,7 @@ USB3_FIX = "use a USB 3 port and cable, and push the plug in quickly"
 _QUEUE_S = 2
 _OLDEST_NS = 60_000_000_000
 _CLOCK_STEP_NS = 1_000_000
+_IDENTITY = [[float(row == column) for column in range(4)] for row in range(4)]
 _INSTALL = "run `rig install-sdk realsense`"
 
 
@@ -91,6 +95,8 @@ class Handle:
         self._channels = {rs.stream.color: "color", rs.stream.depth: "depth"}
         self._chosen: dict[str, tuple[Any, Any]] = {}
         self._queue: Any = None
+        self._aligner: Aligner | None = None
+        self._color_frame: Any = None
         self._wall_offset_ns = wall_offset_ns()
         self._frames_before_step = 0
 
@@ -157,6 +163,13 @@ class Handle:
         if sync != "off" and not self._chosen["depth"][0].supports(option):
             raise FixableError(f"{self.info('name')} has no hardware sync", "remove `sync`")
 
+    def controls(self) -> RealSenseControls:
+        def metadata(name: str) -> int | None:
+            return None if self._color_frame is None else self._metadata(self._color_frame, name)
+
+        sensor = self._chosen["color"][0]
+        return RealSenseControls(self._rs, f"RealSense {self.serial}", sensor, metadata)
+
     def _set(self, sensor: Any, name: str, value: int) -> bool:
         option = getattr(self._rs.option, name)
         if not sensor.supports(option):
@@ -165,7 +178,7 @@ class Handle:
             sensor.set_option(option, value)
         return True
 
-    def set_up(self, sync: str) -> dict[str, dict[str, Any]]:
+    def set_up(self, sync: str, align_depth: bool) -> dict[str, dict[str, Any]]:
         """Sets the options, which outlast the last program. Returns the facts of each channel."""
         facts: dict[str, dict[str, Any]] = {}
         for channel, (sensor, profile) in self._chosen.items():
@@ -190,7 +203,12 @@ class Handle:
                 "scale_m": float(f"{sensor.get_option(self._rs.option.depth_units):.7g}"),
                 "color_from_depth": [*rows, [0.0, 0.0, 0.0, 1.0]],
                 "sync": sync,
+                "aligned": align_depth,
             }
+        self._aligner = Aligner(self._rs) if align_depth else None
+        if align_depth:
+            facts["depth"]["intrinsics"] = facts["color"]["intrinsics"]
+            facts["depth"]["color_from_depth"] = _IDENTITY
         return facts
 
     def start(self, held: ExitStack) -> Iterator[None]:
@@ -198,6 +216,7 @@ class Handle:
         rate_hz = sum(profile.fps() for _, profile in self._chosen.values())
         # Frames that are not kept come from a pool of 16, which a short stall would empty.
         self._queue = self._rs.frame_queue(_QUEUE_S * rate_hz, keep_frames=True)
+        self._color_frame = None
         sensors: dict[str, tuple[Any, list[Any]]] = {}
         # Depth goes first: it is the sensor that the others follow.
         for sensor, profile in reversed(self._chosen.values()):
@@ -220,6 +239,12 @@ class Handle:
             frame_us = self._metadata(frame, "frame_timestamp")
             counter = self._metadata(frame, "frame_counter")
         channel, age_ns = self._channels[frame.profile.stream_type()], self._age_ns(frame, now_ns)
+        if channel == "color":
+            self._color_frame = frame
+        elif self._aligner:
+            if self._color_frame is None:
+                return None
+            frame = self._aligner.aligned(frame, self._color_frame)
         data = bytes(frame.get_data())
         return Record(now_ns, "frame", Frame(channel, data, frame_us, counter, age_ns))
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from rig.driver import AttachedDevice, DeviceError
 from rig.drivers import realsense_sdk as sdk
-from rig.drivers.camera import Mode
+from rig.drivers.camera_model import Mode
 from rig.drivers.errors import FixableError
 from rig.drivers.usb import UsbDevice
 

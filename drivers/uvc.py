@@ -4,7 +4,7 @@ import errno
 import os
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -14,9 +14,11 @@ from pydantic import field_validator
 from rig.driver import AttachedDevice, DeviceError, Diagnosis, Facts, Reading, Readings, UsbLoad
 from rig.drivers import uvc_paths, v4l2
 from rig.drivers import v4l2_abi as abi
-from rig.drivers.camera import WAIT_MS, Camera, FrameWatchdog, Mode, choose_instead
+from rig.drivers.camera import WAIT_MS, Camera, FrameWatchdog
+from rig.drivers.camera_model import Mode, choose_instead
 from rig.drivers.capture import Record, Records
 from rig.drivers.errors import FixableError
+from rig.drivers.uvc_controls import UvcControls
 from rig.settings import AnyCase, ConfigPath
 from rig.streams import StreamSpec
 
@@ -73,37 +75,39 @@ class Uvc(Camera):
         return Mode(self.format, self.width, self.height, self.rate_hz)
 
     def streams(self) -> dict[str, StreamSpec]:
-        return {"color": StreamSpec(kind="color", time_source="kernel", **self._mode._asdict())}
+        # A JPEG is decoded here to be rotated, and otherwise by the recorder.
+        sent = "rgb" if self.format == "mjpeg" and self.rotation else self.format
+        return {"color": self.spec(self._mode, kind="color", format=sent, time_source="kernel")}
 
-    def read(self) -> Readings:
-        facts: dict[str, Any] = {}
+    def decode(self, records: Records) -> Readings:
+        time_source = None
         row_bytes = damaged = 0
-        with closing(self.records(self._live)) as records:
-            for record in records:
-                if record is None:
-                    yield None
-                elif record.kind == "camera":
-                    opened = record.decoded(_Opened)
-                    self.check_captured(self._mode, opened.mode)
-                    facts, row_bytes = opened.facts, opened.row_bytes
-                elif (image := self._image(frame := record.decoded(v4l2.Frame), row_bytes)) is None:
-                    # The gap that this leaves in the sequence numbers counts it as lost.
-                    damaged += 1
-                    if damaged > max(2 * self.rate_hz, 5):
-                        raise DeviceError(
-                            f"{self.path} sends only damaged frames; check its cable, {_LESS_DATA}"
-                        )
-                    yield None
-                else:
-                    damaged = 0
-                    age_ns = _kernel_age_ns(frame)
-                    source = "arrival" if age_ns is None else "kernel"
-                    # One frame without a kernel timestamp marks the stream until it is reopened.
-                    if facts.get("time_source") not in (source, "arrival"):
-                        facts = facts | {"time_source": source}
-                        yield Facts("color", facts)
-                    mono_ns = record.mono_ns - (age_ns or 0)
-                    yield Reading("color", image, mono_ns, device_seq=frame.sequence)
+        for record in records:
+            if record is None:
+                yield None
+            elif record.kind == "camera":
+                opened = record.decoded(_Opened)
+                self.check_captured(self._mode, opened.mode)
+                row_bytes = opened.row_bytes
+                yield Facts("color", opened.facts)
+            elif (image := self._image(frame := record.decoded(v4l2.Frame), row_bytes)) is None:
+                # The gap that this leaves in the sequence numbers counts it as lost.
+                damaged += 1
+                if damaged > max(2 * self.rate_hz, 5):
+                    raise DeviceError(
+                        f"{self.path} sends only damaged frames; check its cable, {_LESS_DATA}"
+                    )
+                yield None
+            else:
+                damaged = 0
+                age_ns = _kernel_age_ns(frame)
+                source = "arrival" if age_ns is None else "kernel"
+                # One frame without a kernel timestamp marks the stream until it is reopened.
+                if time_source not in (source, "arrival"):
+                    time_source = source
+                    yield Facts("color", {"time_source": source})
+                mono_ns = record.mono_ns - (age_ns or 0)
+                yield Reading("color", image, mono_ns, device_seq=frame.sequence)
 
     def _image(self, frame: v4l2.Frame, row_bytes: int) -> Any:
         """Returns the value to publish, or None for a damaged frame."""
@@ -111,13 +115,23 @@ class Uvc(Camera):
         if frame.flags & abi.V4L2_BUF_FLAG_ERROR:
             return None
         if self.format == "mjpeg":
-            return data if data.startswith(b"\xff\xd8") else None
+            if not data.startswith(b"\xff\xd8"):
+                return None
+            return self._decoded(data) if self.rotation else data
         import numpy as np
 
         row_bytes = max(row_bytes, self.width * 2)
         if len(data) < self.height * row_bytes:
             return None
         return np.ndarray((self.height, self.width, 2), np.uint8, data, strides=(row_bytes, 2, 1))
+
+    def _decoded(self, jpeg: bytes) -> Any:
+        from rig.recorder.jpeg import decode_jpeg
+
+        try:
+            return decode_jpeg(jpeg, self.width, self.height)
+        except ValueError:
+            return None
 
     @contextmanager
     def _node(self) -> Iterator[tuple[v4l2.Node, str]]:
@@ -143,24 +157,31 @@ class Uvc(Camera):
     def _lacks_mode(self, offered: list[Mode]) -> FixableError:
         return FixableError(f"{self.path} has no {self._mode}", choose_instead(self._mode, offered))
 
-    def _live(self) -> Records:
+    def live(self) -> Records:
         with self._node() as (node, name):
             mode, row_bytes = node.set_mode(self._mode)
             if not mode.matches(self._mode):
                 raise self._lacks_mode(node.modes())
+            controls = UvcControls(str(self.path), node)
+            self.check_controls(controls)
             yield None
-            facts = {"model": name, "constant_rate": node.hold_rate()}
+            facts: dict[str, Any] = {"model": name, "constant_rate": node.hold_rate()}
             if device := uvc_paths.usb_device(self.path):
                 facts |= {"serial": device.serial, "usb_port": device.port}
             node.start()
-            yield Record(time.monotonic_ns(), "camera", _Opened(mode, row_bytes, facts))
-            watchdog = FrameWatchdog(["color"], self.rate_hz)
-            while True:
-                if record := node.next_frame(WAIT_MS):
-                    watchdog.heard("color")
-                elif watchdog.overdue():
-                    raise DeviceError(f"{self.path} sends no frames; check its cable, {_LESS_DATA}")
-                yield record
+            with self.controlled(controls) as settings:
+                opened = _Opened(mode, row_bytes, facts | {"controls": settings})
+                yield Record(time.monotonic_ns(), "camera", opened)
+                yield from self._frames(node)
+
+    def _frames(self, node: v4l2.Node) -> Records:
+        watchdog = FrameWatchdog(["color"], self.rate_hz)
+        while True:
+            if record := node.next_frame(WAIT_MS):
+                watchdog.heard("color")
+            elif watchdog.overdue():
+                raise DeviceError(f"{self.path} sends no frames; check its cable, {_LESS_DATA}")
+            yield record
 
     @classmethod
     def discover(cls) -> list[AttachedDevice]:
@@ -190,11 +211,12 @@ class Uvc(Camera):
     def diagnose_camera(self) -> list[Diagnosis]:
         with self._node() as (node, name):
             modes, steady = node.modes(), node.can_hold_rate()
+            warnings = self.check_controls(UvcControls(str(self.path), node))
         if modes and not any(map(self._mode.matches, modes)):
             raise self._lacks_mode(modes)
-        lines = [Diagnosis("ok", f"{name} is attached, for {self._mode}")]
-        if not steady:
-            fix = "light the scene well, or set a manual exposure with `v4l2-ctl`"
+        lines = [Diagnosis("ok", f"{name} is attached, for {self._mode}"), *warnings]
+        if not steady and not isinstance(self.exposure, int):
+            fix = "light the scene well, or give `exposure` a number"
             lines.append(
                 Diagnosis("warning", "it cannot be told to hold its rate in dim light", fix)
             )

@@ -17,7 +17,7 @@ from typing import Self
 import msgspec
 
 from rig.drivers import v4l2_abi as abi
-from rig.drivers.camera import Mode
+from rig.drivers.camera_model import Mode
 from rig.drivers.capture import Record
 
 FORMATS = {"mjpeg": abi.V4L2_PIX_FMT_MJPEG, "yuyv": abi.V4L2_PIX_FMT_YUYV}
@@ -111,13 +111,29 @@ class Node:
         name = wanted.format if image.pixelformat == FORMATS[wanted.format] else "other"
         return Mode(name, image.width, image.height, rate_hz), image.bytesperline
 
+    def control_limits(self, control_id: int) -> tuple[int, int, int] | None:
+        """Returns a control's minimum, maximum and step, or None if the camera lacks it."""
+        query = abi.QueryControl(control_id)
+        if not self._offers(abi.VIDIOC_QUERYCTRL, query):
+            return None
+        if query.flags & abi.V4L2_CTRL_FLAG_DISABLED:
+            return None
+        return query.minimum, query.maximum, max(query.step, 1)
+
+    def control(self, control_id: int) -> int:
+        return int(self._call(abi.VIDIOC_G_CTRL, abi.Control(control_id)).value)
+
+    def set_control(self, control_id: int, value: int) -> None:
+        """Sets a control. The kernel silently takes the nearest value that the camera has."""
+        self._call(abi.VIDIOC_S_CTRL, abi.Control(control_id, value))
+
     def can_hold_rate(self) -> bool:
         return self._offers(abi.VIDIOC_G_CTRL, abi.Control(abi.V4L2_CID_EXPOSURE_AUTO_PRIORITY))
 
     def hold_rate(self) -> bool:
         """Forbids auto-exposure to lower the frame rate, and tells whether the camera agreed."""
         try:
-            self._call(abi.VIDIOC_S_CTRL, abi.Control(abi.V4L2_CID_EXPOSURE_AUTO_PRIORITY, 0))
+            self.set_control(abi.V4L2_CID_EXPOSURE_AUTO_PRIORITY, 0)
         except OSError:  # some cameras list the control and then refuse it, yet stream well
             return False
         return True

@@ -15,7 +15,20 @@ V4L2_BUF_FLAG_TIMESTAMP_MASK = 0xE000
 V4L2_BUF_FLAG_TIMESTAMP_MONOTONIC = 0x2000
 V4L2_FRMSIZE_TYPE_DISCRETE = 1
 V4L2_FRMIVAL_TYPE_DISCRETE = 1
+V4L2_CTRL_FLAG_DISABLED = 0x1
+V4L2_CID_AUTO_WHITE_BALANCE = 0x98090C
+V4L2_CID_GAIN = 0x980913
+V4L2_CID_POWER_LINE_FREQUENCY = 0x980918
+V4L2_CID_WHITE_BALANCE_TEMPERATURE = 0x98091A
+V4L2_CID_EXPOSURE_AUTO = 0x9A0901
+V4L2_CID_EXPOSURE_ABSOLUTE = 0x9A0902
 V4L2_CID_EXPOSURE_AUTO_PRIORITY = 0x9A0903
+V4L2_CID_FOCUS_ABSOLUTE = 0x9A090A
+V4L2_CID_FOCUS_AUTO = 0x9A090C
+V4L2_EXPOSURE_AUTO = 0
+V4L2_EXPOSURE_MANUAL = 1
+V4L2_EXPOSURE_SHUTTER_PRIORITY = 2
+V4L2_EXPOSURE_APERTURE_PRIORITY = 3
 V4L2_PIX_FMT_MJPEG = int.from_bytes(b"MJPG", "little")
 V4L2_PIX_FMT_YUYV = int.from_bytes(b"YUYV", "little")
 
@@ -73,6 +86,16 @@ class Control(Structure):
     _fields_ = (("id", c_uint32), ("value", c_int32))
 
 
+class QueryControl(Structure):
+    _fields_ = (
+        *_u32("id type"),
+        ("name", c_char * 32),
+        *((name, c_int32) for name in ("minimum", "maximum", "step", "default_value")),
+        ("flags", c_uint32),
+        ("_rest", c_uint32 * 2),
+    )
+
+
 class FrameSize(Structure):
     _fields_ = (*_u32("index pixel_format type width height"), ("_rest", c_uint32 * 6))
 
@@ -101,5 +124,6 @@ VIDIOC_STREAMON = _request(18, c_int32, _WRITE)
 VIDIOC_S_PARM = _request(22, StreamParm)
 VIDIOC_G_CTRL = _request(27, Control)
 VIDIOC_S_CTRL = _request(28, Control)
+VIDIOC_QUERYCTRL = _request(36, QueryControl)
 VIDIOC_ENUM_FRAMESIZES = _request(74, FrameSize)
 VIDIOC_ENUM_FRAMEINTERVALS = _request(75, FrameInterval)

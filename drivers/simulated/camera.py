@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from rig.drivers.camera import DeviceIntrinsics
+from rig.drivers.camera_model import DeviceIntrinsics
 from rig.drivers.simulated import arm, scene
 from rig.drivers.simulated.arm import Floats
 

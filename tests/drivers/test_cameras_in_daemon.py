@@ -5,11 +5,13 @@ import numpy as np
 import pytest
 
 from rig.process.supervisor import HUNG_AFTER_S
+from rig.tap import Tap
 from tests.emulators.camera_host import Host, depth_image
+from tests.emulators.jpeg import END_MARKER, logitech_jpeg, standard_jpeg
 from tests.emulators.uvc import Webcam, kernel
 from tests.support.cameras import device, take
 from tests.support.emulated_cameras import HAS_SDK, environment
-from tests.support.harness import wait_for
+from tests.support.harness import numbered_frame, wait_for
 
 needs_sdk = pytest.mark.skipif(not HAS_SDK, reason="`.ci/realsense` runs it with the SDK")
 OTHER = """
@@ -43,25 +45,47 @@ def unplug_and_return(rig):
     assert np.diff(episode.streams["cam/color"].t_ns).min() > 0
 
 
-@pytest.mark.parametrize("form", ["mjpeg", "yuyv"])
-def test_a_webcam_is_recorded(make_rig, tmp_path, form):
-    table = f"""
+def webcam_table(tmp_path, keys):
+    return f"""
         [devices.cam]
         driver = "emulated-uvc"
         host = "{tmp_path}"
         path = "{tmp_path}/dev/v4l/by-id/usb-Emulated_Webcam_A1-video-index0"
-        format = "{form}"
         width = 64
         height = 48
         rate_hz = 100
+        {keys}
     """
-    rig = make_rig(table + OTHER, env=environment(tmp_path))
+
+
+@pytest.mark.parametrize("form", ["mjpeg", "yuyv"])
+def test_a_webcam_is_recorded(make_rig, tmp_path, form):
+    rig = make_rig(webcam_table(tmp_path, f'format = "{form}"') + OTHER, env=environment(tmp_path))
     unplug_and_return(rig)
     stream = rig.take(0.5).streams["cam/color"]
+    assert "Corrupt JPEG" not in rig.log
     check_color(stream)
     assert (stream.spec.time_source, stream.attrs["info"]["serial"]) == ("kernel", "A1")
     periods_ns = np.diff(stream.t_ns) / np.diff(stream.column("device_seq"))
     np.testing.assert_allclose(periods_ns, 10e6, atol=2000)
+
+
+def test_logitech_frames_through_the_tap_are_recorded_in_silence(make_rig):
+    rig = make_rig(
+        '[devices.cam]\ndriver = "tap"\n'
+        'streams.color = { kind = "color", format = "mjpeg", width = 160, height = 120 }'
+    )
+    picture = numbered_frame(7)
+    bgr = np.ascontiguousarray(picture[..., ::-1])
+    whole = [logitech_jpeg(bgr), standard_jpeg(bgr).removesuffix(END_MARKER)]
+    rig.begin()
+    with Tap("cam", rig.config) as camera:
+        for jpeg in (*whole, whole[0][:900] + END_MARKER, *whole):
+            assert camera.publish("color", jpeg)
+    stream = rig.end().streams["cam/color"]
+    assert (len(stream), stream.lost["rejected"]) == (4, 1)
+    assert abs(stream[:].astype(int) - picture).mean() < 3
+    assert "Corrupt JPEG" not in rig.log
 
 
 def test_a_capture_is_recorded_as_replayed(make_rig, tmp_path):

@@ -78,8 +78,11 @@ def test_pixels_and_calibration(plug, driver, model, scale_m, size):
         "time_source": "device",
         "stamp": "readout",
         "counter": "camera",
+        "rotation": 0,
+        "controls": dict.fromkeys(("exposure", "gain", "white_balance"), "auto")
+        | {"power_line_frequency": 60},
         "intrinsics": {"width": 64, "height": 48, "fx": 600, "fy": 601, "cx": 33, "cy": 23}
-        | {"model": "inverse_brown_conrady", "coeffs": [0.125, -0.25, 0, 0, 0.5]},
+        | {"model": "inverse_brown_conrady", "coeffs": [0.125, -0.25, 2**-7, -(2**-6), 0.5]},
     }
     assert taken.facts["depth"]["scale_m"] == scale_m
     assert taken.facts["depth"]["intrinsics"]["fx"] == 380

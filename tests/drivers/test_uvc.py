@@ -12,7 +12,7 @@ from rig.drivers import v4l2_abi as abi
 from rig.drivers.camera import FrameWatchdog
 from rig.drivers.uvc import Uvc
 from tests.emulators.camera_host import Host, yuyv_image
-from tests.emulators.uvc import Webcam, kernel
+from tests.emulators.uvc import PRIORITY, Webcam, kernel
 from tests.support.cameras import Taken, device, take
 
 SMALL = {"width": 64, "height": 48, "rate_hz": 100}
@@ -51,6 +51,9 @@ def test_mjpeg_passes_unchanged_with_the_kernels_stamps(uvc, webcam):
         "usb_port": "1-1",
         "constant_rate": True,
         "time_source": "kernel",
+        "rotation": 0,
+        "controls": dict.fromkeys(("exposure", "gain", "white_balance", "focus"), "auto")
+        | {"power_line_frequency": 60},
     }
 
 
@@ -92,7 +95,9 @@ def test_stamps_on_the_wall_clock_are_not_trusted(uvc, webcam):
 
 @pytest.mark.parametrize(("control", "period_ms"), [(1, 10), (None, 20)])
 def test_the_rate_holds_in_dim_light_where_the_camera_allows(uvc, webcam, control, period_ms):
-    webcam.dim, webcam.exposure_priority = True, control
+    webcam.dim = True
+    if not control:
+        del webcam.controls[PRIORITY]
     taken = take(uvc(), 2)
     first, second = taken.readings["color"]
     assert (second.mono_ns - first.mono_ns) / 1e6 == pytest.approx(period_ms, abs=0.01)

@@ -4,6 +4,7 @@ import subprocess
 from pathlib import Path
 
 from rig.drivers import v4l2_abi as abi
+from rig.drivers.camera_controls import POWER_LINE_MENU
 from tests.support.harness import need
 
 
@@ -22,6 +23,7 @@ def test_every_number_and_offset_is_that_of_the_kernel_header(tmp_path):
         abi.RequestBuffers: ("v4l2_requestbuffers", {}),
         abi.Buffer: ("v4l2_buffer", {"timestamp.": "tv_sec tv_usec", "m.": "offset"}),
         abi.Control: ("v4l2_control", {}),
+        abi.QueryControl: ("v4l2_queryctrl", {}),
         abi.FrameSize: ("v4l2_frmsizeenum", {"discrete.": "width height"}),
         abi.FrameInterval: ("v4l2_frmivalenum", {"discrete.": "numerator denominator"}),
     }
@@ -29,6 +31,9 @@ def test_every_number_and_offset_is_that_of_the_kernel_header(tmp_path):
         s for s in ctypes.Structure.__subclasses__() if s.__module__ == abi.__name__
     }
     ours = {name: value for name, value in vars(abi).items() if name.startswith(("V4L2", "VIDIOC"))}
+    for index, setting in enumerate(POWER_LINE_MENU):
+        suffix = {"off": "DISABLED", "auto": "AUTO"}.get(setting, f"{setting}HZ")
+        ours[f"V4L2_CID_POWER_LINE_FREQUENCY_{suffix}"] = index
     for struct, (name, nested) in structs.items():
         ours[f"sizeof(struct {name})"] = ctypes.sizeof(struct)
         prefixes = {field: prefix for prefix, names in nested.items() for field in names.split()}

@@ -16,32 +16,37 @@ from unittest.mock import patch
 
 import pyrealsense2 as rs
 
+from rig.clock.host import wall_offset_ns
 from tests.emulators.camera_host import Host, depth_image, yuyv_image
 from tests.emulators.realsense_dumps import FULL_METADATA
 
 MODES = ((640, 480, 30), (64, 48, 60), (32, 24, 60))
 # A quarter turn, so that a transposed matrix cannot pass for the right one.
 ROTATION_BY_COLUMN = [0, 1, 0, -1, 0, 0, 0, 0, 1]
+DISTORTION = [0.125, -0.25, 2**-7, -(2**-6), 0.5]
 TRANSLATION_M = [0.015, 0.001, -0.002]
+FOUND_EXPOSURE_US, FOUND_GAIN = 12_345, 57
 _REBOOT_S = 0.3
 
 
-def _video_stream(channel: str, form: Any, mode: tuple[int, int, int], uid: int) -> Any:
+def _video_stream(
+    channel: str, form: Any, mode: tuple[int, int, int], uid: int, distortion: list[float]
+) -> Any:
     intrinsics, stream = rs.intrinsics(), rs.video_stream()
     stream.width, stream.height, stream.fps = mode
     intrinsics.width, intrinsics.height = mode[:2]
     intrinsics.ppx, intrinsics.ppy = mode[0] / 2 + 1, mode[1] / 2 - 1
     intrinsics.fx, intrinsics.fy = (600, 601) if channel == "color" else (380, 381)
     intrinsics.model = rs.distortion.inverse_brown_conrady
-    intrinsics.coeffs = [0.125, -0.25, 0, 0, 0.5]
+    intrinsics.coeffs = distortion
     stream.type, stream.fmt, stream.uid = getattr(rs.stream, channel), form, uid
     stream.intrinsics, stream.bpp = intrinsics, 3 if form == rs.format.rgb8 else 2
     return stream
 
 
-def _range(most: int, default: int) -> Any:
+def _range(most: int, default: int, least: int = 0, step: int = 1) -> Any:
     limits = rs.option_range()
-    limits.min, limits.max, limits.step, limits.default = 0, most, 1, default
+    limits.min, limits.max, limits.step, limits.default = least, most, step, default
     return limits
 
 
@@ -73,7 +78,6 @@ class _Boot:
 
     def __init__(self, camera: "Camera", port: str) -> None:
         self.camera, self.connected = camera, True
-        self.began_ns = time.monotonic_ns()
         self._device = rs.software_device()
         for key, value in {
             "name": f"RealSense {camera.model}",
@@ -94,13 +98,23 @@ class _Boot:
             stereo.add_option(rs.option.inter_cam_sync_mode, _range(260, 3))
             color.add_option(rs.option.global_time_enabled, _range(1, 1))
             color.add_option(rs.option.auto_exposure_priority, _range(1, 1))
+        # The colour sensor's ranges are those that `rs-enumerate-devices` lists for a real camera.
+        for name, limits in {
+            "exposure": _range(165_000, 33_000, 1) if d405 else _range(10_000, 166, 41),
+            "gain": _range(248, 16, 16) if d405 else _range(128, 64),
+            "white_balance": _range(6500, 4600, 2800, step=10),
+            "power_line_frequency": _range(2, 2),
+            "enable_auto_exposure": _range(1, 1),
+            "enable_auto_white_balance": _range(1, 1),
+        }.items():
+            color.add_option(getattr(rs.option, name), limits)
         pose = rs.extrinsics()
-        pose.rotation, pose.translation = ROTATION_BY_COLUMN, TRANSLATION_M
-        profiles = []
+        pose.rotation, pose.translation = camera.rotation, TRANSLATION_M
+        profiles, bent = [], camera.distortion
         for number, mode in enumerate(MODES):
-            color.add_video_stream(_video_stream("color", rs.format.rgb8, mode, 3 * number))
-            seen = _video_stream("color", rs.format.yuyv, mode, 3 * number + 1)
-            ranged = _video_stream("depth", rs.format.z16, mode, 3 * number + 2)
+            color.add_video_stream(_video_stream("color", rs.format.rgb8, mode, 3 * number, bent))
+            seen = _video_stream("color", rs.format.yuyv, mode, 3 * number + 1, bent)
+            ranged = _video_stream("depth", rs.format.z16, mode, 3 * number + 2, [0] * 5)
             profiles.append((stereo.add_video_stream(ranged), color.add_video_stream(seen)))
         for depth_profile, _ in profiles:
             for _, color_profile in profiles:
@@ -129,7 +143,17 @@ class _Transfer(NamedTuple):
 class Camera:
     """Reads colour and depth out together, on a clock that runs 100 ppm fast."""
 
-    def __init__(self, host: Host, serial: str, port: str = "2-1", model: str = "D435") -> None:
+    def __init__(
+        self,
+        host: Host,
+        serial: str,
+        port: str = "2-1",
+        model: str = "D435",
+        rotation: list[float] = ROTATION_BY_COLUMN,
+        distortion: list[float] = DISTORTION,
+    ) -> None:
+        """`rotation` is from the depth to the colour sensor; `distortion` is the latter's."""
+        self.rotation, self.distortion = rotation, distortion
         self._host, self.serial, self.port, self.model = host, serial, port, model
         self.faults: dict[int, str] = {}
         """By frame counter: "lost", "repeat" or "bare" (no metadata)."""
@@ -229,22 +253,26 @@ class Camera:
         frame.pixels = self.scene[channel](counter, profile.width(), profile.height())
         frame.bpp, frame.stride, frame.profile = 2, profile.width() * 2, profile
         frame.frame_number, frame.domain = counter, rs.timestamp_domain.system_time
-        frame.depth_units = self.option("depth", "depth_units")
         readout_ns, backend_ms = self.readout_ns[counter], 0
         if not self.libusb:
             # The SDK moves the kernel's timestamp by the difference of two whole milliseconds.
-            wall_offset_ms = time.time_ns() // 10**6 - time.monotonic_ns() // 10**6
+            now_ns = time.monotonic_ns()
+            wall_offset_ms = (now_ns + wall_offset_ns()) // 10**6 - now_ns // 10**6
             backend_ms = readout_ns // 10**6 + row.backend_ms - self._earliest("backend_ms")
             backend_ms += wall_offset_ms
         sensor.set_metadata(key.backend_timestamp, backend_ms)
         if self.metadata and self.faults.get(counter) != "bare":
-            frame_us = self.clock_start_us + round((readout_ns - self.boot.began_ns) * 1.0001e-3)
+            frame_us = self.clock_start_us + round((readout_ns - self.readout_ns[1]) * 1.0001e-3)
             frame_us = (frame_us + row.frame_us - self._earliest("frame_us")) % 2**32
             frame.timestamp, frame.domain = frame_us / 1000, rs.timestamp_domain.hardware_clock
             sensor.set_metadata(key.frame_timestamp, frame_us)
             if row.counter is not None:
                 sensor.set_metadata(key.frame_counter, counter)
                 sensor.set_metadata(key.sensor_timestamp, frame_us - row.frame_us + row.sensor_us)
+                # Only the stereo module tells what its automatic exposure has found.
+                stereo = sensor is self.boot.sensors["depth"]
+                sensor.set_metadata(key.actual_exposure, FOUND_EXPOSURE_US if stereo else 166)
+                sensor.set_metadata(key.gain_level, FOUND_GAIN if stereo else 64)
         sensor.on_video_frame(frame)
 
 

@@ -13,6 +13,7 @@ import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -22,7 +23,7 @@ import numpy as np
 
 from rig.drivers import v4l2
 from rig.drivers import v4l2_abi as abi
-from rig.drivers.camera import Mode
+from rig.drivers.camera_model import Mode
 from tests.emulators.camera_host import Host, link, yuyv_image
 from tests.emulators.jpeg import END_MARKER, logitech_jpeg
 
@@ -43,6 +44,38 @@ def _fail(code: int) -> OSError:
     return OSError(code, os.strerror(code))
 
 
+@dataclass
+class Control:
+    minimum: int
+    maximum: int
+    step: int
+    value: int
+    menu: tuple[int, ...] = ()
+    switch: int | None = None
+    """The id of its automatic mode."""
+    found: int | None = None
+    """What it reads while that mode is on."""
+
+
+EXPOSURE, GAIN, WHITE_BALANCE, FOCUS, POWER_LINE = 0x9A0902, 0x980913, 0x98091A, 0x9A090A, 0x980918
+EXPOSURE_MODE, AUTO_WHITE_BALANCE, AUTOFOCUS, PRIORITY = 0x9A0901, 0x98090C, 0x9A090C, 0x9A0903
+
+
+def c920_controls() -> dict[int, Control]:
+    """Returns the controls that `v4l2-ctl` lists for a Logitech C920, in a dim room."""
+    return {
+        EXPOSURE_MODE: Control(0, 3, 1, 3, menu=(1, 3)),
+        EXPOSURE: Control(3, 2047, 1, 250, switch=EXPOSURE_MODE, found=583),
+        GAIN: Control(0, 255, 1, 0, switch=EXPOSURE_MODE, found=219),
+        PRIORITY: Control(0, 1, 1, 1),
+        AUTO_WHITE_BALANCE: Control(0, 1, 1, 1),
+        WHITE_BALANCE: Control(2000, 6500, 1, 4000, switch=AUTO_WHITE_BALANCE, found=2892),
+        AUTOFOCUS: Control(0, 1, 1, 1),
+        FOCUS: Control(0, 250, 5, 0, switch=AUTOFOCUS, found=40),
+        POWER_LINE: Control(0, 2, 1, 2, menu=(0, 1, 2)),
+    }
+
+
 class Webcam:
     def __init__(self, host: Host, port: str = "1-1", serial: str = "A1") -> None:
         self._host, self._port, self._serial = host, port, serial
@@ -53,8 +86,7 @@ class Webcam:
         """By sequence number: "lost", "error" (flagged) or "short"."""
         self.refusals: dict[int, int] = {}
         """An errno for each ioctl that is to fail."""
-        self.exposure_priority: int | None = 1
-        """None if the camera lacks the control."""
+        self.scene = yuyv_image
         self.dim = self.silent = False
         self.row_padding = 0
         self.clock = time.monotonic_ns
@@ -71,7 +103,8 @@ class Webcam:
         self.plug()
 
     def plug(self) -> None:
-        """Takes the lowest free numbers for its video and metadata nodes."""
+        """Resets its controls, and takes the lowest free numbers for its two nodes."""
+        self.controls = c920_controls()
         interface = self._host.plug(self._port, "Emulated Webcam", self._serial)
         for index in range(2):
             nodes = (self._host.dev / f"video{number}" for number in itertools.count())
@@ -117,7 +150,7 @@ class Webcam:
             argument.card, argument.device_caps = b"Emulated Webcam", kind | abi.V4L2_CAP_STREAMING
         elif not is_video:
             raise _fail(errno.ENOTTY)
-        elif request in (abi.VIDIOC_G_CTRL, abi.VIDIOC_S_CTRL):
+        elif request in (abi.VIDIOC_QUERYCTRL, abi.VIDIOC_G_CTRL, abi.VIDIOC_S_CTRL):
             self._control(request, argument)
         elif request in (abi.VIDIOC_ENUM_FRAMESIZES, abi.VIDIOC_ENUM_FRAMEINTERVALS):
             self._list(request, argument)
@@ -126,12 +159,22 @@ class Webcam:
         else:
             self._exchange(fd, request, argument)
 
-    def _control(self, request: int, control: abi.Control) -> None:
-        if control.id != abi.V4L2_CID_EXPOSURE_AUTO_PRIORITY or self.exposure_priority is None:
+    def _control(self, request: int, argument: Any) -> None:
+        if (control := self.controls.get(argument.id)) is None:
             raise _fail(errno.EINVAL)
-        if request == abi.VIDIOC_S_CTRL:
-            self.exposure_priority = control.value
-        control.value = self.exposure_priority
+        low, high, step = control.minimum, control.maximum, control.step
+        switch = self.controls.get(control.switch)
+        automatic = switch and switch.value != (1 if control.switch == EXPOSURE_MODE else 0)
+        if request == abi.VIDIOC_QUERYCTRL:
+            argument.minimum, argument.maximum, argument.step = low, high, step
+        elif request == abi.VIDIOC_G_CTRL:
+            argument.value = control.found if automatic else control.value
+        elif automatic:
+            raise _fail(errno.EACCES)
+        elif control.menu and argument.value not in control.menu:
+            raise _fail(errno.EINVAL if low <= argument.value <= high else errno.ERANGE)
+        else:
+            control.value = min(max(low + round((argument.value - low) / step) * step, low), high)
 
     def _list(self, request: int, entry: Any) -> None:
         modes = [mode for mode in self.modes if v4l2.FORMATS[mode.format] == entry.pixel_format]
@@ -190,7 +233,8 @@ class Webcam:
     def _stream(self) -> None:
         due_s = time.monotonic()
         for sequence in itertools.count():
-            due_s += (2 if self.dim and self.exposure_priority != 0 else 1) / self._mode.rate_hz
+            held = PRIORITY in self.controls and not self.controls[PRIORITY].value
+            due_s += (2 if self.dim and not held else 1) / self._mode.rate_hz
             if self._stop.wait(due_s - time.monotonic()) or not self.streaming:
                 return
             fault = self.faults.get(sequence)
@@ -198,7 +242,7 @@ class Webcam:
                 self._fill(self._queued.popleft(), sequence, round(due_s * 1e6) * 1000, fault)
 
     def _fill(self, index: int, sequence: int, mono_ns: int, fault: str | None) -> None:
-        image = yuyv_image(sequence, self._mode.width, self._mode.height)
+        image = self.scene(sequence, self._mode.width, self._mode.height)
         if self._mode.format == "mjpeg":
             data = logitech_jpeg(cv2.cvtColor(image, cv2.COLOR_YUV2BGR_YUYV))
             data = data.removesuffix(END_MARKER) if sequence % 2 else data

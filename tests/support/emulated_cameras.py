@@ -1,5 +1,6 @@
 """The camera drivers, each with an emulator beneath it, for a real daemon's driver processes."""
 
+import atexit
 import os
 from contextlib import ExitStack
 from importlib.util import find_spec
@@ -14,6 +15,7 @@ LOST = dict.fromkeys(range(9, 100_000, 10), "lost")
 SDK_PYTHON = os.environ.get("RIG_REALSENSE_PYTHON")
 HAS_SDK = bool(SDK_PYTHON or find_spec("pyrealsense2"))
 _process = ExitStack()
+atexit.register(_process.close)
 
 
 def environment(folder):

@@ -1,10 +1,13 @@
 """CPU per 640x480 frame in the camera drivers, and their time to a first frame.
 
-On the emulators, so the kernel's and the firmware's share is missing. RealSense needs its SDK:
-`python -m tools.bench.cameras`.
+On the emulators, so the kernel's and the firmware's share is missing. Under the Python that
+`.ci/realsense --python` prints, it measures RealSense instead of webcams:
+
+python -m tools.bench.cameras [FRAMES]
 """
 
 import itertools
+import sys
 import tempfile
 import time
 from contextlib import closing
@@ -15,9 +18,8 @@ from rig.driver import Driver, Reading
 from rig.drivers.realsense import RealSense
 from rig.drivers.uvc import Uvc
 from tests.emulators.camera_host import Host
-from tests.emulators.uvc import Webcam, kernel
 
-FRAMES = 150
+FRAMES = int(sys.argv[1]) if sys.argv[1:] else 150
 
 
 def measure(name: str, driver: Driver) -> None:
@@ -28,19 +30,25 @@ def measure(name: str, driver: Driver) -> None:
         first_s, cpu_s = time.monotonic() - began_s, time.thread_time()
         count = sum(1 for _ in itertools.islice(readings, FRAMES))
         frame_ms = (time.thread_time() - cpu_s) / count * 1e3
-    print(f"{name:10} {frame_ms:.2f} ms of CPU a frame, first frame after {first_s:.2f} s")
+    print(f"{name:20} {frame_ms:.2f} ms of CPU a frame, first frame after {first_s:.2f} s")
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder, Host(Path(folder)).installed() as host:
-        with kernel([webcam := Webcam(host)]):
-            measure("uvc mjpeg", Uvc(path=webcam.by_id))
-            measure("uvc yuyv", Uvc(path=webcam.by_id, format="yuyv"))
+        if find_spec("av"):
+            from tests.emulators.uvc import Webcam, kernel
+
+            with kernel([webcam := Webcam(host)]):
+                measure("uvc mjpeg", Uvc(path=webcam.by_id))
+                measure("uvc yuyv", Uvc(path=webcam.by_id, format="yuyv"))
+                measure("uvc mjpeg, rotated", Uvc(path=webcam.by_id, rotation=90))
+                measure("uvc yuyv, rotated", Uvc(path=webcam.by_id, format="yuyv", rotation=90))
         if find_spec("pyrealsense2"):
             from tests.emulators.realsense import Camera, attached
 
             with attached([Camera(host, "1")]):
                 measure("realsense", RealSense(serial="1", depth=True))
+                measure("realsense, aligned", RealSense(serial="1", depth=True, align_depth=True))
 
 
 if __name__ == "__main__":
