@@ -123,7 +123,7 @@ class Device(Settings):
 
     @property
     def origin(self) -> Origin:
-        """Anything but "live" is stamped on each episode, so that it cannot pass for real."""
+        """Anything but "live" is noted in each episode, so that it cannot pass for real."""
         return "live"
 
     @abstractmethod

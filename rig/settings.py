@@ -35,11 +35,11 @@ ConfigPath = Annotated[Path, AfterValidator(_beside_config)]
 """A path that is relative to the config file. Links are kept, as /dev/serial/by-id needs."""
 
 AnyCase = BeforeValidator(_one_spelling)
-"""For `Annotated[Literal[...], AnyCase]`."""
+"""Accepts any case and either spelling, as in `Annotated[Literal[...], AnyCase]`."""
 
 
 def nearest(word: str, valid: Iterable[str]) -> str:
-    """The second half of a complaint about `word`."""
+    """Suggests the valid word that is nearest to `word`, as the end of an error message."""
     choices = sorted(valid)
     close = get_close_matches(word.lower(), choices, n=1, cutoff=0.5)
     return f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(choices)}"
@@ -61,7 +61,7 @@ def _keys_at(model: type[BaseModel], location: Iterable[str]) -> list[str]:
 
 
 def problems(error: ValidationError, model: type[BaseModel], *prefix: str) -> list[str]:
-    """One line per problem, each beginning with its dotted key."""
+    """Returns one line per problem, each beginning with its dotted key."""
     lines = []
     for item in error.errors():
         location = [str(part) for part in item["loc"] if part != "[key]"]

@@ -22,7 +22,7 @@ _dry_run_option = click.option(
 )
 
 
-def _show(unit: "Unit") -> None:
+def _show(unit: Unit) -> None:
     from rig.setup.service.install import steps
 
     for step in list(steps(unit)):
@@ -31,7 +31,7 @@ def _show(unit: "Unit") -> None:
             say(f"    {line}".rstrip())
 
 
-def _install(unit: "Unit") -> None:
+def _install(unit: Unit) -> None:
     from rig.setup.service.install import steps
 
     os.umask(0o022)  # the service's user must be able to enter the folders made on the way
@@ -93,7 +93,11 @@ def sync(
     from rig.setup.service.unit import SyncUnit
     from rig.tap import find_config
 
-    given = [f"--{key.replace('_', '-')}={it:g}" for key, it in amounts.items() if it is not None]
+    given = [
+        f"--{key.replace('_', '-')}={amount:g}"
+        for key, amount in amounts.items()
+        if amount is not None
+    ]
     options = tuple(["--free"] * free + sorted(given))
     unit = SyncUnit(load_config(find_config(config)), None, not user, place(dest, "DEST"), options)
     if dry_run:

@@ -15,6 +15,7 @@ from multiprocessing.connection import Connection, Pipe
 from typing import Any, NamedTuple
 
 from rig.errors import FatalError, RigError
+from rig.process.spawn import join_parent, module_command, parent_arguments
 
 _ATTEMPTS = 2  # the first death may be no fault of the episode
 _IDLE_S = 20
@@ -23,13 +24,13 @@ _RETIRED = 75
 
 
 class Failed(NamedTuple):
-    """In place of a result."""
+    """Stands in place of the result of an item that failed."""
 
     reason: str
 
 
 def attempt[Out](function: Callable[[Any], Out], item: Any) -> Out | Failed:
-    """Whatever is wrong with one episode, the others go on."""
+    """Turns an error into `Failed`, so that the other episodes go on."""
     try:
         return function(item)
     except FatalError:
@@ -53,15 +54,14 @@ class _Child:
         self.connection, theirs = Pipe()
         with theirs:
             self.process = subprocess.Popen(
-                [sys.executable, "-P", "-m", __name__, str(theirs.fileno())],
-                stdin=subprocess.PIPE,
+                [*module_command(__name__), *parent_arguments(theirs.fileno())],
+                stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
                 env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
-                process_group=0,  # Ctrl-C is the parent's to handle
             )
 
     def end(self) -> int:
-        """Its exit status."""
+        """Waits a moment for the child, kills it, and returns its exit status."""
         with self.connection, self.process:
             with suppress(subprocess.TimeoutExpired):
                 self.process.wait(1)
@@ -70,7 +70,7 @@ class _Child:
 
 
 class Children:
-    """Starts as many as there are calls at once. They end on `close`, or with this process."""
+    """A pool with a child for each call at once. They end on `close`, or with this process."""
 
     def __init__(self) -> None:
         self._lock, self._closed = threading.Lock(), False
@@ -108,13 +108,7 @@ class Children:
             self._idle.pop().end()
 
 
-def _die_with_parent() -> None:
-    os.read(0, 1)
-    os._exit(1)
-
-
 def _serve(connection: Connection) -> None:
-    threading.Thread(target=_die_with_parent, daemon=True).start()
     with suppress(EOFError, ConnectionError):
         while connection.poll(_IDLE_S):
             try:
@@ -129,4 +123,4 @@ def _serve(connection: Connection) -> None:
 if __name__ == "__main__":
     from rig.jobs import children  # so that `Failed` has its true name
 
-    children._serve(Connection(int(sys.argv[1])))
+    children._serve(Connection(join_parent()))

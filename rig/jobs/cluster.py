@@ -15,7 +15,7 @@ from distributed import Client, KilledWorker, as_completed
 
 from rig.errors import FatalError
 from rig.jobs.children import Children, Failed, pack, unpack
-from rig.jobs.mapper import Coming
+from rig.jobs.mapper import Completions
 from rig.storage.location import Location
 
 log = logging.getLogger(__name__)
@@ -28,7 +28,7 @@ _LOST = "the Dask scheduler was lost, or cancelled the job; run it again"
 _children = Children()
 
 
-class _Unseen(NamedTuple):
+class _MissingPath(NamedTuple):
     host: str
     path: Location
 
@@ -38,14 +38,14 @@ def _version() -> str:
     return version("teleop-rig")
 
 
-def _is_seen(path: Location) -> bool:
+def _is_readable(path: Location) -> bool:
     return os.access(path, os.R_OK) if isinstance(path, Path) else path.exists()
 
 
-def _where_seen(function: Callable[[Any], Any], paths: list[Location], item: Any) -> Any:
-    """Otherwise a worker that lacks a mount would call a sound episode damaged."""
-    unseen = next((path for path in paths if not _is_seen(path)), None)
-    return _Unseen(socket.gethostname(), unseen) if unseen else function(item)
+def _if_readable(function: Callable[[Any], Any], paths: list[Location], item: Any) -> Any:
+    """Checks the paths first: a worker that lacks a mount would call a sound episode damaged."""
+    missing = next((path for path in paths if not _is_readable(path)), None)
+    return _MissingPath(socket.gethostname(), missing) if missing else function(item)
 
 
 def _on_worker(packed: bytes, wanted_version: str) -> bytes:
@@ -79,8 +79,8 @@ def _result(status: str, answer: Any) -> Any:
         raise FatalError(f"the cluster cannot run this job ({error!r:.300}); {_SAME_SOFTWARE}")
     if not isinstance(answer, bytes):
         raise FatalError(_LOST)
-    if isinstance(result := unpack(answer), _Unseen):
-        if not _is_seen(result.path):
+    if isinstance(result := unpack(answer), _MissingPath):
+        if not _is_readable(result.path):
             return Failed(f"{result.path} is gone, or cannot be read")
         raise FatalError(
             f"the worker on {result.host} does not see {result.path}; every worker needs the "
@@ -94,7 +94,7 @@ def run(
     function: Callable[[Any], Any],
     items: Sequence[Any],
     needs: Callable[[Any], Iterable[Location]],
-) -> Coming:
+) -> Completions:
     # Nested, so that it travels by value: a worker that cannot import a task's function dies.
     def episode(packed: bytes, wanted_version: str) -> bytes:
         from rig.jobs.cluster import _on_worker
@@ -103,31 +103,31 @@ def run(
 
     with _connect(address) as client:
         try:
-            places = {}
-            for place, item in enumerate(items):
-                packed = pack(partial(_where_seen, function, list(needs(item))), item)
-                future = client.submit(episode, packed, _version(), pure=False, priority=-place)
-                places[future] = place
-            yield from _collect(client, address, places)
+            indices = {}
+            for index, item in enumerate(items):
+                packed = pack(partial(_if_readable, function, list(needs(item))), item)
+                future = client.submit(episode, packed, _version(), pure=False, priority=-index)
+                indices[future] = index
+            yield from _collect(client, address, indices)
         except Exception as error:
             if isinstance(error, OSError) or client.status != "running":
                 raise FatalError(_LOST) from None
             raise
 
 
-def _collect(client: Any, address: str, places: dict[Any, int]) -> Coming:
-    """Dask itself would wait for ever, and in silence, on a cluster without workers."""
-    coming = as_completed(places, loop=client.loop, with_results=True, raise_errors=False)
-    asked_s = staffed_s = time.monotonic()
-    while places:
+def _collect(client: Any, address: str, indices: dict[Any, int]) -> Completions:
+    """Yields the results, and gives up on a cluster without workers, which Dask would not."""
+    completions = as_completed(indices, loop=client.loop, with_results=True, raise_errors=False)
+    asked_s = had_worker_s = time.monotonic()
+    while indices:
         time.sleep(0.02)
         if (now_s := time.monotonic()) - asked_s > 1 and client.status == "running":
             if client.nthreads():
-                staffed_s = now_s
-            elif now_s - staffed_s > NO_WORKER_S:
+                had_worker_s = now_s
+            elif now_s - had_worker_s > NO_WORKER_S:
                 raise FatalError(f"{address} has no worker; start `dask worker {address}`")
-            elif staffed_s == asked_s:
+            elif had_worker_s == asked_s:
                 log.warning("rig: %s has no worker; waiting for one", address)
             asked_s = now_s
-        for future, answer in coming.next_batch(block=False):
-            yield places.pop(future), _result(future.status, answer)
+        for future, answer in completions.next_batch(block=False):
+            yield indices.pop(future), _result(future.status, answer)

@@ -6,16 +6,14 @@ from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from rig.errors import import_extra
 from rig.jobs.children import Children, Failed, attempt, pack, unpack
 from rig.storage.location import Location
 
-In = TypeVar("In")
-Out = TypeVar("Out")
-Coming = Generator[tuple[int, Any], None, None]
-"""Results as they are ready, each with its item's place."""
+Completions = Generator[tuple[int, Any]]
+"""Results as they are ready, each with its item's index."""
 _WORTH_WORKERS_S = 2.0  # starting them takes about a quarter of this
 
 
@@ -27,33 +25,35 @@ class Workers:
     """The address of a Dask scheduler."""
     report: Callable[[int, int], None] = lambda done, total: None
 
-    def map(
+    def map[In, Out](
         self,
         function: Callable[[In], Out],
         items: Sequence[In],
         needs: Callable[[In], Iterable[Location]],
         light: bool = False,
     ) -> list[Out | Failed]:
-        """In order. Only a FatalError ends it early. An item may be run more than once.
+        """Returns the results in order. Only a FatalError ends it early. An item may be run twice.
 
         `needs` names the paths that another machine must see. A `light` function is quick and
         calls no codec, so it runs here until the pace so far says that workers will pay.
         """
-        coming: Coming
+        completions: Completions
         if self.scheduler is not None:
             cluster = import_extra(f"{__package__}.cluster", "--scheduler", "dask")
-            coming = cluster.run(self.scheduler, function, items, needs)
+            completions = cluster.run(self.scheduler, function, items, needs)
         else:
-            coming = self._locally(function, items, light)
+            completions = self._locally(function, items, light)
         results: dict[int, Out | Failed] = {}
         self.report(0, len(items))
-        with closing(coming):
-            for place, result in coming:
-                results[place] = result
+        with closing(completions):
+            for index, result in completions:
+                results[index] = result
                 self.report(len(results), len(items))
-        return [results[place] for place in range(len(items))]
+        return [results[index] for index in range(len(items))]
 
-    def _locally(self, function: Callable[[In], Out], items: Sequence[In], light: bool) -> Coming:
+    def _locally(
+        self, function: Callable[[Any], Any], items: Sequence[Any], light: bool
+    ) -> Completions:
         done, began_s = 0, time.monotonic()
         while done < len(items):
             left_s = (time.monotonic() - began_s) / max(done, 1) * (len(items) - done)
@@ -62,11 +62,11 @@ class Workers:
                 break
             yield done, attempt(function, items[done])
             done += 1
-        count = self.jobs or len(os.sched_getaffinity(0))
+        count = self.jobs or os.process_cpu_count()
         with ThreadPoolExecutor(count) as threads, closing(Children()) as children:
-            places = {
-                threads.submit(children.call, pack(function, items[place])): place
-                for place in range(done, len(items))
+            indices = {
+                threads.submit(children.call, pack(function, items[index])): index
+                for index in range(done, len(items))
             }
-            for future in as_completed(places):
-                yield places[future], unpack(future.result())
+            for future in as_completed(indices):
+                yield indices[future], unpack(future.result())

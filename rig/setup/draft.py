@@ -42,7 +42,6 @@ _TAIL = """
 
 
 def pedal_tables(pedals: dict[str, dict[str, Any]]) -> str:
-    """To follow a draft."""
     tables = (["", *_table(f"pedals.{name}", table)] for name, table in pedals.items())
     return "".join(f"{line}\n" for lines in tables for line in lines)
 

@@ -22,13 +22,13 @@ _POINTER_BUTTONS = {*range(0x110, 0x120), *range(0x140, 0x150)}  # of mice and t
 
 
 def _links() -> list[Path]:
-    """One name for each device that outlasts replugging: by its make, or else by its socket."""
+    """Returns a name for each device that outlasts replugging: by make, or else by socket."""
     links = [*sorted(INPUTS.glob("by-path/*event*")), *sorted(INPUTS.glob("by-id/*event*"))]
     return list({link.resolve(): link for link in links}.values())
 
 
 def learn_pedals(terminal: int, say: Callable[[str], None]) -> dict[str, dict[str, Any]]:
-    """The `[pedals.NAME]` tables. Enter on the descriptor `terminal` ends the questions."""
+    """Returns the `[pedals.NAME]` tables. Enter on the descriptor `terminal` ends the questions."""
     with contextlib.ExitStack() as stack:
         devices = {}
         for link in (links := _links()):
@@ -49,7 +49,7 @@ def _ask(
     learnt: dict[tuple[Path, int], str] = {}
     keyboards, asked = set(), None
     while True:
-        action = next((it for it in _QUESTIONS if it not in learnt.values()), "")
+        action = next((name for name in _QUESTIONS if name not in learnt.values()), "")
         if action != asked:
             question = f"press the pedal that {_QUESTIONS.get(action)}, or Enter if there is none"
             say(question if action else "press Enter to finish")
@@ -73,4 +73,4 @@ def _ask(
             # The daemon grabs a pedal, and must never take the keyboard away.
             for link in keyboards & {link for link, _ in learnt}:
                 say(f"left out {link.name}: it typed Enter, so it is the keyboard")
-            return {key: it for key, it in learnt.items() if key[0] not in keyboards}
+            return {key: action for key, action in learnt.items() if key[0] not in keyboards}

@@ -25,7 +25,7 @@ class Step(NamedTuple):
     text: str
     do: Callable[[], object]
     content: str = ""
-    """Of the file that it writes."""
+    """The text of the file that the step writes."""
 
 
 def _write(path: Path, content: str) -> Step:
@@ -88,7 +88,7 @@ def _check_folders(unit: Unit) -> None:
 
 
 def _check_access(unit: Unit) -> None:
-    """What the user already has is not given away unasked."""
+    """Raises RigError with the commands that hand the files over, which are not run unasked."""
     account, fixes = pwd.getpwnam(ACCOUNT), []
 
     def allows(path: Path, bits: int) -> bool:
@@ -129,7 +129,7 @@ def _prepare_system(unit: Unit) -> Iterator[Step]:
     yield _write(Path("/etc/udev/rules.d/70-rig.rules"), (FILES / "70-rig.rules").read_text())
     if Path("/run/udev/control").exists():
         yield _run("udevadm", "control", "--reload")
-        kinds = (f"--subsystem-match={it}" for it in ("input", "usb", "usb-serial"))
+        kinds = (f"--subsystem-match={kind}" for kind in ("input", "usb", "usb-serial"))
         yield _run("udevadm", "trigger", "--settle", *kinds)
 
 

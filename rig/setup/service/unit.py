@@ -17,11 +17,10 @@ from rig.storage.location import Location
 from rig.tap import socket_folder
 
 _PACKAGE = Path(__file__).resolve().parent
-FILES = _PACKAGE / "systemd"
-if not FILES.is_dir():  # a checkout rather than a wheel
-    FILES = _PACKAGE.parents[2] / "systemd"
+FILES = (_PACKAGE / "systemd").resolve()
 
 _SYSTEM_ONLY = "\n# The rest is left out of a user's service."
+_SETTING = re.compile(r"(?m)^(\w+)=(.*)")
 _DEVICE_GROUPS = ("audio", "dialout", "uucp", "plugdev", "ptp", "video")
 _HOMES = ("/home", "/root", "/run/user")  # what ProtectHome hides
 
@@ -35,7 +34,7 @@ def quoted(words: Iterable[object], allowed: str = "") -> str:
                 f"systemd cannot be given the path {text}; "
                 "use one without quotes, backslashes, colons, $ or control characters"
             )
-    return " ".join(f'"{it}"' if " " in it else it for it in texts).replace("%", "%%")
+    return " ".join(f'"{text}"' if " " in text else text for text in texts).replace("%", "%%")
 
 
 def _leaves(value: object) -> Iterator[object]:
@@ -47,7 +46,7 @@ def _leaves(value: object) -> Iterator[object]:
 
 
 def _plain(path: Path) -> Path:
-    """systemd refuses `..`. Links stay, because the daemon goes by this name."""
+    """Removes `..`, which systemd refuses. Links stay, because the daemon goes by this name."""
     return Path(os.path.normpath(path))
 
 
@@ -76,7 +75,7 @@ def _outermost(paths: set[Path]) -> list[Path]:
 class Unit:
     config: Config
     host: str | None
-    """For `rig remote` on a second PC; None for the daemon."""
+    """The second PC that runs `rig remote`, or None for the daemon."""
     system: bool
 
     @property
@@ -89,16 +88,16 @@ class Unit:
 
     @property
     def enabled(self) -> str:
-        """The unit that starts at boot."""
+        """The name of the unit that starts at boot."""
         return self.name
 
     @property
     def folders(self) -> list[Path]:
-        """Those that it writes to."""
+        """The folders that the service writes to."""
         return [self.data] if self.data else []
 
     def files(self) -> dict[str, str]:
-        """Raises RigError for a path that a unit cannot hold."""
+        """Returns each file's text by its name. Raises RigError for a path that it cannot hold."""
         return {self.name: self.text()}
 
     def text(self) -> str:
@@ -118,7 +117,7 @@ class Unit:
             values |= self._access(self.folders)
         else:
             values["WantedBy"] = "default.target"
-        return re.sub(r"(?m)^(\w+)=(.*)", lambda it: f"{it[1]}={values.get(it[1], it[2])}", text)
+        return _SETTING.sub(lambda line: f"{line[1]}={values.get(line[1], line[2])}", text)
 
     def _access(self, data: list[Path]) -> dict[str, str]:
         for value in _leaves(tomllib.loads(self.config.text)):
@@ -128,7 +127,8 @@ class Unit:
                     f"own; write the path in full in {self.config.path}"
                 )
         tables = (self.config.sections, *self.config.devices.values())
-        named = {it for it in _leaves([t.model_dump() for t in tables]) if isinstance(it, Path)}
+        settings = _leaves([table.model_dump() for table in tables])
+        named = {value for value in settings if isinstance(value, Path)}
         groups = set(_DEVICE_GROUPS)
         if any(path.is_relative_to("/dev/input") for path in named):
             groups.add("input")  # only for a pedal: this group can read keyboards too
@@ -137,8 +137,9 @@ class Unit:
             for path in map(_plain, (self.config.path, *named, *_python_paths(self.config)))
             if any(map(path.is_relative_to, _HOMES)) and not any(map(path.is_relative_to, data))
         }
+        groups &= {group.gr_name for group in grp.getgrall()}
         return {
-            "SupplementaryGroups": " ".join(sorted(groups & {it.gr_name for it in grp.getgrall()})),
+            "SupplementaryGroups": " ".join(sorted(groups)),
             # "-": a path that is missing is the daemon's to report, or to make.
             "BindReadOnlyPaths": quoted(f"-{path}" for path in _outermost(hidden)),
             "BindPaths": quoted([*data, f"-{socket_folder(self.config.path)}"]),
