@@ -11,15 +11,14 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from multiprocessing.connection import Connection, Pipe
+from multiprocessing.connection import Pipe
 from typing import Any, NamedTuple
 
 from rig.errors import FatalError, RigError
-from rig.process.spawn import join_parent, module_command, parent_arguments
+from rig.process.spawn import module_command, parent_arguments
 
 _ATTEMPTS = 2  # the first death may be no fault of the episode
-_IDLE_S = 20
-_RETIRED = 75
+IDLE_STATUS = 75
 """The exit status of a child that had no work, as on a cluster between jobs."""
 
 
@@ -54,7 +53,7 @@ class _Child:
         self.connection, theirs = Pipe()
         with theirs:
             self.process = subprocess.Popen(
-                [*module_command(__name__), *parent_arguments(theirs.fileno())],
+                [*module_command("rig.jobs.worker"), *parent_arguments(theirs.fileno())],
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
                 env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
@@ -94,7 +93,7 @@ class Children:
                 if answer and not self._closed:
                     self._idle.append(child)
                     return answer
-            deaths += (status := child.end()) != _RETIRED
+            deaths += (status := child.end()) != IDLE_STATUS
         how = signal.strsignal(-status) if status < 0 else f"exit status {status}"
         remedy = "if memory ran out, run fewer at once; otherwise its files may be corrupt"
         return pickle.dumps(Failed(f"its worker died twice ({how}); {remedy}"))
@@ -106,21 +105,3 @@ class Children:
                 child.process.kill()
         while self._idle:
             self._idle.pop().end()
-
-
-def _serve(connection: Connection) -> None:
-    with suppress(EOFError, ConnectionError):
-        while connection.poll(_IDLE_S):
-            try:
-                connection.send(attempt(*connection.recv()))
-            except FatalError as error:
-                connection.send(error)
-            except ImportError as error:
-                connection.send(FatalError(f"a worker lacks {error.name}; install it there"))
-    os._exit(_RETIRED)
-
-
-if __name__ == "__main__":
-    from rig.jobs import children  # so that `Failed` has its true name
-
-    children._serve(Connection(join_parent()))

@@ -7,6 +7,7 @@ import socket
 import time
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, partial
+from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -96,10 +97,8 @@ def run(
     needs: Callable[[Any], Iterable[Location]],
 ) -> Completions:
     # Nested, so that it travels by value: a worker that cannot import a task's function dies.
-    def episode(packed: bytes, wanted_version: str) -> bytes:
-        from rig.jobs.cluster import _on_worker
-
-        return _on_worker(packed, wanted_version)
+    def episode(packed: bytes, wanted_version: str) -> Any:
+        return import_module("rig.jobs.cluster")._on_worker(packed, wanted_version)
 
     with _connect(address) as client:
         try:

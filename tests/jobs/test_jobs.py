@@ -116,6 +116,8 @@ def test_each_fault_costs_only_its_own_item(request, tmp_path, where):
 def stalled_check(data, tmp_path, *options):
     """Runs `rig check` with a pipe for a file of the third episode, so that its reader waits."""
     shutil.copytree(data, copy := tmp_path / "data")
+    for verdict in copy.rglob("qa.json"):
+        verdict.unlink()
     file = find_episodes(copy)[2] / "data.zarr/steps/valid/c.0"
     file.rename(tmp_path / "true")
     os.mkfifo(file)

@@ -188,6 +188,7 @@ def test_a_users_own_service(machine):
     machine.run("chown", "-R", f"{MEMBER}:{MEMBER}", home, runtime)
     machine.run("systemd-run", "--uid=member", "-pType=notify", "-pDelegate=yes",
                 f"-EXDG_RUNTIME_DIR={runtime}", SYSTEMD, "--user")  # fmt: skip
+    machine.run("chmod", "o+x", Path.home())  # where uv or pyenv may keep this Python
     login = ("env", f"HOME={home}", f"XDG_RUNTIME_DIR={runtime}")
     machine.run(*login, *RIG, "service", "install", "--user", user=MEMBER)
     assert machine.run(*login, *RIG, "status", user=MEMBER).stdout.startswith("cell: ready")
