@@ -10,6 +10,7 @@ import itertools
 import sys
 import tempfile
 import time
+import timeit
 from contextlib import closing
 from importlib.util import find_spec
 from pathlib import Path
@@ -33,6 +34,24 @@ def measure(name: str, driver: Driver) -> None:
     print(f"{name:20} {frame_ms:.2f} ms of CPU a frame, first frame after {first_s:.2f} s")
 
 
+def compare_jpeg_decoders() -> None:
+    import cv2
+    import numpy as np
+
+    from rig.recorder.jpeg import decode_jpeg
+    from tests.emulators.jpeg import standard_jpeg
+
+    cv2.setNumThreads(0)
+    noise = np.random.default_rng(0).integers(0, 256, (48, 64, 3), np.uint8)
+    jpeg = np.frombuffer(standard_jpeg(cv2.resize(noise, (640, 480))), np.uint8)
+    for name, decode in {
+        "JPEG by rig": lambda: decode_jpeg(jpeg, 640, 480),
+        "JPEG by OpenCV": lambda: cv2.imdecode(jpeg, cv2.IMREAD_COLOR_RGB),
+    }.items():
+        cpu_s = timeit.timeit(decode, timer=time.thread_time, number=FRAMES)
+        print(f"{name:20} {cpu_s / FRAMES * 1e3:.2f} ms of CPU a frame")
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder, Host(Path(folder)).installed() as host:
         if find_spec("av"):
@@ -43,6 +62,7 @@ def main() -> None:
                 measure("uvc yuyv", Uvc(path=webcam.by_id, format="yuyv"))
                 measure("uvc mjpeg, rotated", Uvc(path=webcam.by_id, rotation=90))
                 measure("uvc yuyv, rotated", Uvc(path=webcam.by_id, format="yuyv", rotation=90))
+            compare_jpeg_decoders()
         if find_spec("pyrealsense2"):
             from tests.emulators.realsense import Camera, attached
 
