@@ -170,13 +170,10 @@ class Handle:
         sensor = self._chosen["color"][0]
         return RealSenseControls(self._rs, f"RealSense {self.serial}", sensor, metadata)
 
-    def _set(self, sensor: Any, name: str, value: int) -> bool:
+    def _set(self, sensor: Any, name: str, value: int) -> None:
         option = getattr(self._rs.option, name)
-        if not sensor.supports(option):
-            return False
-        if sensor.get_option(option) != value:
+        if sensor.supports(option) and sensor.get_option(option) != value:
             sensor.set_option(option, value)
-        return True
 
     def set_up(self, sync: str, align_depth: bool) -> dict[str, dict[str, Any]]:
         """Sets the options, which outlast the last program. Returns the facts of each channel."""
