@@ -1,24 +1,19 @@
 """Commands that talk to a running rig."""
 
 from pathlib import Path
-from typing import Any
 
 import click
+from msgspec import to_builtins
 
-from rig.cli.shared import (
-    ask,
-    config_option,
-    json_option,
-    print_json,
-    print_saved,
-    print_table,
-    say,
-)
+from rig.catalog.row import EpisodeSummary
+from rig.cli.shared import config_option, json_option, print_json, print_saved, print_table, say
 from rig.clock.text import clock_text, offset_text
+from rig.control.client import send
+from rig.control.requests import Discard, GetStatus, Inject, Mark, Relearn, Restore, Start, Stop
 from rig.daemon.operator.text import block_text, task_lines
+from rig.episode.labels import Outcome
+from rig.episode.metadata import Source
 from rig.errors import NotRunningError
-
-SAVE_TIMEOUT_S = 120
 
 
 @click.command()
@@ -26,32 +21,31 @@ SAVE_TIMEOUT_S = 120
 @json_option
 def status(config: Path | None, as_json: bool) -> None:
     """Show the rig's state, streams and alerts."""
-    now = ask(config, "status")
+    now = send(config, GetStatus())
     if as_json:
         return print_json(now)
-    headline = f"{now['rig']}: {now['state']}"
-    refuses = any(it["blocks"] for it in now["alerts"]) or (now["block"] or {}).get("on_break")
-    if take := now["take"]:
-        headline += f" {take['id']} for {take['elapsed_s']:.0f} s"
-    elif now["state"] == "ready" and refuses:
-        headline = f"{now['rig']}: running, but a take would be refused"
+    headline = f"{now.rig}: {now.state}"
+    if now.take:
+        headline += f" {now.take.id} for {now.take.elapsed_s:.0f} s"
+    elif now.state == "ready" and now.refuses_takes:
+        headline = f"{now.rig}: running, but a take would be refused"
     say(headline)
     say(
-        f"operator {now['operator'] or 'none'} ({block_text(now['block'])}), "
-        f"clock {clock_text(now['clock'])}, {now['disk_hours_left']:.1f} h of disk left"
+        f"operator {now.operator or 'none'} ({block_text(now.block)}), "
+        f"clock {clock_text(now.clock)}, {now.disk_hours_left:.1f} h of disk left"
     )
-    if (calibration := now["calibration"])["state"] == "ok":  # otherwise it is an alert
-        say(calibration["text"])
-    for line in task_lines(now["task"]):
+    if now.calibration.state == "ok":  # otherwise it is an alert
+        say(now.calibration.text)
+    for line in task_lines(now.task):
         say(line)
-    for name, host in now.get("hosts", {}).items():
+    for name, host in now.hosts.items():
         say(f"the clock of {name} is {offset_text(host)} from this PC's")
     rows = [
-        (name, "up" if it["up"] else "down", f"{it['rate_hz']:.1f}", sum(it["lost"].values()))
-        for name, it in now["streams"].items()
+        (name, "up" if stream.up else "down", f"{stream.rate_hz:.1f}", sum(stream.lost.values()))
+        for name, stream in now.streams.items()
     ]
     print_table([("stream", "", "Hz", "lost"), *rows], indent="  ")
-    print_table((it["severity"], f"{it['text']}: {it['remedy']}") for it in now["alerts"])
+    print_table((alert.severity, alert) for alert in now.alerts)
     return None
 
 
@@ -64,10 +58,10 @@ def status(config: Path | None, as_json: bool) -> None:
     type=click.Choice(["teleoperation", "policy", "simulation"], case_sensitive=False),
     help="Who moves the robot, if not as the config says.",
 )
-def start(config: Path | None, as_json: bool, task: str | None, source: str | None) -> None:
+def start(config: Path | None, as_json: bool, task: str | None, source: Source | None) -> None:
     """Start a take."""
-    take = ask(config, "start", task=task, source=source)
-    print_json(take) if as_json else say(f"recording {take['id']}")
+    take = send(config, Start(task, source))
+    print_json(take) if as_json else say(f"recording {take.id}")
 
 
 @click.command()
@@ -79,10 +73,10 @@ def start(config: Path | None, as_json: bool, task: str | None, source: str | No
     default="success",
     show_default=True,
 )
-def stop(config: Path | None, as_json: bool, outcome: str) -> None:
+def stop(config: Path | None, as_json: bool, outcome: Outcome) -> None:
     """Stop the take, and return once it is safe on the disk."""
-    episode = ask(config, "stop", timeout_s=SAVE_TIMEOUT_S, outcome=outcome)
-    print_json(episode) if as_json else print_saved(episode)
+    episode = send(config, Stop(outcome))
+    print_json(episode) if as_json else print_saved(to_builtins(episode))
 
 
 @click.command()
@@ -91,24 +85,22 @@ def stop(config: Path | None, as_json: bool, outcome: str) -> None:
 @click.argument("label")
 def mark(config: Path | None, as_json: bool, label: str) -> None:
     """Mark this moment of the take, or the last take as a whole."""
-    take = ask(config, "mark", label=label)
-    print_json(take) if as_json else say(f"marked {take['id']}: {label}")
+    take = send(config, Mark(label))
+    print_json(take) if as_json else say(f"marked {take.id}: {label}")
 
 
-def _relabel(config: Path | None, command: str, episode_id: str | None) -> dict[str, Any]:
+def _relabel(config: Path | None, request: Discard | Restore) -> EpisodeSummary:
     try:
-        return dict(ask(config, command, timeout_s=SAVE_TIMEOUT_S, id=episode_id))
+        return send(config, request)
     except NotRunningError:  # labels are only files
-        from msgspec import to_builtins
-
         from rig.catalog.folder import set_discarded
         from rig.config import load_config
-        from rig.daemon.last_take import noted_last_take
+        from rig.daemon.last_take import last_take_file
         from rig.tap import find_config
 
         data = load_config(find_config(config)).rig.data
-        episode_id = episode_id or noted_last_take(data)
-        return dict(to_builtins(set_discarded(data, episode_id, command == "discard").summary()))
+        episode_id = request.id or last_take_file(data).state.id
+        return set_discarded(data, episode_id, isinstance(request, Discard)).summary()
 
 
 @click.command()
@@ -117,8 +109,8 @@ def _relabel(config: Path | None, command: str, episode_id: str | None) -> dict[
 @click.argument("episode_id", metavar="[ID]", required=False)
 def discard(config: Path | None, as_json: bool, episode_id: str | None) -> None:
     """Label the running or last take as discarded. Nothing is deleted."""
-    episode = _relabel(config, "discard", episode_id)
-    text = f"discarded {episode['id']}; to undo: rig restore {episode['id']}"
+    episode = _relabel(config, Discard(episode_id))
+    text = f"discarded {episode.id}; to undo: rig restore {episode.id}"
     print_json(episode) if as_json else say(text)
 
 
@@ -128,16 +120,16 @@ def discard(config: Path | None, as_json: bool, episode_id: str | None) -> None:
 @click.argument("episode_id", metavar="ID")
 def restore(config: Path | None, as_json: bool, episode_id: str) -> None:
     """Undo a discard."""
-    episode = _relabel(config, "restore", episode_id)
-    print_json(episode) if as_json else say(f"restored {episode['id']}")
+    episode = _relabel(config, Restore(episode_id))
+    print_json(episode) if as_json else say(f"restored {episode.id}")
 
 
 @click.command()
 @config_option
 def relearn(config: Path | None) -> None:
-    """Forget the rig's usual delays, after changing its set-up."""
-    ask(config, "relearn")
-    say("the usual delays will be learnt again from the next takes")
+    """Forget the rig's baselines, after changing its set-up."""
+    send(config, Relearn())
+    say("the baselines will be learnt again from the next takes")
 
 
 @click.command()
@@ -151,5 +143,5 @@ def inject(config: Path | None, device: str, kind: str, settings: tuple[str, ...
     For example `rig inject wrist black for_s=2`; the kind `clear` ends all faults.
     """
     fault = {"kind": kind} | dict(setting.partition("=")[::2] for setting in settings)
-    ask(config, "inject", device=device, fault=fault)
+    send(config, Inject(device, fault))
     say(f"{device}: {kind}")

@@ -4,19 +4,20 @@ import contextlib
 import shlex
 import signal
 import subprocess
-import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import click
+from msgspec import to_builtins
 
-from rig.cli.control import SAVE_TIMEOUT_S
 from rig.cli.drift_check import CHECK_TIMEOUT_S
 from rig.cli.shared import ask, print_saved, say
 from rig.cli.tui import has_terminal, show
+from rig.control.client import send
+from rig.control.requests import GetStatus, Inject, Start, Stop
 from rig.errors import NotRunningError, RigError
+from rig.process.spawn import end_with_parent, module_command
 
 _CONFIG = """\
 # Written by `rig demo`.
@@ -48,27 +49,25 @@ target = 12
 phases = ["reach", "carry", "release"]
 coverage = { start = ["left", "right"], lighting = ["bright", "dim"] }
 """
-FAULTS: tuple[tuple[str, str, dict[str, Any]], ...] = (
-    ("drop", "wrist", {"kind": "drop", "share": 0.5, "for_s": 4}),
-    ("freeze", "overhead", {"kind": "freeze", "for_s": 4}),
-    ("cover", "wrist", {"kind": "black", "for_s": 4}),
-    ("unplug", "overhead", {"kind": "disconnect", "for_s": 4}),
-    ("desync", "wrist", {"kind": "shift", "ms": -120, "for_s": 4}),
-    ("bump", "overhead", {"kind": "bump", "mm": 6}),
-    ("put back", "overhead", {"kind": "clear"}),
-)
+FAULTS = {
+    "drop": Inject("wrist", {"kind": "drop", "share": 0.5, "for_s": 4}),
+    "freeze": Inject("overhead", {"kind": "freeze", "for_s": 4}),
+    "cover": Inject("wrist", {"kind": "black", "for_s": 4}),
+    "unplug": Inject("overhead", {"kind": "disconnect", "for_s": 4}),
+    "desync": Inject("wrist", {"kind": "shift", "ms": -120, "for_s": 4}),
+    "bump": Inject("overhead", {"kind": "bump", "mm": 6}),
+    "put back": Inject("overhead", {"kind": "clear"}),
+}
 
 
 @contextlib.contextmanager
 def running_rig(data: Path) -> Iterator[Path]:
-    from rig.process.link import end_with_parent
-
     data.mkdir(parents=True, exist_ok=True)
     config, log_path = data / "demo.toml", data / "demo.log"
     config.write_text(_CONFIG)
     with log_path.open("ab") as log:
         daemon = subprocess.Popen(
-            [sys.executable, "-P", "-m", "rig", "daemon", "--config", config],
+            [*module_command("rig"), "daemon", "--config", config],
             stderr=log,
             preexec_fn=lambda: end_with_parent(signal.SIGTERM),
         )
@@ -87,15 +86,15 @@ def running_rig(data: Path) -> Iterator[Path]:
 
 def _is_ready(config: Path, daemon_pid: int) -> bool:
     try:
-        status = ask(config, "status")
+        status = send(config, GetStatus())
     except NotRunningError:
         return False
-    return (status["state"], status["processes"]["daemon"]["pid"]) == ("ready", daemon_pid)
+    return (status.state, status.processes.daemon.pid) == ("ready", daemon_pid)
 
 
 def _check_cameras(config: Path) -> None:
     """The morning check; on the first morning, the baseline."""
-    known = ask(config, "status")["calibration"]["cameras"]
+    known = send(config, GetStatus()).calibration.cameras
     command = "calibration_check" if len(known) == 2 else "calibration_baseline"
     say(f"calibration check: {ask(config, command, timeout_s=CHECK_TIMEOUT_S)['verdict']}")
 
@@ -103,9 +102,9 @@ def _check_cameras(config: Path) -> None:
 def _record(config: Path, takes: int, seconds: float) -> None:
     for number in range(1, takes + 1):
         say(f"take {number} of {takes}: recording for {seconds:g} s")
-        ask(config, "start")
+        send(config, Start())
         time.sleep(seconds)
-        print_saved(ask(config, "stop", timeout_s=SAVE_TIMEOUT_S))
+        print_saved(to_builtins(send(config, Stop())))
 
 
 @click.command()
@@ -127,6 +126,6 @@ def demo(headless: bool, data: Path, takes: int, seconds: float) -> None:
         if headless or not has_terminal():
             _record(config, takes, seconds)
         else:
-            show(config, *FAULTS)
+            show(config, FAULTS)
     say(f"To list the takes: rig ls {shlex.quote(str(data))}")
     say(f"To see the cameras' drift: rig calibrate history {shlex.quote(str(data))}")

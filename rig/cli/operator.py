@@ -1,14 +1,15 @@
 """Commands of an operator's session."""
 
 from pathlib import Path
-from typing import Any
 
 import click
+from msgspec import to_builtins
 
-from rig.cli.shared import ask, config_option, json_option, print_json, print_saved, say
+from rig.cli.shared import config_option, json_option, print_json, print_saved, say
+from rig.control.client import send
+from rig.control.requests import ChooseTask, GetStatus, Login, Logout, Override, SetOutcome
 from rig.daemon.operator.text import block_text, span_text, task_lines
-
-_RECOUNT_TIMEOUT_S = 120
+from rig.episode.labels import Outcome
 
 
 @click.command()
@@ -16,15 +17,15 @@ _RECOUNT_TIMEOUT_S = 120
 @click.argument("name")
 def login(config: Path | None, name: str) -> None:
     """Begin an operator's session."""
-    now = ask(config, "login", name=name)
-    say(f"{now['operator']} is logged in, {block_text(now['block'])}")
+    now = send(config, Login(name))
+    say(f"{now.operator} is logged in, {block_text(now.block)}")
 
 
 @click.command()
 @config_option
 def logout(config: Path | None) -> None:
     """End the operator's session. Their block's timer runs on."""
-    ask(config, "logout")
+    send(config, Logout())
     say("logged out")
 
 
@@ -33,8 +34,8 @@ def logout(config: Path | None) -> None:
 @click.argument("reason", nargs=-1, required=True)
 def override(config: Path | None, reason: tuple[str, ...]) -> None:
     """Put off a break that is due. REASON is stored in each take that this allows."""
-    block = ask(config, "override", reason=" ".join(reason))["block"]
-    say(f"the break is put off by {span_text(block['seconds_to_break'])}")
+    block = send(config, Override(" ".join(reason))).block
+    say(f"the break is put off by {span_text(block.seconds_to_break if block else 0)}")
 
 
 @click.command()
@@ -47,12 +48,12 @@ def task(config: Path | None, as_json: bool, none: bool, task_id: str | None) ->
     if none and task_id:
         raise click.UsageError("give an ID or --none, not both")
     if task_id or none:
-        ask(config, "task", timeout_s=_RECOUNT_TIMEOUT_S, id=task_id)
-    now: dict[str, Any] = ask(config, "status")
+        send(config, ChooseTask(task_id))
+    now = send(config, GetStatus())
     if as_json:
-        return print_json(now["task"])
-    choices = ", ".join(now["tasks"]) or "none"
-    for line in task_lines(now["task"]) or [f"no task is chosen; the config has {choices}"]:
+        return print_json(now.task)
+    choices = ", ".join(now.tasks) or "none"
+    for line in task_lines(now.task) or [f"no task is chosen; the config has {choices}"]:
         say(line)
     return None
 
@@ -61,7 +62,7 @@ def task(config: Path | None, as_json: bool, none: bool, task_id: str | None) ->
 @config_option
 @json_option
 @click.argument("value", type=click.Choice(["success", "failure"], case_sensitive=False))
-def outcome(config: Path | None, as_json: bool, value: str) -> None:
+def outcome(config: Path | None, as_json: bool, value: Outcome) -> None:
     """Change the outcome of the last take."""
-    episode = ask(config, "outcome", timeout_s=_RECOUNT_TIMEOUT_S, value=value)
-    print_json(episode) if as_json else print_saved(episode)
+    episode = send(config, SetOutcome(value))
+    print_json(episode) if as_json else print_saved(to_builtins(episode))

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from rig.config.remote import RemoteSettings
 
 
-def _load(path: Path | None) -> "tuple[Config, RemoteSettings]":
+def _load(path: Path | None) -> tuple[Config, RemoteSettings]:
     from rig.config import load_config
     from rig.tap import find_config
 

@@ -3,11 +3,11 @@
 import os
 import sys
 from pathlib import Path
-from typing import Any
 
 import click
 
 from rig.cli.shared import config_option
+from rig.control.requests import Inject
 from rig.errors import RigError
 
 
@@ -15,12 +15,12 @@ def has_terminal() -> bool:
     return sys.stdin.isatty() and sys.stdout.isatty()
 
 
-def show(config: Path | None, *faults: tuple[str, str, dict[str, Any]]) -> None:
-    """Until the operator quits. Each fault is a name, a device and what to inject."""
+def show(config: Path | None, faults: dict[str, Inject] | None = None) -> None:
+    """Runs until the operator quits. The number keys inject `faults`."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin
-    from rig.tui.app import FaultKey, RigApp
+    from rig.tui.app import RigApp
 
-    app = RigApp(config, [FaultKey(*it) for it in faults])
+    app = RigApp(config, faults)
     app.run(mouse=False)  # leaves selecting and copying to the terminal
     if app.return_code:
         sys.exit(app.return_code)

@@ -4,6 +4,8 @@ import ctypes
 import time
 from typing import Any
 
+from rig.episode.metadata import ClockState
+
 _TIME_ERROR, _STA_NANO = 5, 0x2000
 
 
@@ -18,16 +20,21 @@ class _Timex(ctypes.Structure):
     )
 
 
-def kernel_state() -> dict[str, Any]:
-    """`ntp` while a time service keeps the kernel synchronised, else `host`. Only reads."""
+def kernel_clock() -> ClockState:
+    """Returns `ntp` while a time service keeps the kernel synchronised, else `host`. Only reads."""
     timex = _Timex()
     if ctypes.CDLL(None).adjtimex(ctypes.byref(timex)) in (-1, _TIME_ERROR):
-        return {"state": "host", "offset_ns": None}
-    return {"state": "ntp", "offset_ns": timex.offset * (1 if timex.status & _STA_NANO else 1000)}
+        return ClockState("host", None)
+    return ClockState("ntp", timex.offset * (1 if timex.status & _STA_NANO else 1000))
+
+
+def kernel_state() -> dict[str, Any]:
+    clock = kernel_clock()
+    return {"state": clock.state, "offset_ns": clock.offset_ns}
 
 
 def wall_offset_ns() -> int:
-    """The wall clock less the monotonic clock."""
+    """Returns the wall clock less the monotonic clock."""
     readings = []
     for _ in range(3):  # the tightest bracket is one that no other thread interrupted
         before_ns, wall_ns, after_ns = time.monotonic_ns(), time.time_ns(), time.monotonic_ns()

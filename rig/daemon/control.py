@@ -1,16 +1,19 @@
-"""The daemon's end of `rig.control.client`."""
+"""The daemon's end of the control socket."""
 
 import asyncio
 import contextlib
+import inspect
 import json
 import logging
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from pydantic import ValidationError, validate_call
 
-from rig.daemon.component import Command
+from rig.control.requests import Request
+from rig.daemon.component import RunningRig
 from rig.errors import RigError
 from rig.settings import nearest
 
@@ -20,31 +23,53 @@ _MAX_REQUEST_BYTES = 64 << 10
 _MAX_SILENT_CLIENTS = 256  # of the 1024 descriptors that a process usually has
 
 
-async def serve(path: Path, commands: Mapping[str, Command]) -> asyncio.Server:
-    checked = {name: validate_call(command) for name, command in commands.items()}
-    silent: list[asyncio.StreamReader] = []
+class _Envelope(msgspec.Struct):
+    command: str = ""
 
-    async def request(reader: asyncio.StreamReader) -> bytes:
-        silent.append(reader)
-        if len(silent) > _MAX_SILENT_CLIENTS:
-            silent[-1 - _MAX_SILENT_CLIENTS].set_exception(TimeoutError())
+
+class ControlServer:
+    def __init__(self, rig: RunningRig) -> None:
+        self._silent: list[asyncio.StreamReader] = []
+        self._handlers: dict[str, tuple[type[Request[Any]], Callable[..., Awaitable[object]]]] = {}
+        for component in rig:
+            for name, method in inspect.getmembers(type(component), inspect.isfunction):
+                if hasattr(method, "is_command"):
+                    kind = method.__annotations__["request"]
+                    self._handlers[kind.__struct_config__.tag] = kind, getattr(component, name)
+        self._untyped = {
+            name: validate_call(method) for one in rig for name, method in one.commands().items()
+        }
+
+    async def listen(self, path: Path) -> asyncio.Server:
+        server = await asyncio.start_unix_server(self._converse, path, limit=_MAX_REQUEST_BYTES)
+        path.chmod(0o660)
+        return server
+
+    async def _converse(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with contextlib.suppress(ConnectionError, TimeoutError, asyncio.CancelledError):
+            writer.write(json.dumps(await self._answer(reader)).encode() + b"\n")
+            writer.close()
+            await asyncio.wait_for(writer.wait_closed(), _CLIENT_TIMEOUT_S)
+        writer.transport.abort()
+
+    async def _read_line(self, reader: asyncio.StreamReader) -> bytes:
+        self._silent.append(reader)
+        if len(self._silent) > _MAX_SILENT_CLIENTS:
+            self._silent[-1 - _MAX_SILENT_CLIENTS].set_exception(TimeoutError())
         try:
             return await asyncio.wait_for(reader.readline(), _CLIENT_TIMEOUT_S)
         finally:
-            silent.remove(reader)
+            self._silent.remove(reader)
 
-    async def answer(reader: asyncio.StreamReader) -> dict[str, Any]:
+    async def _answer(self, reader: asyncio.StreamReader) -> dict[str, object]:
         try:
-            arguments = dict(json.loads(await request(reader)))
-        except (ValueError, TypeError, RecursionError):
-            return {"error": f"a command is one line of JSON, under {_MAX_REQUEST_BYTES} bytes"}
-        if "mono_ns" in arguments:  # a wrong one would stretch a take over days
-            return {"error": "mono_ns: only a pedal gives the moment of a command"}
-        name = str(arguments.pop("command", ""))[:100]
-        if name not in checked:
-            return {"error": f"this rig has no command {name!r}; {nearest(name, checked)}"}
+            line = await self._read_line(reader)
+            name = msgspec.json.decode(line, type=_Envelope).command[:100]
+        except ValueError, RecursionError:
+            limit = f"under {_MAX_REQUEST_BYTES} bytes"
+            return {"error": f"a command is one line of JSON, in UTF-8 and {limit}"}
         try:
-            return {"result": await checked[name](**arguments)}
+            return {"result": msgspec.to_builtins(await self._obey(name, line))}
         except ValidationError as error:
             return {"error": "; ".join(f"{it['loc'][0]}: {it['msg']}" for it in error.errors())}
         except (RigError, OSError) as error:
@@ -53,13 +78,15 @@ async def serve(path: Path, commands: Mapping[str, Command]) -> asyncio.Server:
             log.exception("the command %s failed", name)
             return {"error": f"{name} failed ({error!r}); the daemon's log has the details"}
 
-    async def converse(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        with contextlib.suppress(ConnectionError, TimeoutError, asyncio.CancelledError):
-            writer.write(json.dumps(await answer(reader)).encode() + b"\n")
-            writer.close()
-            await asyncio.wait_for(writer.wait_closed(), _CLIENT_TIMEOUT_S)
-        writer.transport.abort()
-
-    server = await asyncio.start_unix_server(converse, path, limit=_MAX_REQUEST_BYTES)
-    path.chmod(0o660)
-    return server
+    async def _obey(self, name: str, line: bytes) -> object:
+        if name in self._untyped:
+            arguments = json.loads(line)
+            return await self._untyped[arguments.pop("command")](**arguments)
+        if name not in self._handlers:
+            raise RigError(f"this rig has no command {name!r}; {nearest(name, self._handlers)}")
+        kind, handler = self._handlers[name]
+        try:
+            request = msgspec.json.decode(line, type=kind)
+        except (ValueError, RecursionError) as error:
+            raise RigError(f"{name}: {error}") from None
+        return await handler(request)

@@ -4,40 +4,48 @@ import asyncio
 import contextlib
 import os
 import socket
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from functools import cache
 
-from rig.daemon.component import Alert, DaemonComponent
+from rig.daemon.component import DaemonComponent
 from rig.errors import printable
 
 _EVERY_S = 0.25
 _MAX_STATUS_CHARS = 300  # systemd ignores a message of over 4096 bytes, and its WATCHDOG=1 with it
 
 
-class Notifier(DaemonComponent):
-    """Runs on the main loop and on no thread, so a loop that hangs starves the watchdog.
+@cache
+def take_notify_socket() -> str:
+    """Removes systemd's address from the environment. Call it before any child is started."""
+    address = os.environ.pop("NOTIFY_SOCKET", "")
+    return "\0" + address[1:] if address.startswith("@") else address
 
-    A device that is down does not: a restart would not mend it, and would cut the take.
+
+async def notify_systemd(describe: Callable[[], tuple[str, list[str]]]) -> None:
+    """`describe` gives the state, and the texts of the alerts.
+
+    This runs on the main loop and on no thread, so a loop that hangs starves the watchdog. A device
+    that is down does not: a restart would not mend it, and would cut the take.
     """
+    if not (address := take_notify_socket()):
+        return
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
+        manager.setblocking(False)
+        while True:
+            state, alerts = describe()
+            text = printable("; ".join([state, *alerts]))[:_MAX_STATUS_CHARS]
+            lines = ["WATCHDOG=1", f"STATUS={text}"]
+            if state != "starting":
+                lines.append("STOPPING=1" if state == "stopping" else "READY=1")
+            with contextlib.suppress(OSError):  # a busy manager gets the next one
+                manager.sendto("\n".join(lines).encode(), address)
+            await asyncio.sleep(_EVERY_S)
 
-    def __init__(self, state: Callable[[], str], alerts: Callable[[], Sequence[Alert]]) -> None:
-        self._state, self._alerts = state, alerts
-        self._address = os.environ.pop("NOTIFY_SOCKET", "")  # not for the children
 
+class Notifier(DaemonComponent):
     async def run(self) -> None:
-        if not self._address:
-            return
-        address = "\0" + self._address[1:] if self._address[0] == "@" else self._address
-        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
-            manager.setblocking(False)
-            while True:
-                with contextlib.suppress(OSError):  # a busy manager gets the next one
-                    manager.sendto(self._message(), address)
-                await asyncio.sleep(_EVERY_S)
+        await notify_systemd(self._describe)
 
-    def _message(self) -> bytes:
-        state = self._state()
-        text = "; ".join([state, *(alert.text for alert in self._alerts() if alert.check != state)])
-        lines = ["WATCHDOG=1", f"STATUS={printable(text)[:_MAX_STATUS_CHARS]}"]
-        if state != "starting":
-            lines.append("STOPPING=1" if state == "stopping" else "READY=1")
-        return "\n".join(lines).encode()
+    def _describe(self) -> tuple[str, list[str]]:
+        status = self.rig.status()
+        return status.state, [alert.text for alert in status.alerts if alert.check != status.state]

@@ -2,99 +2,126 @@
 
 import asyncio
 import logging
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
-
-from msgspec import to_builtins
 
 from rig.catalog.episode import Episode
 from rig.catalog.folder import RECENT_TAKES, episode_by_id, newest
-from rig.daemon.component import Alert, DaemonComponent
-from rig.daemon.last_take import noted_last_take
+from rig.catalog.row import EpisodeSummary
+from rig.control.status import Alert, Status
+from rig.daemon.component import DaemonComponent, OpenTake, RefusedError, RunningRig
+from rig.daemon.last_take import last_take_file
 from rig.episode.layout import sealed_folder
 from rig.episode.names import QA
 from rig.errors import RigError
-from rig.process.link import Message
+from rig.recorder.messages import Report, Sealed
 
 log = logging.getLogger(__name__)
 _JUDGE_AGAIN_S = 1
 
 
-class Saving:
-    def __init__(self, data: Path, parts: Sequence[DaemonComponent]) -> None:
-        self._data, self._parts = data, parts
-        self.unsaved: dict[str, asyncio.Future[Episode | RigError]] = {}
+class Saving(DaemonComponent):
+    def __init__(self, rig: RunningRig) -> None:
+        super().__init__(rig)
+        data = self._data = self.config.rig.data
+        self._unsaved: dict[str, asyncio.Future[Episode | RigError]] = {}
         self._orphans: set[str] = set()
         self._concluding: dict[str, asyncio.Task[None]] = {}
         self._unjudged: dict[Path, Alert | None] = {}
         self.mishap: Alert | None = None
         """What befell the last take."""
-        self.recent: dict[str, dict[str, Any]] = {}
+        self._lost_id: str | None = None
+        self._recent: dict[str, EpisodeSummary] = {}
         for episode in newest(data, RECENT_TAKES):
-            self.remember(episode)
-        self.last_id = noted_last_take(data) or next(reversed(self.recent), None)
+            self._remember(episode)
+        self._last_take = last_take_file(data)
+        self._last_id = self._last_take.state.id or next(reversed(self._recent), None)
         self._has_begun_one = False
         # The last daemon may have been killed between sealing a take and judging it.
-        for take_id in filter(None, (*self.recent, self.last_id)):
+        for take_id in filter(None, (*self._recent, self._last_id)):
             if (path := sealed_folder(data, take_id)).exists() and not (path / QA).exists():
                 self._unjudged[path] = None
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as group:
+            group.create_task(self._last_take.keep_saved())
+            await self._judge_the_unjudged()
+
+    async def close(self) -> None:
+        await self._last_take.save()
 
     def alerts(self) -> list[Alert]:
         return list(filter(None, (self.mishap, *self._unjudged.values())))
 
-    def expect(self, take_id: str) -> None:
-        self.last_id, self.mishap, self._has_begun_one = take_id, None, True
-        self.unsaved[take_id] = asyncio.get_running_loop().create_future()
+    def fill_status(self, status: Status) -> None:
+        status.recent = list(self._recent.values())
 
-    async def saved(self, episode_id: str | None) -> Episode:
-        """By default the last take."""
-        if not (episode_id := episode_id or self.last_id):
-            raise RigError("there is no take yet; start one with `rig start`")
-        if episode_id not in self.unsaved:
+    @property
+    def busy(self) -> bool:
+        """Whether a take is running, or waits for its verdict."""
+        return bool(self._unsaved)
+
+    async def settle(self) -> None:
+        """Waits until every stopped take is saved."""
+        await asyncio.gather(*map(asyncio.shield, self._unsaved.values()))
+
+    def started(self, take: OpenTake) -> None:
+        self._last_id = self._last_take.state.id = take.id
+        self._last_take.changed()
+        self.mishap, self._lost_id, self._has_begun_one = None, None, True
+        self._unsaved[take.id] = asyncio.get_running_loop().create_future()
+
+    async def wait_for(self, episode_id: str | None) -> Episode:
+        """Returns a take once it is saved; by default the last."""
+        if not (episode_id := episode_id or self._last_id):
+            raise RefusedError("there is no take yet", "start one with `rig start`")
+        if episode_id not in self._unsaved:
             return await asyncio.to_thread(episode_by_id, self._data, episode_id)
-        if isinstance(result := await asyncio.shield(self.unsaved[episode_id]), RigError):
+        if isinstance(result := await asyncio.shield(self._unsaved[episode_id]), RigError):
             raise result
         return result
 
-    def remember(self, episode: Episode) -> None:
+    def relabelled(self, episode: Episode) -> None:
+        if episode.id in self._recent:
+            self._remember(episode)
+
+    def _remember(self, episode: Episode) -> None:
         try:
-            self.recent[episode.id] = dict(to_builtins(episode.summary()))
+            self._recent[episode.id] = episode.summary()
         except (RigError, OSError) as error:
             log.error("%s", error)
-        if len(self.recent) > RECENT_TAKES:
-            del self.recent[next(iter(self.recent))]
+        if len(self._recent) > RECENT_TAKES:
+            del self._recent[next(iter(self._recent))]
 
     def cut_short(self, take_id: str, reason: str) -> None:
         text = f"take {take_id} was interrupted, because {reason}"
         self.mishap = Alert("interrupted", "fault", text, "it is kept; record it again")
 
-    def on_recorder_exit(self) -> None:
-        self._orphans = self.unsaved.keys() - self._concluding.keys()
+    def on_recorder_exit(self, how: str) -> None:
+        self._orphans = self._unsaved.keys() - self._concluding.keys()
 
-    def on_report(self) -> None:
+    def on_report(self, report: Report) -> None:
         """A new recorder recovers before it reports; what it did not mention is sealed or gone."""
         for take_id in list(self._orphans):
             path = sealed_folder(self._data, take_id)
             lost = None if path.exists() else "the recorder ended before anything reached the disk"
-            self.on_sealed({"id": take_id, "path": None if lost else path, "failure": lost})
+            self.on_sealed(Sealed(take_id, None if lost else path, lost))
 
-    def on_sealed(self, news: Message) -> None:
+    def on_sealed(self, sealed: Sealed) -> None:
         """A take that the disk refused is heard of again when it is sealed after all."""
-        take_id = news["id"]
-        self._orphans.discard(take_id)
-        if not news["path"]:
-            self._lose(take_id, news["failure"] or "nothing of it reached the disk")
-        elif take_id not in self._concluding:
-            self._concluding[take_id] = asyncio.create_task(self._conclude(Path(news["path"])))
+        self._orphans.discard(sealed.id)
+        if not sealed.path:
+            self._lose(sealed.id, sealed.failure or "nothing of it reached the disk")
+        elif sealed.id not in self._concluding:
+            self._concluding[sealed.id] = asyncio.create_task(self._conclude(sealed.path))
 
     def _lose(self, take_id: str, why: object) -> None:
         error = RigError(f"take {take_id} was not saved: {why}")
         self.mishap = Alert("take_lost", "fault", str(error), "check the disk")
+        self._lost_id = take_id
         self._answer(take_id, error)
 
     def _answer(self, take_id: str, result: Episode | RigError) -> None:
-        if waiting := self.unsaved.pop(take_id, None):
+        if waiting := self._unsaved.pop(take_id, None):
             waiting.set_result(result)
 
     async def _conclude(self, path: Path) -> None:
@@ -105,25 +132,25 @@ class Saving:
             return
         finally:
             del self._concluding[path.name]
-        if self.mishap and self.mishap.check == "take_lost" and episode.id in self.mishap.text:
-            self.mishap = None
-        if episode.interrupted:
-            self.cut_short(episode.id, episode.attrs["interrupted"])
+        if episode.id == self._lost_id:
+            self.mishap = self._lost_id = None
+        if reason := episode.metadata.interrupted:
+            self.cut_short(episode.id, reason)
         if not self._has_begun_one:  # recovered at start-up
-            self.last_id = episode.id
+            self._last_id = episode.id
         self._announce(episode)
         self._answer(episode.id, episode)
 
     async def _judged(self, path: Path) -> Episode:
         episode, trouble = await asyncio.to_thread(Episode, path), None
-        for part in self._parts:
+        for component in self.rig:
             try:
-                await part.judge(episode)
+                await component.judge(episode)
             except OSError as error:
                 text = f"take {episode.id} is saved, but its verdict is not ({error.strerror})"
                 trouble = Alert("unjudged", "fault", text, "check the disk; the rig keeps trying")
             except Exception:
-                log.exception("%s could not judge take %s", type(part).__name__, episode.id)
+                log.exception("%s could not judge take %s", type(component).__name__, episode.id)
         if trouble:
             self._unjudged[path] = trouble
         else:
@@ -131,18 +158,18 @@ class Saving:
         return Episode(path)
 
     def _announce(self, episode: Episode) -> None:
-        self.remember(episode)
-        verdict = self.recent.get(episode.id, {}).get("verdict")
+        self._remember(episode)
+        verdict = episode.id in self._recent and self._recent[episode.id].verdict
         log.info("take %s saved: %.1f s, %s", episode.id, episode.duration_s, verdict)
-        for part in self._parts:
+        for component in self.rig:
             try:
-                part.saved(episode)
+                component.saved(episode)
             except Exception:
-                log.exception("%s failed on take %s", type(part).__name__, episode.id)
+                log.exception("%s failed on take %s", type(component).__name__, episode.id)
 
-    async def judge_the_unjudged(self) -> None:
+    async def _judge_the_unjudged(self) -> None:
         while True:
-            for path in [it for it in self._unjudged if it.name not in self._concluding]:
+            for path in [path for path in self._unjudged if path.name not in self._concluding]:
                 try:
                     episode = await self._judged(path)
                 except (RigError, OSError) as error:  # damaged, or moved away

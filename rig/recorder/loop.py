@@ -9,20 +9,31 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-import msgspec
 import zmq
 
 from rig import tap
 from rig.clock.host import wall_offset_ns
-from rig.episode.labels import Label, new_label
+from rig.episode.labels import new_label
+from rig.episode.layout import preview_record
 from rig.episode.seal import unsealed
-from rig.process.link import DaemonLink, Message
+from rig.process.link import DaemonLink
+from rig.process.messages import Request
+from rig.recorder.messages import (
+    DriverEnded,
+    Instruction,
+    MarkTake,
+    RecorderSetup,
+    Report,
+    SetLatencies,
+    StartTake,
+    StopTake,
+    StreamReport,
+)
 from rig.recorder.receiver import StreamReceiver
 from rig.recorder.sealing import seal_reporting
 from rig.recorder.take import Take
 from rig.recorder.view import answer
 from rig.settings import nearest
-from rig.streams import StreamSpec
 
 REPORT_PERIOD_NS = 200_000_000
 _CLOSING_POLL_MS = 5
@@ -33,24 +44,23 @@ _DONTWAIT = int(zmq.DONTWAIT)
 
 
 class Recorder:
-    def __init__(self, link: DaemonLink, setup: Message) -> None:
-        self._link, self._data, self._color = link, Path(setup["data"]), setup["color"]
-        specs = {name: StreamSpec(**spec) for name, spec in setup["streams"].items()}
-        self._intakes = {
+    def __init__(self, link: DaemonLink, setup: RecorderSetup) -> None:
+        self._link, self._setup = link, setup
+        specs = {name: spec.to_spec() for name, spec in setup.streams.items()}
+        self._receivers = {
             name: StreamReceiver(spec, time.monotonic_ns()) for name, spec in specs.items()
         }
+        self._set_latencies(setup.latencies_ms)
         self._takes: list[Take] = []  # the running one, and stopped ones with samples in flight
         self._sealing: list[Take] = []
-        self._operator: str | None = None
-        # The monitor's time base: fixed, so that a step of the wall clock is no gap to it.
-        self._report_offset_ns: int = setup["wall_offset_ns"]
-        self._wall_offset_ns = self._report_offset_ns
+        self._report_offset_ns = self._wall_offset_ns = setup.wall_offset_ns
         self._rows: dict[str, bytearray] = defaultdict(bytearray)
         self._values: dict[str, bytearray] = defaultdict(bytearray)
+        self._previews: dict[str, bytearray] = defaultdict(bytearray)
         self._stray: str | None = None
         self._strays = self._turn_ns = 0
 
-        self._context, folder = zmq.Context(), Path(setup["sockets"])
+        self._context, folder = zmq.Context(), setup.sockets
         frame_bytes = max(2 * math.prod(spec.shape) for spec in specs.values())
         frames = min(64, max(2, tap.LARGE_QUEUE_BYTES // frame_bytes))
         self._small = self._bind(zmq.PULL, folder / tap.SMALL_LANE, tap.SMALL_QUEUE_MESSAGES)
@@ -66,7 +76,7 @@ class Recorder:
         return socket
 
     def run(self) -> None:
-        for journal in unsealed(self._data):
+        for journal in unsealed(self._setup.data):
             seal_reporting(journal, self._link.send)
         poller = zmq.Poller()
         # The daemon first: after a stall, a start must be heard before its samples pass.
@@ -89,8 +99,8 @@ class Recorder:
                 elif source is self._view:
                     self._serve_view()
                 else:
-                    for request in self._link.receive():
-                        self._obey(request)
+                    for message in self._link.receive(Instruction):
+                        self._obey(message)
             now_ns = time.monotonic_ns()
             self._close_takes([take for take in self._takes if take.is_complete(now_ns)])
             if now_ns >= report_due_ns:
@@ -129,74 +139,82 @@ class Recorder:
     def _accept(self, message: tap.Sample | tap.Heartbeat | tap.Mark, payload: Any) -> None:
         now_ns = time.monotonic_ns()
         if isinstance(message, tap.Mark):
-            label = new_label("mark", message.label[:_MAX_LABEL_CHARS], self._operator)
             for take in self._takes:
                 if take.start_mono_ns <= message.mono_ns <= (take.stop_mono_ns or now_ns):
+                    label = new_label(
+                        "mark", message.label[:_MAX_LABEL_CHARS], take.metadata.operator
+                    )
                     take.mark(label, message.mono_ns)
             return
         stream = message.stream
-        if (intake := self._intakes.get(stream)) is None:
+        if (receiver := self._receivers.get(stream)) is None:
             if self._stray is None:  # the suggestion is too slow to make for a flood
-                hint = nearest(stream[:130], self._intakes)
+                hint = nearest(stream[:130], self._receivers)
                 self._stray = f"the stream {stream!r:.130}, which the config lacks; {hint}"
             self._strays += isinstance(message, tap.Sample)
         elif isinstance(message, tap.Heartbeat):
-            intake.on_beat(message, now_ns)
-        elif sample := intake.on_sample(message, payload, now_ns, self._wall_offset_ns):
-            intake.trim_pre_roll(self._turn_ns)
+            receiver.on_heartbeat(message, now_ns)
+        elif sample := receiver.on_sample(message, payload, now_ns, self._wall_offset_ns):
+            receiver.trim_pre_roll(self._turn_ns)
             for take in self._takes:
                 if not take.offer(stream, sample):
-                    intake.complaints["overload"] = "disk" if take.disk_is_behind else "processor"
+                    slow = "disk" if take.disk_is_behind else "processor"
+                    receiver.complaints["overload"] = slow
             stepped_ns = self._wall_offset_ns - self._report_offset_ns
-            self._rows[stream] += sample.row(self._report_offset_ns, sample.lost, stepped_ns)
-            if not intake.spec.is_image:
+            row = sample.row(self._report_offset_ns, sample.lost, stepped_ns)
+            self._rows[stream] += row
+            if sample.preview:
+                self._previews[stream] += preview_record(row, sample.preview)
+            if not receiver.spec.is_image:
                 self._values[stream] += sample.value.data
 
     def _serve_view(self) -> None:
         *envelope, request = self._view.recv_multipart()
-        reply = answer(request, self._intakes, time.monotonic_ns(), self._wall_offset_ns)
+        reply = answer(request, self._receivers, time.monotonic_ns(), self._wall_offset_ns)
         self._view.send_multipart([*envelope, *reply], _DONTWAIT)
 
-    def _obey(self, request: Message) -> None:
-        take = next((take for take in self._takes if take.id == request.get("id")), None)
-        if request["do"] == "start":
-            self._operator = request["attrs"]["operator"]
-            self._takes.append(
-                Take(self._data, request, self._intakes, self._color, self._link.send)
-            )
-        elif request["do"] == "latency":
-            for name, latency_ms in request["streams"].items():
-                self._intakes[name].set_latency(latency_ms)
-        elif request["do"] == "ended":
-            for name in request["streams"]:
-                self._intakes[name].driver_ended_ns = request["mono_ns"]
-        elif take and request["do"] == "mark":
-            take.mark(msgspec.convert(request["label"], Label), request["mono_ns"])
-        elif take and request["do"] == "stop":
-            for label in request["labels"]:
-                take.writer.label(msgspec.convert(label, Label))
-            take.stop(request["mono_ns"], request["attrs"])
-        if "request" in request:
-            self._link.send({"reply_to": request["request"]})
+    def _obey(self, message: Instruction) -> None:
+        takes = {take.id: take for take in self._takes}
+        match message:
+            case StartTake():
+                data, color = self._setup.data, self._setup.color
+                self._takes.append(Take(data, message, self._receivers, color, self._link.send))
+            case MarkTake() if message.id in takes:
+                takes[message.id].mark(message.label, message.mono_ns)
+            case StopTake() if message.metadata.id in takes:
+                takes[message.metadata.id].stop(message)
+            case SetLatencies():
+                self._set_latencies(message.latencies_ms)
+            case DriverEnded():
+                for name in message.streams:
+                    self._receivers[name].driver_ended_ns = message.mono_ns
+        if isinstance(message, Request):
+            self._link.reply(message, None)
+
+    def _set_latencies(self, measured_ms: dict[str, float]) -> None:
+        for name, spec in self._setup.streams.items():
+            self._receivers[name].set_latency(measured_ms.get(name, spec.latency_ms))
 
     def _report(self, now_ns: int) -> None:
         self._sealing = [take for take in self._sealing if take.thread.is_alive()]
         for take in self._takes:
             take.note_changes()
         streams = {}
-        for name, intake in self._intakes.items():
-            streams[name] = {
-                "rows": self._rows.pop(name, b""),
-                "values": self._values.pop(name, b""),
-                "arrival_mono_ns": intake.recent[-1].arrival_mono_ns if intake.recent else None,
-                "stamp_given": bool(intake.recent) and intake.recent[-1].given_ns is not None,
-                "received": intake.received,
-                "lost": intake.lost._asdict(),
-                "complaints": intake.complaints,
-                "info": intake.info,
-            }
-            intake.complaints = {}
-        waits_s = [take.disk_wait_s for take in (*self._takes, *self._sealing)]
-        rest = {"stray": self._stray, "strays": self._strays, "disk_wait_s": max([0, *waits_s])}
-        self._link.report({"event": "report", "mono_ns": now_ns, "streams": streams, **rest})
+        for name, receiver in self._receivers.items():
+            newest = receiver.recent[-1] if receiver.recent else None
+            streams[name] = StreamReport(
+                rows=bytes(self._rows.pop(name, b"")),
+                values=bytes(self._values.pop(name, b"")),
+                previews=bytes(self._previews.pop(name, b"")),
+                info=receiver.info,
+                received=receiver.received,
+                lost=receiver.lost,
+                arrival_mono_ns=newest.arrival_mono_ns if newest else None,
+                heard_mono_ns=receiver.heard_mono_ns,
+                timestamp_given=bool(newest and newest.given_ns is not None),
+                complaints=receiver.complaints,
+            )
+            receiver.complaints = {}
+        wait_s = max((take.disk_wait_s for take in (*self._takes, *self._sealing)), default=0)
+        self._link.report(Report(now_ns, streams, self._stray, self._strays, wait_s))
         self._stray = None

@@ -19,6 +19,7 @@ from rig.episode.layout import (
     Lost,
     pack_row,
 )
+from rig.recorder.messages import Complaint
 from rig.recorder.pixels import FrameAnalyzer
 from rig.streams import MAX_RATE_HZ, StreamSpec
 
@@ -30,7 +31,7 @@ _NUMBER_TYPES = {
     for code in "?bBhHiIlLqQefd"
 }
 _CHANNELS = {"rgb": (3,), "bgr": (3,), "yuyv": (2,), "gray": ()}
-_NO_LOOK = FrameStats()
+_NO_MEASURES = FrameStats(), b""
 _FLOOD_HZ = 2 * MAX_RATE_HZ
 _FLOOD_PERIOD_NS = 10**9 // _FLOOD_HZ
 _BURST_NS = 10 * 10**9  # at that rate, more than the queues release after a stall
@@ -41,7 +42,7 @@ _MAX_INFO_DEPTH = 16
 class Sample:
     value: NDArray[Any]
     mono_ns: int
-    """The moment of capture; or of sending, where the caller's stamp is wild."""
+    """The moment of capture; or of sending, where the caller's timestamp is wild."""
     given_ns: int | None
     sent_mono_ns: int
     arrival_mono_ns: int
@@ -50,13 +51,15 @@ class Sample:
     device_seq: int
     lost: Lost
     """Since the sample before."""
-    look: FrameStats
+    stats: FrameStats
+    preview: bytes
+    """Empty for all but two frames a second."""
 
     def t_ns(self, wall_offset_ns: int) -> int:
         return self.mono_ns + wall_offset_ns if self.given_ns is None else self.given_ns
 
     def row(self, wall_offset_ns: int, lost: Lost, stepped_ns: int = 0) -> bytes:
-        """A caller's stamp is taken back by `stepped_ns`."""
+        """A caller's timestamp is taken back by `stepped_ns`."""
         way_ns = self.sent_mono_ns + wall_offset_ns, self.arrival_mono_ns + wall_offset_ns
         return pack_row(
             self.t_ns(wall_offset_ns) - (0 if self.given_ns is None else stepped_ns),
@@ -65,14 +68,14 @@ class Sample:
             self.device_ns,
             self.device_seq,
             *lost,
-            *self.look,
+            *self.stats,
         )
 
 
 def _value_of(header: tap.Sample, payload: Any, spec: StreamSpec) -> NDArray[Any]:
     """Raises ValueError, saying what came instead of what was declared."""
     if header.format.startswith("!"):
-        raise ValueError(f"a value or stamp that cannot be sent ({header.format[1:]})")
+        raise ValueError(f"a value or timestamp that cannot be sent ({header.format[1:]})")
     dtype = _NUMBER_TYPES.get(header.format)
     if dtype is None:
         raise ValueError(f"values of type {header.format!r:.20}, which are not numbers")
@@ -120,19 +123,21 @@ class StreamReceiver:
         self.lost = NONE_LOST
         self.lost_since_sample = NONE_LOST
         self.refused = 0
-        self.complaints: dict[str, str] = {}
+        self.complaints: dict[Complaint, str] = {}
         """What went wrong since the last report, by kind."""
-        self._meter = FrameAnalyzer(spec) if spec.is_image else None
+        self._analyzer = FrameAnalyzer(spec) if spec.is_image else None
         self._latency_ns = round(spec.latency_ms * 1e6)
         self._run: int | None = None
         self.driver_ended_ns: int | None = None
         """A publisher that opened before this is gone, however lately it was heard."""
-        self._heard_ns = self._next_seq = self._paid_until_ns = 0
+        self.heard_mono_ns: int | None = None
+        """When the publisher last sent a sample or a heartbeat."""
+        self._owned_until_ns = self._next_seq = self._paid_until_ns = 0
         self._device_place: tuple[int, int] | None = None
         self._unaccounted_until_ns = listening_since_ns
 
     def set_latency(self, latency_ms: float) -> None:
-        """The pre-roll follows, so that the next take has no step in its stamps."""
+        """The pre-roll follows, so that the next take has no step in its timestamps."""
         before_ns, self._latency_ns = self._latency_ns, round(latency_ms * 1e6)
         self.spec = self.spec.model_copy(update={"latency_ms": latency_ms})
         for index, sample in enumerate(list(self.recent)):
@@ -145,10 +150,10 @@ class StreamReceiver:
         self.lost_since_sample = self.lost_since_sample.plus(lost)
 
     def _admit(self, run: int, seq: int, now_ns: int) -> bool:
-        """Whether this publisher owns the stream. Counts what it sent before `seq` as lost."""
+        """Returns whether this publisher owns the stream. What it sent before `seq` is lost."""
         if run != self._run:
             gone = self.driver_ended_ns and (self._run or 0) < self.driver_ended_ns
-            if now_ns - self._heard_ns < _OWNER_SILENCE_NS and not gone:
+            if now_ns < self._owned_until_ns and not gone:
                 self.complaints["second_publisher"] = "a second publisher is being refused"
                 self._unaccounted_until_ns = max(self._unaccounted_until_ns, run)
                 return False
@@ -156,17 +161,17 @@ class StreamReceiver:
             self._next_seq = 0 if run > self._unaccounted_until_ns else seq
             self._unaccounted_until_ns = max(self._unaccounted_until_ns, run)
             self._run, self._device_place, self.info = run, None, {}
-        self._heard_ns = now_ns
+        self.heard_mono_ns, self._owned_until_ns = now_ns, now_ns + _OWNER_SILENCE_NS
         if seq > self._next_seq:
             self._lose(Lost(bus=seq - self._next_seq))
             self._next_seq = seq
         return True
 
-    def on_beat(self, beat: tap.Heartbeat, now_ns: int) -> None:
+    def on_heartbeat(self, beat: tap.Heartbeat, now_ns: int) -> None:
         if not self._admit(beat.run, beat.next_seq, now_ns):
             return
         if beat.closing:
-            self._heard_ns = 0
+            self._owned_until_ns = 0
         if _nests_deeper(beat.info, _MAX_INFO_DEPTH):
             self.complaints["rejected"] = f"a description over {_MAX_INFO_DEPTH} levels deep"
         elif beat.info != self.info:
@@ -193,7 +198,7 @@ class StreamReceiver:
         try:
             mono_ns, given_ns = self._capture_time(header, wall_offset_ns)
             value = _value_of(header, payload, self.spec)
-            look = self._meter.look(value) if self._meter else _NO_LOOK
+            measures = self._analyzer.measure(value, mono_ns) if self._analyzer else _NO_MEASURES
         except ValueError as error:
             self._lose(Lost(rejected=1))
             self.complaints["rejected"] = str(error)
@@ -201,7 +206,7 @@ class StreamReceiver:
         counters = _counter(header.device_ns), _counter(header.device_seq)
         lost, self.lost_since_sample = self.lost_since_sample, NONE_LOST
         times_ns = mono_ns, given_ns, header.sent_mono_ns, now_ns
-        sample = Sample(value, *times_ns, header.seq, *counters, lost, look)
+        sample = Sample(value, *times_ns, header.seq, *counters, lost, *measures)
         self.received += 1
         self.recent.append(sample)
         return sample
@@ -218,10 +223,10 @@ class StreamReceiver:
         else:
             mono_ns = (sent_ns if header.mono_ns is None else header.mono_ns) - self._latency_ns
         if max(abs(mono_ns), abs(sent_ns), header.seq) >= 1 << 62:
-            raise ValueError("a stamp that is centuries from now")
+            raise ValueError("a timestamp that is centuries from now")
         if abs(mono_ns - sent_ns) < WILD_STAMP_NS:
             return mono_ns, given_ns
-        self.complaints["wild_stamp"] = f"stamps {(mono_ns - sent_ns) / 1e9:+.1f} s from now"
+        self.complaints["wild_stamp"] = f"timestamps {(mono_ns - sent_ns) / 1e9:+.1f} s from now"
         return sent_ns, mono_ns + wall_offset_ns
 
     def _count_device_loss(self, header: tap.Sample) -> None:

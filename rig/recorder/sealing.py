@@ -7,26 +7,24 @@ from pathlib import Path
 
 from rig.episode.seal import seal
 from rig.errors import RigError
-from rig.process.link import Message
+from rig.recorder.messages import Sealed
 
 _FIRST_WAIT_S, _LONGEST_WAIT_S = 0.25, 8.0
 
 
 def seal_reporting(
-    journal: Path, notify: Callable[[Message], None], failure: str | None = None
+    journal: Path, notify: Callable[[Sealed], None], failure: str | None = None
 ) -> None:
     """Returns after one attempt. If the disk refused it, more follow in the background."""
 
-    def attempt() -> Message:
+    def attempt() -> Sealed:
         path = seal(journal, failure) if journal.exists() else None
-        return news(path, failure)
+        return Sealed(journal.stem, path, failure)
 
-    def news(path: Path | None, why: str | None) -> Message:
-        return {"event": "sealed", "id": journal.stem, "path": path and str(path), "failure": why}
-
-    def kept(error: object, until: str) -> Message:
+    def kept(error: object, until: str) -> Sealed:
         cause = failure or f"sealing failed: {error}"
-        return news(None, f"{cause}. What was written is kept, and is sealed {until}")
+        why = f"{cause}. What was written is kept, and is sealed {until}"
+        return Sealed(journal.stem, None, why)
 
     def persist(wait_s: float = _FIRST_WAIT_S) -> None:
         while True:
@@ -39,7 +37,7 @@ def seal_reporting(
     try:
         notify(attempt())
     except RigError as error:
-        notify(news(None, str(error)))
+        notify(Sealed(journal.stem, None, str(error)))
     except OSError as error:
         notify(kept(error.strerror, "as soon as the disk allows"))
         # Sealing may be cut off anywhere, so the recorder need not wait for this thread.

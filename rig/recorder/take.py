@@ -8,15 +8,14 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-import msgspec
+from msgspec import structs
 
 from rig.clock.host import wall_offset_ns
 from rig.episode.labels import Label
 from rig.episode.layout import NONE_LOST, PRE_ROLL_NS, Lost
-from rig.episode.metadata import EpisodeMetadata
 from rig.episode.stream_metadata import StoredSpec
 from rig.episode.writer import EpisodeWriter, encoding_of
-from rig.process.link import Message
+from rig.recorder.messages import Sealed, StartTake, StopTake
 from rig.recorder.pixels import frame_encoder
 from rig.recorder.receiver import Sample, StreamReceiver
 from rig.recorder.sealing import seal_reporting
@@ -33,20 +32,20 @@ _MAX_MARKS = 1000
 _DROPPED, _UNDECODABLE = Lost(recorder=1), Lost(rejected=1)
 
 
-class _Track:
+class _StreamWriter:
     """One stream's way into the take."""
 
-    def __init__(self, name: str, intake: StreamReceiver, take: Take, color: str) -> None:
-        self.name, self.intake, self._take = name, intake, take
+    def __init__(self, name: str, receiver: StreamReceiver, take: Take, color: str) -> None:
+        self.name, self.receiver, self._take = name, receiver, take
         self.last: Sample | None = None
         self.past_stop = False
         self.info: dict[str, Any] = {}
-        self.refused_before = intake.refused
+        self.refused_before = receiver.refused
         # Losses wait here for the next stored sample. One per thread, so that they need no lock.
         self.unqueued = self.unencoded = NONE_LOST
         self._frames: queue.SimpleQueue[tuple[Sample, Lost] | None] = queue.SimpleQueue()
         self._encoder = None
-        if intake.spec.is_image:
+        if receiver.spec.is_image:
             self._encoder = threading.Thread(target=self._encode, args=(color,), name=name)
 
     def begin(self) -> None:
@@ -68,11 +67,12 @@ class _Track:
         return True
 
     def _store(self, sample: Sample, lost: Lost, value: bytes) -> None:
-        self._take.writer.append(self.name, sample.row(self._take.wall_offset_ns, lost), value)
+        row = sample.row(self._take.wall_offset_ns, lost)
+        self._take.writer.append(self.name, row, value, sample.preview)
 
     def _encode(self, color: str) -> None:
         try:
-            encode = frame_encoder(self.intake.spec, encoding_of(self.intake.spec, color))
+            encode = frame_encoder(self.receiver.spec, encoding_of(self.receiver.spec, color))
             while queued := self._frames.get():
                 sample, lost = queued[0], queued[1].plus(self.unencoded)
                 try:
@@ -97,28 +97,28 @@ class Take:
     def __init__(
         self,
         data: Path,
-        request: Message,
-        intakes: Mapping[str, StreamReceiver],
+        request: StartTake,
+        receivers: Mapping[str, StreamReceiver],
         color: str,
-        notify: Callable[[Message], None],
+        notify: Callable[[Sealed], None],
     ) -> None:
-        self.id: str = request["attrs"]["id"]
-        self.start_mono_ns: int = request["mono_ns"]
+        self.metadata, self.start_mono_ns = request.metadata, request.mono_ns
+        self.id = self.metadata.id
         self.stop_mono_ns: int | None = None
-        self.wall_offset_ns: int = request["attrs"]["start_ns"] - self.start_mono_ns
-        specs = {name: intake.spec for name, intake in intakes.items()}
-        self.writer = EpisodeWriter(
-            data, msgspec.convert(request["attrs"], EpisodeMetadata), specs, color
-        )
+        self.wall_offset_ns = self.metadata.start_ns - self.start_mono_ns
+        specs = {name: receiver.spec for name, receiver in receivers.items()}
+        self.writer = EpisodeWriter(data, self.metadata, specs, color)
         self._notify = notify
-        self._ending: dict[str, Any] = {}
+        self._ending: dict[str, object] = {}
         self._stop_heard_ns = self._wall_step_ns = self._marks = 0
         self._failure: str | None = None
         self._at_disk_since_s: float | None = None
         self._closed = threading.Event()
-        self._tracks = {name: _Track(name, intake, self, color) for name, intake in intakes.items()}
-        for track in self._tracks.values():
-            self._add_pre_roll(track)
+        self._streams = {
+            name: _StreamWriter(name, receiver, self, color) for name, receiver in receivers.items()
+        }
+        for stream in self._streams.values():
+            self._add_pre_roll(stream)
         self.note_changes()
         self.thread = threading.Thread(target=self._commit_until_sealed, name=f"take-{self.id}")
         self.thread.start()
@@ -133,70 +133,77 @@ class Take:
         since_s = self._at_disk_since_s
         return time.monotonic() - since_s if since_s else 0.0
 
-    def _add_pre_roll(self, track: _Track) -> None:
-        recent = list(track.intake.recent)
+    def _add_pre_roll(self, stream: _StreamWriter) -> None:
+        recent = list(stream.receiver.recent)
         first = sum(sample.mono_ns < self.start_mono_ns - PRE_ROLL_NS for sample in recent)
-        if track.intake.spec.rate_hz is None:  # the last event is still in force
+        if stream.receiver.spec.rate_hz is None:  # the last event is still in force
             first = max(0, first - 1)
         for sample in recent[first:]:
-            before_take = track.last is None and sample.mono_ns < self.start_mono_ns
-            track.add(sample, NONE_LOST if before_take else sample.lost)
+            before_take = stream.last is None and sample.mono_ns < self.start_mono_ns
+            stream.add(sample, NONE_LOST if before_take else sample.lost)
 
-    def offer(self, stream: str, sample: Sample) -> bool:
-        """False if the sample belongs to this take and had to be dropped."""
-        track = self._tracks[stream]
+    def offer(self, name: str, sample: Sample) -> bool:
+        """Returns False if the sample belongs to this take and had to be dropped."""
+        stream = self._streams[name]
         if self.stop_mono_ns is None or sample.mono_ns <= self.stop_mono_ns:
-            return track.add(sample, sample.lost)
-        if not track.past_stop and sample.lost is not NONE_LOST:
+            return stream.add(sample, sample.lost)
+        if not stream.past_stop and sample.lost is not NONE_LOST:
             # Of a gap that spans the stop, count the part before it.
-            since_ns = track.last.mono_ns if track.last else self.start_mono_ns
+            since_ns = stream.last.mono_ns if stream.last else self.start_mono_ns
             share = max(0, self.stop_mono_ns - since_ns) / max(1, sample.mono_ns - since_ns)
             inside = Lost(*(min(count, int(share * (count + 1))) for count in sample.lost))
-            track.unqueued = track.unqueued.plus(inside)
-        track.past_stop = True
+            stream.unqueued = stream.unqueued.plus(inside)
+        stream.past_stop = True
         return True
 
     def mark(self, label: Label, mono_ns: int) -> None:
         if self._marks < _MAX_MARKS:
             self._marks += 1
-            self.writer.label(msgspec.structs.replace(label, t_ns=mono_ns + self.wall_offset_ns))
+            self.writer.label(structs.replace(label, t_ns=mono_ns + self.wall_offset_ns))
 
     def note_changes(self) -> None:
         """Journals what devices have said of themselves, and any step of the wall clock."""
-        for name, track in self._tracks.items():
-            if track.intake.info and track.intake.info != track.info:
-                track.info = track.intake.info
-                spec = track.intake.spec.with_facts(track.info)
-                self.writer.note_stream(name, info=track.info, spec=StoredSpec.of(spec))
+        for name, stream in self._streams.items():
+            if stream.receiver.info and stream.receiver.info != stream.info:
+                stream.info = stream.receiver.info
+                spec = stream.receiver.spec.with_facts(stream.info)
+                self.writer.note_stream(name, info=stream.info, spec=StoredSpec.of(spec))
         step_ns = wall_offset_ns() - self.wall_offset_ns
         if abs(step_ns - self._wall_step_ns) > _WALL_STEP_NS:
             self._wall_step_ns = step_ns
             self.writer.note(wall_step_ns=step_ns)
 
-    def stop(self, mono_ns: int, attrs: dict[str, Any]) -> None:
-        self.stop_mono_ns, self._stop_heard_ns = mono_ns, time.monotonic_ns()
-        self._ending = {"stop_ns": mono_ns + self.wall_offset_ns, "interrupted": None, **attrs}
+    def stop(self, request: StopTake) -> None:
+        for label in request.labels:
+            self.writer.label(label)
+        self.stop_mono_ns, self._stop_heard_ns = request.mono_ns, time.monotonic_ns()
+        self._ending = {"stop_ns": request.mono_ns + self.wall_offset_ns, "interrupted": None}
+        for key, value in structs.asdict(request.metadata).items():
+            if value != getattr(self.metadata, key):
+                self._ending[key] = value
 
     def is_complete(self, now_ns: int) -> bool:
-        """Whether all that was captured before the stop has come, or has stopped coming."""
+        """Returns whether all that was captured before the stop has come, or has stopped coming."""
         if self._failure:
             return True
         if self.stop_mono_ns is None or now_ns - self._stop_heard_ns < _IN_FLIGHT_NS:
             return False
-        for track in self._tracks.values():
-            if track.last and not track.past_stop:
-                patience_ns = _SILENCE_NS if track.intake.spec.rate_hz else _IN_FLIGHT_NS
-                if now_ns - max(self._stop_heard_ns, track.last.arrival_mono_ns) < patience_ns:
+        for stream in self._streams.values():
+            if stream.last and not stream.past_stop:
+                patience_ns = _SILENCE_NS if stream.receiver.spec.rate_hz else _IN_FLIGHT_NS
+                if now_ns - max(self._stop_heard_ns, stream.last.arrival_mono_ns) < patience_ns:
                     return False
         return True
 
     def close(self) -> None:
         """No sample follows. `notify` is called when the episode is durable."""
         self.note_changes()
-        for name, track in self._tracks.items():
-            if not track.past_stop:
-                track.unqueued = track.unqueued.plus(track.intake.lost_since_sample)
-            self.writer.note_stream(name, refused=track.intake.refused - track.refused_before)
+        for name, stream in self._streams.items():
+            if not stream.past_stop:
+                stream.unqueued = stream.unqueued.plus(stream.receiver.lost_since_sample)
+            self.writer.note_stream(name, refused=stream.receiver.refused - stream.refused_before)
+            if heard_ns := stream.receiver.heard_mono_ns:
+                self.writer.note_stream(name, heard_ns=heard_ns + self.wall_offset_ns)
         self._closed.set()
 
     def fail(self, reason: str) -> None:
@@ -217,15 +224,15 @@ class Take:
         due_s = time.monotonic()
         # The pre-roll keeps every core busy for a moment. Let the operator hear of the start first.
         self._closed.wait(_HEAD_START_S)
-        for track in self._tracks.values():
-            track.begin()
+        for stream in self._streams.values():
+            stream.begin()
         while (writable := self._commit()) and not self._closed.is_set():
             due_s = max(due_s + COMMIT_PERIOD_S, time.monotonic())
             if self._closed.wait(due_s - time.monotonic()):
                 break
         self._closed.wait()
-        for track in self._tracks.values():
-            track.finish()
+        for stream in self._streams.values():
+            stream.finish()
         if writable:
             self.writer.note(**self._ending)
             self._commit()

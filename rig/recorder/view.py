@@ -15,29 +15,31 @@ _MAX_REQUEST_BYTES = 256
 
 
 def answer(
-    request: bytes, intakes: Mapping[str, StreamReceiver], now_ns: int, wall_offset_ns: int
+    request: bytes, receivers: Mapping[str, StreamReceiver], now_ns: int, wall_offset_ns: int
 ) -> list[Any]:
-    """The frames of the reply."""
+    """Returns the frames of the reply."""
     try:
         if len(request) > _MAX_REQUEST_BYTES:
             raise ValueError("no stream has so long a name")
         stream, cursor = msgpack.unpackb(request)
-        if stream not in intakes:
-            raise ValueError(f"the rig has no stream {stream!r}; {nearest(str(stream), intakes)}")
-        intake = intakes[stream]
+        if stream not in receivers:
+            raise ValueError(f"the rig has no stream {stream!r}; {nearest(str(stream), receivers)}")
+        receiver = receivers[stream]
         if cursor is None:
-            samples = list(intake.recent)[-1:]
-            if intake.spec.rate_hz:  # an old frame must not pass for the present
-                samples = [s for s in samples if now_ns - s.arrival_mono_ns < DOWN_AFTER_NS]
+            samples = list(receiver.recent)[-1:]
+            if receiver.spec.rate_hz:  # an old frame must not pass for the present
+                samples = [
+                    last for last in samples if now_ns - last.arrival_mono_ns < DOWN_AFTER_NS
+                ]
         else:
-            samples = [sample for sample in intake.recent if sample.arrival_mono_ns > cursor]
-        values = [as_stored(sample.value, intake.spec) for sample in samples]
+            samples = [sample for sample in receiver.recent if sample.arrival_mono_ns > cursor]
+        values = [as_stored(sample.value, receiver.spec) for sample in samples]
     except (ValueError, TypeError) as error:
         return [msgpack.packb({"error": str(error)})]
     header = {
         "cursor": now_ns,
-        "format": np.dtype(intake.spec.dtype).char,
-        "shape": intake.spec.shape,
+        "format": np.dtype(receiver.spec.dtype).char,
+        "shape": receiver.spec.shape,
         "stamps": [(sample.t_ns(wall_offset_ns), sample.seq) for sample in samples],
     }
     return [msgpack.packb(header), *values]

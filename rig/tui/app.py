@@ -2,9 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar
 
 from rich.text import Text
 from textual import work
@@ -12,20 +12,38 @@ from textual.app import App, ComposeResult
 from textual.binding import BindingType
 from textual.containers import Horizontal, Vertical
 
-from rig.control.client import ask
+from rig.control.client import ask, send
+from rig.control.requests import (
+    CalibrationOverride,
+    ChooseTask,
+    Discard,
+    GetStatus,
+    Inject,
+    Login,
+    Logout,
+    Mark,
+    MarkPhase,
+    Override,
+    Request,
+    Restore,
+    SetOutcome,
+    Start,
+    Stop,
+)
+from rig.control.status import Status
 from rig.errors import RigError
 from rig.tui import views
 from rig.tui.banner import banner, headline
 from rig.tui.dialogs import Choice, Page, Question
 from rig.tui.panel import Lines, Panel
 from rig.tui.previews import Previews
-from rig.tui.views import AMBER, BLUE, DIM, GROUND, INK, Status, line
+from rig.tui.views import AMBER, BLUE, DIM, GROUND, INK, line
 
 _STATUS_EVERY_S, _PREVIEWS_EVERY_S = 0.2, 0.5
 _STATUS_TIMEOUT_S, _COMMAND_TIMEOUT_S = 2, 120
 _NOTICE_S = 5
 _HELD_S = 0.7  # terminals report no release, and a held key repeats after at most 0.66 s
-_SAVED = "Saved {duration_s:.1f} s: outcome {outcome}, verdict {verdict}"
+_SAVED = "Saved {0.duration_s:.1f} s: outcome {0.outcome}, verdict {0.verdict}"
 _KEYS = {
     "space": "start a take, or stop it as a success",
     "f": "stop as a failure, or turn the last take into one and back",
@@ -39,12 +57,6 @@ _KEYS = {
     "o": "put off a break, or record despite the calibration, giving a reason",
     "q": "quit; a running take goes on",
 }
-
-
-class FaultKey(NamedTuple):
-    name: str
-    device: str
-    fault: dict[str, Any]
 
 
 class RigApp(App[None]):
@@ -68,9 +80,9 @@ class RigApp(App[None]):
         ("ctrl+c", "quit"),
     ]
 
-    def __init__(self, config: Path | None, faults: Sequence[FaultKey] = ()) -> None:
+    def __init__(self, config: Path | None, faults: dict[str, Inject] | None = None) -> None:
         super().__init__()
-        self._config, self._faults = config, faults
+        self._config, self._faults = config, list((faults or {}).items())
         self.status: Status | None = None
         self._absence = "looking for the rig"
         self._notice, self._notice_ends_s = Text(), 0.0
@@ -98,7 +110,7 @@ class RigApp(App[None]):
         yield Panel(self._keys, "keys", grows=True)
 
     def on_mount(self) -> None:
-        self._panels = [it for it in self.query(Panel) if it is not self._pictures]
+        self._panels = [panel for panel in self.query(Panel) if panel is not self._pictures]
         self._follow_status()
         self._follow_cameras()
 
@@ -111,7 +123,7 @@ class RigApp(App[None]):
         while True:
             try:
                 self.status = await asyncio.to_thread(
-                    ask, self._config, "status", _STATUS_TIMEOUT_S
+                    send, self._config, GetStatus(), _STATUS_TIMEOUT_S
                 )
             except (RigError, OSError) as error:
                 self.status, self._absence = None, str(error)
@@ -122,10 +134,8 @@ class RigApp(App[None]):
     @work
     async def _follow_cameras(self) -> None:
         while True:
-            streams = self.status["streams"] if self.status else {}
-            await self._previews.fetch(
-                [name for name in streams if streams[name]["kind"] == "color"]
-            )
+            streams = self.status.streams if self.status else {}
+            await self._previews.fetch([name for name in streams if streams[name].kind == "color"])
             self._pictures.redraw()
             await asyncio.sleep(_PREVIEWS_EVERY_S)
 
@@ -143,23 +153,20 @@ class RigApp(App[None]):
 
     def _keys(self, width: int, _: int) -> Lines:
         pairs = []
-        if (status := self.status) and status["take"]:
+        if (status := self.status) and status.take:
             pairs = [("space", "stop"), ("f", "failure"), ("d", "discard"), ("i", "intervention")]
-            pairs += [("p", "phase")] * bool(status["task"] and status["task"]["phases"])
+            pairs += [("p", "phase")] * bool(status.task and status.task.phases)
         elif status:
-            resting, calibration = (
-                status["block"] and status["block"]["on_break"],
-                status["calibration"],
-            )
-            pairs = [("o", "override") if resting or calibration["blocks"] else ("space", "start")]
-            if status["recent"]:
-                undo = status["recent"][-1]["discarded"]
+            refused = status.on_break or status.calibration.blocks
+            pairs = [("o", "override") if refused else ("space", "start")]
+            if status.recent:
+                undo = status.recent[-1].discarded
                 pairs += [("f", "failure"), ("u", "undo") if undo else ("d", "discard")]
-            pairs += [("c", "check")] * bool(calibration["cameras"])
-            pairs += [("t", "task")] * bool(status["tasks"]) + [("l", "log in")]
+            pairs += [("c", "check")] * bool(status.calibration.cameras)
+            pairs += [("t", "task")] * bool(status.tasks) + [("l", "log in")]
         lines = [views.keys([*pairs, ("?", "help"), ("q", "quit")])]
         if self._faults:
-            faults = ((str(number), it.name) for number, it in enumerate(self._faults, 1))
+            faults = ((str(number), name) for number, (name, _) in enumerate(self._faults, 1))
             lines.insert(0, line(("Try:  ", DIM)) + views.keys(faults))
         for text in lines:
             text.rstrip()
@@ -168,21 +175,17 @@ class RigApp(App[None]):
     def _say(self, text: str, colour: str = AMBER) -> None:
         self._notice, self._notice_ends_s = line((text, colour)), time.monotonic() + _NOTICE_S
 
-    def _send(self, command: str, done: str = "", **arguments: object) -> None:
-        """Does not wait. `done` is shown afterwards, and may name keys of the reply."""
+    @work
+    async def _send[Reply](self, request: Request[Reply], done: str = "") -> None:
+        """`done` is shown afterwards, and is formatted with the reply."""
         self._notice_ends_s = 0
-        self.run_worker(self._ask(command, done, arguments))
-
-    async def _ask(self, command: str, done: str, arguments: dict[str, Any]) -> None:
         try:
-            reply = await asyncio.to_thread(
-                ask, self._config, command, _COMMAND_TIMEOUT_S, **arguments
-            )
+            reply = await asyncio.to_thread(send, self._config, request)
         except (RigError, OSError) as error:
             self._say(str(error))
         else:
             if done:
-                self._say(done.format_map(reply or {}), BLUE)
+                self._say(done.format(reply), BLUE)
 
     def action_key(self, key: str) -> None:
         now_s = time.monotonic()
@@ -200,27 +203,27 @@ class RigApp(App[None]):
             self._act_on_take(key, self.status)
 
     def _act_on_take(self, key: str, status: Status) -> None:
-        recent = status["recent"]
-        match key, bool(status["take"]):
+        recent = status.recent
+        match key, bool(status.take):
             case "space", False:
-                self._send("start")
+                self._send(Start())
             case "space" | "f", True:
-                outcome = "failure" if key == "f" else "success"
-                self._send("stop", _SAVED, outcome=outcome)
+                self._send(Stop("failure" if key == "f" else "success"), _SAVED)
             case "f", False:
-                value = "success" if recent and recent[-1]["outcome"] == "failure" else "failure"
-                self._send("outcome", "The last take is now a {outcome}", value=value)
+                failed = recent and recent[-1].outcome == "failure"
+                request = SetOutcome("success" if failed else "failure")
+                self._send(request, "The last take is now a {0.outcome}")
             case "d", _:
-                self._send("discard", "Discarded; u undoes that")
+                self._send(Discard(), "Discarded; u undoes that")
             case "u", _:
-                if discarded := [take["id"] for take in recent if take["discarded"]]:
-                    self._send("restore", "Restored", id=discarded[-1])
+                if discarded := [take.id for take in recent if take.discarded]:
+                    self._send(Restore(discarded[-1]), "Restored")
                 else:
                     self._say("No recent take is discarded")
             case "i", _:
-                self._send("mark", "Marked an intervention", label="intervention")
+                self._send(Mark("intervention"), "Marked an intervention")
             case "p", _:
-                self._send("phase", "Phase: {phase}")
+                self._send(MarkPhase(), "Phase: {0.phase}")
 
     @work
     async def _check_cameras(self) -> None:
@@ -233,44 +236,43 @@ class RigApp(App[None]):
             self._say(str(error))
         else:
             self._say(f"Calibration check: {result['verdict']}", BLUE)
-            if not (
-                self.status and self.status["take"]
-            ):  # a page would swallow the key that stops it
+            # A page would swallow the key that stops a take.
+            if not (self.status and self.status.take):
                 self.push_screen(Page(views.check(result)))
         finally:
             self._checking = False
 
     @work
     async def _open_dialog(self, key: str, status: Status) -> None:
-        if status["take"]:  # a dialog would swallow the key that stops it
+        if status.take:  # a dialog would swallow the key that stops it
             self._say("Stop the take first")
         elif key == "l":
             name = await self.push_screen_wait(Question("Your name, or nothing to log out:"))
             if name is not None:
-                self._send("login", name=name) if name else self._send("logout")
-        elif key == "o" and status["calibration"]["blocks"]:
+                self._send(Login(name) if name else Logout())
+        elif key == "o" and status.calibration.blocks:
             if reason := await self.push_screen_wait(Question("Why record without a good check?")):
-                self._send("calibration_override", reason=reason)
+                self._send(CalibrationOverride(reason))
         elif key == "o":
             if reason := await self.push_screen_wait(Question("Why must the break wait?")):
-                self._send("override", reason=reason)
-        elif not status["tasks"]:
+                self._send(Override(reason))
+        elif not status.tasks:
             self._say("This rig has no tasks; add [tasks.ID] to its config")
-        elif task := await self.push_screen_wait(Choice("Task:", status["tasks"])):
-            self._send("task", id=task)
+        elif task := await self.push_screen_wait(Choice("Task:", status.tasks)):
+            self._send(ChooseTask(task))
 
     def action_inject(self, number: int) -> None:
         if number <= len(self._faults):
-            key = self._faults[number - 1]
-            self._send("inject", f"Injected: {key.name}", device=key.device, fault=key.fault)
+            name, request = self._faults[number - 1]
+            self._send(request, f"Injected: {name}")
 
     def action_details(self) -> None:
         lines = [views.keys([(f"{key:5}", what)]) for key, what in _KEYS.items()]
         if alerts := self._alerts():
             lines += [Text(), *alerts]
         if status := self.status:
-            if task := status["task"]:
-                lines += [Text(), line((task["instruction"], "bold")), line(task["prompt"] or "")]
-            lines += [Text(), *views.streams(status, 60, len(status["streams"]) + 1)]
-            lines += [Text(), *views.recent(status, len(status["recent"]) + 2)]
+            if task := status.task:
+                lines += [Text(), line((task.instruction, "bold")), line(task.prompt or "")]
+            lines += [Text(), *views.streams(status, 60, len(status.streams) + 1)]
+            lines += [Text(), *views.recent(status, len(status.recent) + 2)]
         self.push_screen(Page(lines))

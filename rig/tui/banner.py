@@ -1,11 +1,12 @@
 """The state and the timer, in letters that can be read from across the table."""
 
 from functools import lru_cache
-from typing import Any
 
 from rich.segment import Segment
 from rich.style import Style
 from textual.strip import Strip
+
+from rig.control.status import Status
 
 _GLYPHS = {
     "0": "### #.# #.# #.# ###",
@@ -52,27 +53,25 @@ def clock(seconds: float) -> str:
     return f"{int(seconds) // 60}:{int(seconds) % 60:02}"
 
 
-def headline(status: dict[str, Any] | None) -> tuple[str, str]:
-    """The word and the timer."""
+def headline(status: Status | None) -> tuple[str, str]:
+    """Returns the word and the timer."""
     if status is None:
         return "OFF", ""
-    faults = [it for it in status["alerts"] if it["severity"] == "fault"]
-    if take := status["take"]:
-        return "FAULT" if faults else "REC", clock(take["elapsed_s"])
-    if status["state"] != "ready":
+    faults = [alert for alert in status.alerts if alert.severity == "fault"]
+    if take := status.take:
+        return "FAULT" if faults else "REC", clock(take.elapsed_s)
+    if status.state != "ready":
         return "WAIT", ""
-    if (block := status["block"]) and block["on_break"]:
-        return "BREAK", clock(block["break_left_s"])
-    past = [
-        it for it in faults if it["check"] == "interrupted" or it["text"].startswith("last take")
-    ]
-    if len(past) < len(faults) or any(it["blocks"] for it in status["alerts"]):
+    if (block := status.block) and block.on_break:
+        return "BREAK", clock(block.break_left_s)
+    past = [alert for alert in faults if alert.check == "interrupted" or alert.of_last_take]
+    if len(past) < len(faults) or status.refuses_takes:
         return "FAULT", ""
     return "REDO" if past else "READY", ""
 
 
 def _dots(text: str, row: int, scale: int) -> str:
-    return "".join(dot * scale for dot in ".".join(_GLYPHS[it].split()[row] for it in text))
+    return "".join(dot * scale for dot in ".".join(_GLYPHS[char].split()[row] for char in text))
 
 
 @lru_cache(maxsize=1)

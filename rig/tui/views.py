@@ -8,10 +8,10 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
+from rig.control.status import Alert, Status, StreamStatus
 from rig.daemon.calibration.text import check_notes, check_rows
 from rig.errors import printable
 
-Status = dict[str, Any]
 GROUND, INK, DIM = "#14171c", "#e6e9ee", "#8d96a3"
 GREEN, AMBER, RED, BLUE = "#56d364", "#f0b849", "#ff7b72", "#79b8ff"
 _COLOURS = {
@@ -24,8 +24,8 @@ _CONSOLE = Console()
 
 
 def line(*pieces: str | tuple[object, str]) -> Text:
-    """Of texts, and pairs of a text and its style."""
-    pairs = ((it, "") if isinstance(it, str) else it for it in pieces)
+    """Joins texts, and pairs of a text and its style."""
+    pairs = ((piece, "") if isinstance(piece, str) else piece for piece in pieces)
     return Text.assemble(*((printable(text), style) for text, style in pairs))
 
 
@@ -43,17 +43,17 @@ def _spread(left: Text, right: Text, width: int) -> Text:
 
 
 def header(status: Status, width: int) -> list[Text]:
-    operator = (status["operator"], "bold") if status["operator"] else ("not logged in", AMBER)
+    operator = (status.operator, "bold") if status.operator else ("not logged in", AMBER)
     facts: list[tuple[object, str]] = []
-    if (block := status["block"]) and block["seconds_to_break"] > 0:
-        minutes = math.ceil(block["seconds_to_break"] / 60)
+    if (block := status.block) and block.seconds_to_break > 0:
+        minutes = math.ceil(block.seconds_to_break / 60)
         facts += [("break in ", DIM), (f"{minutes} min  ", AMBER if minutes <= 10 else "")]
     elif block:
-        facts += [("on break  " if block["on_break"] else "break due  ", AMBER)]
-    state, hours = status["calibration"]["state"], status["disk_hours_left"]
+        facts += [("on break  " if block.on_break else "break due  ", AMBER)]
+    state, hours = status.calibration.state, status.disk_hours_left
     word = {
         "none": "not set up",
-        "ok": f"ok, {(status['calibration']['age_s'] or 0) / 3600:.0f} h old",
+        "ok": f"ok, {(status.calibration.age_s or 0) / 3600:.0f} h old",
     }
     facts += [
         ("calibration ", DIM),
@@ -61,87 +61,87 @@ def header(status: Status, width: int) -> list[Text]:
         ("  disk ", DIM),
         (f"{hours:.{1 if hours < 10 else 0}f} h", AMBER if hours < 1 else ""),
     ]
-    return [_spread(line((status["rig"], DIM), "  ", operator), line(*facts), width)]
+    return [_spread(line((status.rig, DIM), "  ", operator), line(*facts), width)]
 
 
 def task(status: Status, width: int) -> list[Text]:
-    chosen, take = status["task"], status["take"]
-    if take and (not chosen or take["task"] != chosen["id"]):
+    chosen, take = status.task, status.take
+    if take and (not chosen or take.task != chosen.id):
         chosen = None  # started with a task of its own
-    count = line((status["usable_today"], "bold"), (" usable today", DIM))
+    count = line((status.usable_today, "bold"), (" usable today", DIM))
     if not chosen:
-        hint = "No task; t chooses one" if status["tasks"] else "No task"
-        what = (take["task"], "bold") if take and take["task"] else (hint, DIM)
+        hint = "No task; t chooses one" if status.tasks else "No task"
+        what = (take.task, "bold") if take and take.task else (hint, DIM)
         return [_spread(line(what), count, width)]
-    usable, target = chosen["usable"], chosen["target"]
+    usable, target = chosen.usable, chosen.target
     count = line((usable, "bold"), (f" of {target} usable" if target else " usable", DIM))
     if target:
         full = min(10, 10 * usable // target)
         count = line(("━" * full, GREEN), ("─" * (10 - full), DIM), " ") + count
-    instruction = line((" ".join(chosen["instruction"].split()), "bold"))
+    instruction = line((" ".join(chosen.instruction.split()), "bold"))
     first, *lines = _wrapped(instruction, max(10, width - count.cell_len - 2), 2)
-    if chosen["prompt"]:
-        scene = line(("Scene: " if take else "Next scene: ", DIM), (chosen["prompt"], BLUE))
+    if chosen.prompt:
+        scene = line(("Scene: " if take else "Next scene: ", DIM), (chosen.prompt, BLUE))
         lines += _wrapped(scene, width, 2)
     return [_spread(first, count, width), *lines]
 
 
-def _ails(stream: Status) -> bool:
-    return not stream["up"] or stream["rate_hz"] < _SLOW * (stream["declared_hz"] or 0)
+def _ails(stream: StreamStatus) -> bool:
+    return not stream.up or stream.rate_hz < _SLOW * (stream.declared_hz or 0)
 
 
 def streams(status: Status, width: int, height: int) -> list[Text]:
-    """Where they do not all fit, those in trouble come first."""
-    every, named = status["streams"], {name for it in status["alerts"] for name in it["streams"]}
+    """Lists the streams. Where they do not all fit, those in trouble come first."""
+    every, named = status.streams, {name for alert in status.alerts for name in alert.streams}
     names, more = list(every), []
     if len(names) >= height:
-        names.sort(key=lambda name: (every[name]["up"], name not in named))
+        names.sort(key=lambda name: (every[name].up, name not in named))
         names = names[: max(0, height - 2)]
         more = [line((f"  and {len(every) - len(names)} more; ? lists all", DIM))]
     lines = [_spread(line(("STREAM", DIM)), line(("   Hz  lost offset", DIM)), width)]
     for name in names:
-        it, delay_ms = every[name], status["delays_ms"].get(name)
-        lost, colour = sum(it["lost"].values()), RED if not it["up"] else AMBER
+        stream, delay_ms = every[name], status.delays_ms.get(name)
+        lost, colour = sum(stream.lost.values()), RED if not stream.up else AMBER
         numbers = line(
-            (f"{it['rate_hz']:5.1f}" if it["up"] else " down", colour if _ails(it) else ""),
+            (f"{stream.rate_hz:5.1f}" if stream.up else " down", colour if _ails(stream) else ""),
             (f"{lost:6}", AMBER if lost else DIM),
-            f"{round(delay_ms):4} ms" if it["up"] and delay_ms is not None else "      -",
+            f"{round(delay_ms):4} ms" if stream.up and delay_ms is not None else "      -",
         )
-        dot = ("● ", colour if name in named or not it["up"] else GREEN)
+        dot = ("● ", colour if name in named or not stream.up else GREEN)
         lines.append(_spread(line(dot, name), numbers, width))
     return lines + more
 
 
 def recent(status: Status, height: int) -> list[Text]:
     lines = [line(("RECENT TAKES", DIM))]
-    for take in reversed(status["recent"]):
-        notes = [flag for flag in ("discarded", "interrupted") if take[flag]]
-        notes += ["failure"] * (take["outcome"] == "failure")
-        notes += [it["text"] for it in take["findings"] if it["severity"] == take["verdict"]][:1]
+    for take in reversed(status.recent):
+        notes = [flag for flag in ("discarded", "interrupted") if getattr(take, flag)]
+        notes += ["failure"] * (take.outcome == "failure")
+        notes += [found.text for found in take.findings if found.severity == take.verdict][:1]
         lines.append(
             line(
-                ("✓ ", GREEN) if take["usable"] else ("✗ ", RED),
-                (time.strftime("%H:%M", time.localtime(take["start_ns"] / 1e9)), DIM),
-                f"{take['duration_s']:6.1f} s ",
-                (f"{take['verdict'] or '-':7}", _COLOURS.get(take["verdict"], "")),
+                ("✓ ", GREEN) if take.usable else ("✗ ", RED),
+                (time.strftime("%H:%M", time.localtime(take.start_ns / 1e9)), DIM),
+                f"{take.duration_s:6.1f} s ",
+                (f"{take.verdict or '-':7}", _COLOURS.get(take.verdict or "", "")),
                 ", ".join(notes),
             )
         )
-    return (lines if status["recent"] else [*lines, line(("none yet", DIM))])[:height]
+    return (lines if status.recent else [*lines, line(("none yet", DIM))])[:height]
 
 
-def alert(text: str, remedy: str, severity: str) -> Text:
-    colour = _COLOURS[severity]
-    label = (f" {severity.upper()} ", f"bold {GROUND} on {colour}")
-    return line(label, " ", (text, f"bold {colour}"), f" → {remedy}" if remedy else "")
+def _alert(alert: Alert) -> Text:
+    colour = _COLOURS[alert.severity]
+    label = (f" {alert.severity.upper()} ", f"bold {GROUND} on {colour}")
+    return line(label, " ", (alert.text, f"bold {colour}"), alert.remedy and f" → {alert.remedy}")
 
 
 def alerts(status: Status) -> list[Text]:
-    return [alert(it["text"], it["remedy"], it["severity"]) for it in status["alerts"]]
+    return list(map(_alert, status.alerts))
 
 
-def check(result: Status) -> list[Text]:
-    """The morning check's page."""
+def check(result: dict[str, Any]) -> list[Text]:
+    """Returns the morning check's page."""
     lines = [line(("CALIBRATION CHECK", DIM))]
     for verdict, name, text in check_rows(result):
         lines += [
@@ -153,7 +153,7 @@ def check(result: Status) -> list[Text]:
 
 
 def fitted(texts: list[Text], width: int, height: int) -> list[Text]:
-    """Whole texts, so that none loses its remedy, and a count of the rest."""
+    """Returns whole texts, so that none loses its remedy, and a count of the rest."""
     lines: list[Text] = []
     for number, text in enumerate(texts):
         wrapped, left = _wrapped(text, width, height - 1), len(texts) - number
@@ -164,4 +164,6 @@ def fitted(texts: list[Text], width: int, height: int) -> list[Text]:
 
 
 def keys(pairs: Iterable[tuple[str, str]]) -> Text:
-    return line(*(it for key, what in pairs for it in ((key, f"bold {BLUE}"), (f" {what}  ", DIM))))
+    return line(
+        *(piece for key, what in pairs for piece in ((key, f"bold {BLUE}"), (f" {what}  ", DIM)))
+    )

@@ -7,9 +7,11 @@ import subprocess
 import time
 from urllib.request import ProxyHandler, build_opener
 
+import msgspec
 import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
+from rig.control.status import Status
 from rig.daemon.metrics.families import Snapshot
 from rig.setup.service.unit import FILES
 from tests.support import standard
@@ -89,12 +91,14 @@ def test_the_metrics_follow_the_rig(make_rig, tmp_path):
     assert set(re.findall(r"\brig_\w+", RULES.read_text())) <= exported
 
     # What this machine cannot bring about, in the units that the daemon reports.
-    status = rig.status() | {"hosts": {"side": {"offset_ns": -2e6}}, "disk_hours_left": 1.5}
-    status |= {"clock": {"state": "ptp", "offset_ns": 5e5}, "delays_ms": {"top/color": 40}}
-    status["calibration"] |= {"age_s": 60, "cameras": {"top/color": {"displacement_mm": 4}}}
+    side = {"devices": [], "offset_ns": -2_000_000, "uncertainty_ns": 0}
+    drift = {"verdict": "warning", "displacement_mm": 4, "rotation_deg": 0}
+    status = rig.status() | {"hosts": {"side": side}, "disk_hours_left": 1.5}
+    status |= {"clock": {"state": "ptp", "offset_ns": 500_000}, "delays_ms": {"top/color": 40}}
+    status["calibration"] |= {"age_s": 60, "cameras": {"top/color": drift}}
     status["streams"]["top/color"]["lost"]["bus"] = 3
     assert (
-        by_name(Snapshot(status, {}, {}, []).collect()).items()
+        by_name(Snapshot(msgspec.convert(status, Status), {}, {}, []).collect()).items()
         >= {
             ("rig_host_clock_offset_seconds", "side"): -0.002,
             ("rig_clock_offset_seconds",): 0.0005,

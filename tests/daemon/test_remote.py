@@ -23,6 +23,7 @@ from rig.daemon.remote.offset import RoundTrips
 from tests.support.harness import Rig, number_of, wait_for
 from tests.support.network import running, two_pcs
 
+HELLO, PONG, DATA = 0, 2, 3  # on the wire, which a second PC of another release speaks too
 DEVICES = """
 [devices.arm]
 driver = "tap"
@@ -128,7 +129,7 @@ def test_only_a_listed_key_gets_in_and_only_with_its_own_devices(make_rig):
     rig = keyed(make_rig, DEVICES + remote_table())
     config = load_config(rig.config)
     listed = load_host_keys(config.sections.remote.keys, "vision")
-    hello = protocol.HELLO, 1, protocol.agreement(config, ["hand", "top"]), {}
+    hello = HELLO, 1, protocol.agreement(config, ["hand", "top"]), {}
 
     def talk(secret, until, age_ns=0):
         """Does all that a relay does, for `hand` and for the rig's own `arm`."""
@@ -146,12 +147,12 @@ def test_only_a_listed_key_gets_in_and_only_with_its_own_devices(make_rig):
                 protocol.offer(peer, msgpack.packb(hello))
                 if peer.poll(20):
                     answers, sent_ns = answers + 1, msgpack.unpackb(peer.recv())[2]
-                    pong = protocol.PONG, 1, sent_ns, time.monotonic_ns(), wall_ns
+                    pong = PONG, 1, sent_ns, time.monotonic_ns(), wall_ns
                     protocol.offer(peer, msgpack.packb(pong))
                 now_ns -= age_ns
                 for name in ("hand/state", "arm/state"):
                     header = tap.pack(tap.SAMPLE, name, 1, seq, now_ns, *[None] * 4, "d", [1])
-                    envelope = msgpack.packb((protocol.DATA, 1, 0, wall_ns))
+                    envelope = msgpack.packb((DATA, 1, 0, wall_ns))
                     protocol.offer(peer, envelope, header, bytes(8))
                 seq += 1
                 return seq > 10 and until()

@@ -23,13 +23,11 @@ def test_prompts_fill_the_matrix_evenly():
     usable, poses, filled = [], [], Counter()
     for number in range(120):
         prompt = next_prompt(task, usable, "seed")
-        usable.append(
-            CountedTake(str(number), 0, True, "pick", prompt["cell"], prompt["recovery"], 0)
-        )
-        poses.append(prompt["pose"])
-        filled[tuple(prompt["cell"].values())] += 1
+        usable.append(CountedTake(str(number), 0, True, "pick", prompt.cell, prompt.recovery, 0))
+        poses.append(prompt.pose)
+        filled[tuple(prompt.cell.values())] += 1
         assert max(filled.values()) == number // 6 + 1
-        assert ("recovery" in prompt["text"]) == prompt["recovery"]
+        assert ("recovery" in prompt.text) == prompt.recovery
     recoveries = [tuple(entry.cell.values()) for entry in usable if entry.recovery]
     assert (len(filled), len(recoveries), len(set(recoveries))) == (6, 24, 6)
     x_m = [pose["x_m"] for pose in poses]

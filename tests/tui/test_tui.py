@@ -12,7 +12,7 @@ import time
 import pytest
 
 from rig.cli.demo import FAULTS
-from rig.tui.app import FaultKey, RigApp
+from rig.tui.app import RigApp
 from rig.tui.banner import banner, headline
 from tests.support.harness import numbered_frame, run_rig, wait_for
 
@@ -68,9 +68,9 @@ class Operator:
         await self.pilot.press(*answer, "enter")
 
     async def records(self):
-        await self.until(lambda: not any(it["blocks"] for it in self.app.status["alerts"]))
+        await self.until(lambda: not any(alert.blocks for alert in self.app.status.alerts))
         await self.presses("space", "space stop")
-        await self.until(lambda: self.app.status["take"]["elapsed_s"] > 1)
+        await self.until(lambda: self.app.status.take.elapsed_s > 1)
 
 
 def operate(rig, script, size=(80, 24), faults=()):
@@ -155,24 +155,23 @@ def test_a_break_is_shown_and_can_be_overridden(make_rig):
 
 
 def test_a_held_key_acts_once_and_a_fault_key_reaches_the_monitor(make_rig):
-    name, device, fault = FAULTS[2]
-    rig = make_rig(f'{ARM}[devices.{device}]\ndriver = "sim"\nwidth = 160\nheight = 120\n')
+    rig = make_rig(f'{ARM}[devices.wrist]\ndriver = "sim"\nwidth = 160\nheight = 120\n')
 
     async def script(at):
-        await at.sees("space start", f"1 {name}")
+        await at.sees("space start", "1 cover")
         deadline_s = time.monotonic() + 30
-        while not at.app.status["take"] or at.app.status["take"]["elapsed_s"] < 1:
+        while not at.app.status.take or at.app.status.take.elapsed_s < 1:
             at.app.action_key("space")  # the pilot's presses can be slower than a key repeats
             assert time.monotonic() < deadline_s
             await asyncio.sleep(0.03)
-        assert not at.app.status["recent"]
+        assert not at.app.status.recent
         await at.pilot.press("1")
         await at.until(
-            lambda: any("black" in it["check"] + it["text"] for it in at.app.status["alerts"])
+            lambda: any("black" in alert.check + alert.text for alert in at.app.status.alerts)
         )
         await at.sees_banner("FAULT")
 
-    operate(rig, script, faults=[FaultKey(name, device, fault)])
+    operate(rig, script, faults={"cover": FAULTS["cover"]})
 
 
 @pytest.mark.parametrize(
@@ -193,8 +192,7 @@ def test_the_headline(alert, take, shown):
 
 
 def test_the_morning_check_finds_a_bump_and_can_be_overridden(make_rig):
-    name, device, fault = FAULTS[5]
-    camera = f'[devices.{device}]\ndriver = "sim"\nboard = true\ndepth = false\n'
+    camera = f'[devices.overhead]\ndriver = "sim"\nboard = true\ndepth = false\n'
     rig = make_rig(camera + "[calibration]\nbetween_takes = false")
     rig.ask("calibration_baseline")
 
@@ -206,7 +204,7 @@ def test_the_morning_check_finds_a_bump_and_can_be_overridden(make_rig):
         await at.answers("o", "Why record", "demo")
         await at.sees("space start", "demo)")
 
-    operate(rig, script, faults=[FaultKey(name, device, fault)])
+    operate(rig, script, faults={"bump": FAULTS["bump"]})
 
 
 def test_without_a_terminal_it_says_so():

@@ -6,8 +6,10 @@ from typing import Any
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
+from rig.control.status import Status
+
 Json = Mapping[str, Any]
-Row = tuple[Any, ...]
+Series = tuple[Any, ...]
 """The values of the labels, and then the sample's."""
 
 
@@ -15,7 +17,7 @@ Row = tuple[Any, ...]
 class Snapshot:
     """A collector, to the library."""
 
-    status: Json
+    status: Status
     takes: Mapping[str, int]
     recorded_s: Mapping[str, float]
     syncs: Iterable[Json]
@@ -25,25 +27,27 @@ class Snapshot:
             yield from group()
 
     def _family(
-        self, name: str, text: str, rows: Iterable[Row], *labels: str, scale: float = 1
+        self, name: str, text: str, rows: Iterable[Series], *labels: str, scale: float = 1
     ) -> Metric:
         kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
         family = kind(f"rig_{name}", text, labels=["rig", *labels])
         for *keys, value in rows:
             if value is not None:
-                family.add_metric([self.status["rig"], *keys], value * scale)
+                family.add_metric([self.status.rig, *keys], value * scale)
         return family
 
     def _state(self, name: str, text: str, now: str, *usual: str) -> Metric:
-        return self._family(name, text, [(it, it == now) for it in sorted({now, *usual})], "state")
+        return self._family(
+            name, text, [(one, one == now) for one in sorted({now, *usual})], "state"
+        )
 
     def _rig(self) -> Iterator[Metric]:
         status, family = self.status, self._family
         states = ("starting", "ready", "recording", "stopping")
-        yield self._state("state", "1 for the daemon's state.", status["state"], *states)
-        alerts = sorted({(it["check"], it["severity"], 1) for it in status["alerts"]})
+        yield self._state("state", "1 for the daemon's state.", status.state, *states)
+        alerts = sorted({(alert.check, alert.severity, 1) for alert in status.alerts})
         yield family("alert", "An alert that the operator sees.", alerts, "check", "severity")
-        attended = [(status["operator"] is not None,)]
+        attended = [(status.operator is not None,)]
         yield family("operator_logged_in", "Whether anyone is.", attended)
         yield family("takes_total", "Saved takes.", self.takes.items(), "verdict")
         yield family(
@@ -52,61 +56,59 @@ class Snapshot:
             self.recorded_s.items(),
             "usable",
         )
-        processes = status["processes"]
-        restarts = [
-            (name, it.get("restarts")) for name, it in processes.items() if name != "drivers"
-        ]
-        restarts += [
-            (f"driver/{name}", it["restarts"]) for name, it in processes["drivers"].items()
-        ]
+        processes = status.processes
+        children = {"recorder": processes.recorder, "gateway": processes.gateway}
+        children |= {f"driver/{name}": driver for name, driver in processes.drivers.items()}
+        restarts = [(name, child.restarts) for name, child in children.items() if child]
         yield family("process_restarts_total", "Of the daemon's children.", restarts, "process")
 
     def _streams(self) -> Iterator[Metric]:
-        streams, family = self.status["streams"].items(), self._family
+        streams, family = self.status.streams.items(), self._family
         for key, name, text in (
             ("up", "up", "Whether samples are arriving."),
             ("rate_hz", "rate_hertz", "The rate over the last two seconds."),
             ("declared_hz", "declared_rate_hertz", "The rate in the config."),
             ("received", "samples_total", "Samples received, between takes too."),
         ):
-            yield family(f"stream_{name}", text, [(at, it[key]) for at, it in streams], "stream")
-        lost = [(name, *count) for name, it in streams for count in it["lost"].items()]
+            rows = [(stream, getattr(status, key)) for stream, status in streams]
+            yield family(f"stream_{name}", text, rows, "stream")
+        lost = [(name, *count) for name, stream in streams for count in stream.lost.items()]
         yield family("stream_lost_samples_total", "Samples lost.", lost, "stream", "where")
         yield family(
             "stream_delay_seconds",
-            "From a sample's stamp to its arrival.",
-            self.status["delays_ms"].items(),
+            "From a sample's timestamp to its arrival.",
+            self.status.delays_ms.items(),
             "stream",
             scale=1e-3,
         )
 
     def _clocks(self) -> Iterator[Metric]:
-        clock, hosts = self.status["clock"], self.status.get("hosts", {})
+        clock, hosts = self.status.clock, self.status.hosts
         text = "1 for what disciplines the clock."
-        yield self._state("clock_state", text, clock["state"], "ptp", "ntp", "host")
+        yield self._state("clock_state", text, clock.state, "ptp", "ntp", "host")
         text = "The clock less its PTP or NTP source."
-        yield self._family("clock_offset_seconds", text, [(clock["offset_ns"],)], scale=1e-9)
+        yield self._family("clock_offset_seconds", text, [(clock.offset_ns,)], scale=1e-9)
         text = "Another PC's clock less this one's."
-        offsets_ns = [(name, it["offset_ns"]) for name, it in hosts.items()]
+        offsets_ns = [(name, host.offset_ns) for name, host in hosts.items()]
         yield self._family("host_clock_offset_seconds", text, offsets_ns, "host", scale=1e-9)
 
     def _calibration(self) -> Iterator[Metric]:
-        now = self.status["calibration"]
+        now = self.status.calibration
         states = ("ok", "warning", "failed", "expired", "none")
-        yield self._state("calibration_state", "1 for its state.", now["state"], *states)
+        yield self._state("calibration_state", "1 for its state.", now.state, *states)
         text = "Since the last check."
-        yield self._family("calibration_age_seconds", text, [(now["age_s"],)])
+        yield self._family("calibration_age_seconds", text, [(now.age_s,)])
         text = "How far the last check found a camera to have moved."
-        moved_mm = [(name, it["displacement_mm"]) for name, it in now["cameras"].items()]
+        moved_mm = [(name, drift.displacement_mm) for name, drift in now.cameras.items()]
         yield self._family("calibration_drift_meters", text, moved_mm, "stream", scale=1e-3)
 
     def _storage(self) -> Iterator[Metric]:
-        text, left_h = "Recording that the disk has room for.", self.status["disk_hours_left"]
+        text, left_h = "Recording that the disk has room for.", self.status.disk_hours_left
         yield self._family("disk_left_seconds", text, [(left_h,)], scale=3600)
         # Of the destination tried last, so that a drive used once raises no alert for ever.
-        last = sorted(self.syncs, key=lambda it: it.get("tried_ns", 0))[-1:]
+        last = sorted(self.syncs, key=lambda sync: sync.get("tried_ns", 0))[-1:]
         text = "The start of the last sync in which nothing failed; 0 if there was none."
-        times_ns = [(it.get("succeeded_ns", 0),) for it in last]
+        times_ns = [(sync.get("succeeded_ns", 0),) for sync in last]
         yield self._family("sync_success_timestamp_seconds", text, times_ns, scale=1e-9)
-        failed = [(it.get("failed"),) for it in last]
+        failed = [(sync.get("failed"),) for sync in last]
         yield self._family("sync_failed_episodes", "In the last sync that ran to its end.", failed)

@@ -2,9 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable, Coroutine, Iterator
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterator
 
 from prometheus_client import start_http_server
 from prometheus_client.core import Metric
@@ -13,20 +11,17 @@ from prometheus_client.registry import Collector
 from rig.catalog.episode import Episode
 from rig.catalog.sync_history import read_history
 from rig.config.metrics import MetricsSettings
-from rig.daemon.component import Alert, DaemonComponent
+from rig.control.status import Alert
+from rig.daemon.component import DaemonComponent, RunningRig
 from rig.daemon.metrics.families import Snapshot
 
 _RETRY_S, _PATIENCE_S = 1, 10
 
 
 class Metrics(DaemonComponent, Collector):
-    def __init__(
-        self,
-        settings: MetricsSettings,
-        data: Path,
-        status: Callable[[], Coroutine[Any, Any, dict[str, Any]]],
-    ) -> None:
-        self._settings, self._data, self._status = settings, data, status
+    def __init__(self, rig: RunningRig) -> None:
+        super().__init__(rig)
+        self._settings = self.config.sections.metrics or MetricsSettings()
         # From zero, or Prometheus would miss the first of each.
         self._takes = Counter(dict.fromkeys(("pass", "review", "fail"), 0))
         self._recorded_s = {"true": 0.0, "false": 0.0}
@@ -51,12 +46,14 @@ class Metrics(DaemonComponent, Collector):
         # Else each client that says nothing would keep a thread and a descriptor for ever.
         server.RequestHandlerClass.timeout = _PATIENCE_S  # type: ignore[attr-defined]
 
-    async def _snapshot(self, syncs: list[dict[str, Any]]) -> Snapshot:
-        return Snapshot(await self._status(), dict(self._takes), dict(self._recorded_s), syncs)
-
     def collect(self) -> Iterator[Metric]:
-        snapshot = self._snapshot(list(read_history(self._data).values()))
-        return asyncio.run_coroutine_threadsafe(snapshot, self._loop).result(_PATIENCE_S).collect()
+        syncs = list(read_history(self.config.rig.data).values())
+
+        async def snapshot() -> Snapshot:
+            return Snapshot(self.rig.status(), dict(self._takes), dict(self._recorded_s), syncs)
+
+        taken = asyncio.run_coroutine_threadsafe(snapshot(), self._loop)
+        return taken.result(_PATIENCE_S).collect()
 
     def saved(self, episode: Episode) -> None:
         self._takes[episode.verdict or "none"] += 1

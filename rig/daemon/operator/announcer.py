@@ -6,17 +6,17 @@ import logging
 import re
 import time
 from collections import deque
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from rig.catalog.episode import Episode
-from rig.config import Config
-from rig.daemon.component import Alert, DaemonComponent, OpenTake
+from rig.control.status import SoundStatus, Status
+from rig.daemon.component import DaemonComponent, OpenTake, RunningRig
 from rig.daemon.operator.cues import Cue
 from rig.daemon.operator.operators import Operators
 from rig.daemon.operator.speaker import Speaker
 from rig.daemon.operator.tasks import Tasks
 from rig.daemon.operator.text import span_text
+from rig.daemon.saving import Saving
 from rig.daemon.takes import Takes
 from rig.errors import RigError
 from rig.tap import socket_folder
@@ -42,7 +42,7 @@ _RANKS: dict[Cue, int] = {
 }
 
 
-class _Saying(NamedTuple):
+class _Announcement(NamedTuple):
     cue: Cue
     text: str
     at_s: float
@@ -53,23 +53,17 @@ def _spoken(text: str) -> str:
 
 
 class Announcer(DaemonComponent):
-    def __init__(
-        self,
-        config: Config,
-        takes: Takes,
-        operators: Operators,
-        tasks: Tasks,
-        alerts: Callable[[], list[Alert]],
-    ) -> None:
-        self._takes, self._operators, self._tasks, self._alerts = takes, operators, tasks, alerts
-        self._speaker = Speaker(config.sections.sound, socket_folder(config.path))
-        self._waiting: deque[_Saying] = deque(maxlen=8)
+    def __init__(self, rig: RunningRig) -> None:
+        super().__init__(rig)
+        self._takes, self._operators, self._tasks = rig[Takes], rig[Operators], rig[Tasks]
+        self._speaker = Speaker(self.config.sections.sound, socket_folder(self.config.path))
+        self._waiting: deque[_Announcement] = deque(maxlen=8)
         self._arrived = asyncio.Event()
         self._speech: tuple[int, asyncio.Task[None]] | None = None
         self._problem: str | None = None
         self._awaited: set[str] = set()
-        self._standing_since_s: dict[tuple[Any, ...], float] = {}
-        self._told_s: dict[tuple[Any, ...], float] = {}
+        self._since_s: dict[tuple[str, tuple[str, ...]], float] = {}
+        self._told_s: dict[tuple[str, tuple[str, ...]], float] = {}
         self._stage = self._break_stage()
         self._scene: str | None = None
 
@@ -81,13 +75,13 @@ class Announcer(DaemonComponent):
             while True:
                 await asyncio.sleep(_WATCH_EVERY_S)
                 self._tell_faults()
-                if not self._takes.busy:
+                if not self.rig[Saving].busy:
                     self._tell_break()
                     if scene := self._new_scene():
                         self._say("mark", scene)
 
     def _say(self, cue: Cue, text: str = "") -> None:
-        self._waiting.append(_Saying(cue, text, time.monotonic()))
+        self._waiting.append(_Announcement(cue, text, time.monotonic()))
         self._arrived.set()
         if self._speech and _RANKS[cue] >= self._speech[0]:
             self._speech[1].cancel()
@@ -96,17 +90,17 @@ class Announcer(DaemonComponent):
         while await self._arrived.wait():
             self._arrived.clear()
             while self._waiting:
-                saying = self._waiting.popleft()
-                if time.monotonic() - saying.at_s < _STALE_S:
-                    await self._utter(saying)
+                announcement = self._waiting.popleft()
+                if time.monotonic() - announcement.at_s < _STALE_S:
+                    await self._utter(announcement)
 
-    async def _utter(self, saying: _Saying) -> None:
-        rank, problem = _RANKS[saying.cue], None
+    async def _utter(self, announcement: _Announcement) -> None:
+        rank, problem = _RANKS[announcement.cue], None
         try:
-            await self._speaker.cue(saying.cue)
+            await self._speaker.cue(announcement.cue)
             outranked = any(_RANKS[later.cue] >= rank for later in self._waiting)
-            if saying.text and self._speaker.voice and not outranked:
-                speech = asyncio.create_task(self._speaker.speak(_spoken(saying.text)))
+            if announcement.text and self._speaker.voice and not outranked:
+                speech = asyncio.create_task(self._speaker.speak(_spoken(announcement.text)))
                 self._speech = rank, speech
                 try:
                     await asyncio.wait([speech])
@@ -125,15 +119,15 @@ class Announcer(DaemonComponent):
         now_s, new = time.monotonic(), []
         faults = {
             (alert.check, alert.streams): alert
-            for alert in self._alerts()
-            if alert.severity == "fault" and not alert.text.startswith("last take: ")
+            for alert in self.rig.alerts()
+            if alert.severity == "fault" and not alert.of_last_take
         }
-        self._standing_since_s = {key: self._standing_since_s.get(key, now_s) for key in faults}
+        self._since_s = {key: self._since_s.get(key, now_s) for key in faults}
         self._told_s = {key: at_s for key, at_s in self._told_s.items() if now_s - at_s < _QUIET_S}
         for key, alert in faults.items():
             urgent = self._takes.running or alert.blocks or not alert.streams
             if key not in self._told_s:
-                if not urgent and now_s - self._standing_since_s[key] < _SETTLE_S:
+                if not urgent and now_s - self._since_s[key] < _SETTLE_S:
                     continue
                 new.append(alert)
             self._told_s[key] = now_s
@@ -141,27 +135,28 @@ class Announcer(DaemonComponent):
             self._say("fault", f"{new[0].text}. {new[0].remedy}")
 
     def _break_stage(self) -> int | None:
-        """The minutes of the warning in force; 0 in a break."""
-        standing = self._operators.standing()
-        return standing and (0 if standing.due else standing.warning_minutes)
+        """Returns the minutes of the warning in force; 0 in a break."""
+        timer = self._operators.timer()
+        return (0 if timer.due else timer.warning_minutes) if timer else None
 
     def _tell_break(self) -> None:
         was, self._stage = self._stage, self._break_stage()
         if self._stage == was:
             return
-        if not (standing := self._operators.standing()):
+        if not (timer := self._operators.timer()):
             if was == 0:
                 self._say("break", "The break is over.")
-        elif standing.due:
-            self._say("break", f"Time for a break of {span_text(standing.rest_left_s)}.")
+        elif timer.due:
+            self._say("break", f"Time for a break of {span_text(timer.rest_left_s)}.")
         elif self._stage:
-            self._say("break", f"Break in {span_text(standing.to_break_s)}.")
+            self._say("break", f"Break in {span_text(timer.to_break_s)}.")
 
     def _new_scene(self) -> str:
-        """The next scene, unless it has been said or nobody is about to set it up."""
-        scene = (self._tasks.progress() or {}).get("prompt")
-        standing = self._operators.standing()
-        if self._takes.running or not standing or standing.due or scene == self._scene:
+        """Returns the next scene, unless it has been said or nobody is about to set it up."""
+        task = self._tasks.progress()
+        scene = task.prompt if task else None
+        timer = self._operators.timer()
+        if self._takes.running or not timer or timer.due or scene == self._scene:
             return ""
         self._scene = scene
         return f"Next: {scene}." if scene else ""
@@ -176,8 +171,8 @@ class Announcer(DaemonComponent):
         self._awaited.add(take.id)
         self._scene = None
         # A stream's fault is news again when it spoils another take.
-        standing = {(alert.check, alert.streams) for alert in self._alerts() if not alert.streams}
-        self._told_s = {key: at_s for key, at_s in self._told_s.items() if key in standing}
+        lasting = {(alert.check, alert.streams) for alert in self.rig.alerts() if not alert.streams}
+        self._told_s = {key: at_s for key, at_s in self._told_s.items() if key in lasting}
         self._say("started")
 
     def saved(self, episode: Episode) -> None:
@@ -189,15 +184,15 @@ class Announcer(DaemonComponent):
         if episode.discarded:
             self._say("labelled", f"{late}Discarded. {self._new_scene()}")
         elif episode.verdict == "fail":
-            worst = next(it for it in episode.findings if it.severity == "fail")
+            worst = next(finding for finding in episode.findings if finding.severity == "fail")
             self._say("bad", f"{late}Bad take. {worst.text}. {worst.remedy}")
-        elif episode.attrs["forgotten"]:
+        elif episode.metadata.forgotten:
             self._say("fault", "The take was stopped at its maximum length.")
         elif episode.outcome == "failure":
             self._say("labelled", f"{late}Failure. {self._new_scene()}")
         else:
             task = self._tasks.progress()
-            reached = task and episode.attrs.get("target") == task["usable"]
+            reached = task and episode.metadata.target == task.usable
             self._say("saved", ("Target reached. " if reached else "") + self._new_scene())
 
     def relabelled(self, episode: Episode) -> None:
@@ -211,5 +206,5 @@ class Announcer(DaemonComponent):
         self._scene = None  # the speech that named it may be cut short by this
         self._say("labelled", f"{word}. {self._new_scene()}")
 
-    def status(self) -> dict[str, Any]:
-        return {"sound": {"muted": self._speaker.muted, "problem": self._problem}}
+    def fill_status(self, status: Status) -> None:
+        status.sound = SoundStatus(self._speaker.muted, self._problem)

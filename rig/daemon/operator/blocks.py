@@ -1,13 +1,13 @@
 """Who is at the rig, and each operator's block of work. It outlives the daemon and a reboot."""
 
 import time
-import unicodedata
 import uuid
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple, Self
 
-from pydantic import BaseModel, Field
+from msgspec import Struct, field
 
+from rig.catalog.row import plain_text
 from rig.config.operator import OperatorSettings
 from rig.errors import RigError
 
@@ -27,11 +27,11 @@ class Moment(NamedTuple):
     wall_s: float
 
     @classmethod
-    def now(cls) -> "Moment":
+    def now(cls) -> Self:
         return cls(Path("/proc/sys/kernel/random/boot_id").read_text(), uptime_s(), time.time())
 
 
-class _Block(BaseModel):
+class _Block(Struct):
     began_s: float
     worked_s: float
     """The last moment of a take."""
@@ -39,19 +39,19 @@ class _Block(BaseModel):
     override_ends_s: float = 0
 
 
-class _Roster(BaseModel):
-    """Its times are uptimes of the boot in `saved`."""
+class Roster(Struct):
+    """The content of operators.json. Its times are uptimes of the boot in `saved`."""
 
-    saved: Moment
+    saved: Moment = field(default_factory=Moment.now)
     name: str | None = None
     session: str | None = None
     seen_s: float = 0
     timed: str = ""
     """Whose block runs: the last operator's, also after they log out."""
-    blocks: dict[str, _Block] = Field(default_factory=dict)
+    blocks: dict[str, _Block] = {}
 
 
-class BlockStatus(NamedTuple):
+class BlockTimer(NamedTuple):
     in_s: float
     to_break_s: float
     rest_left_s: float
@@ -67,9 +67,9 @@ class BlockStatus(NamedTuple):
 class Blocks:
     """Every `now_s` is an uptime."""
 
-    def __init__(self, settings: OperatorSettings, saved: dict[str, Any], now: Moment) -> None:
+    def __init__(self, settings: OperatorSettings, roster: Roster, now: Moment) -> None:
         self._block_s, self._break_s = settings.block_minutes * 60, settings.break_minutes * 60
-        self.roster = _Roster.model_validate({"saved": now} | saved)
+        self.roster = roster
         then = self.roster.saved
         if then.boot != now.boot or then.uptime_s > now.uptime_s:
             # Only the wall clock knows how long the PC was off; if set back, it is not believed.
@@ -80,12 +80,15 @@ class Blocks:
                 block.began_s += shift_s
                 block.worked_s += shift_s
                 block.override_ends_s += shift_s
+        roster.saved = now
 
-    def dump(self, now: Moment) -> dict[str, Any]:
+    def tidy(self, now: Moment) -> None:
+        """Readies the roster for saving."""
         roster = self.roster
         roster.saved = now
-        roster.blocks = {key: it for key in roster.blocks if (it := self._open(key, now.uptime_s))}
-        return roster.model_dump(mode="json")
+        roster.blocks = {
+            key: block for key in roster.blocks if (block := self._open(key, now.uptime_s))
+        }
 
     def _open(self, key: str, now_s: float) -> _Block | None:
         block = self.roster.blocks.get(key)
@@ -100,7 +103,7 @@ class Blocks:
     def login(self, name: str, now_s: float) -> None:
         roster = self.roster
         roster.name, roster.session, roster.seen_s = name, str(uuid.uuid4()), now_s
-        roster.timed = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+        roster.timed = plain_text(name)
         self._begun(now_s)
 
     def logout(self) -> None:
@@ -119,24 +122,25 @@ class Blocks:
         self.roster.blocks[self.roster.timed].worked_s = self.roster.seen_s = now_s
 
     def override(self, reason: str, now_s: float) -> None:
-        if not ((standing := self.standing(now_s)) and standing.due):
+        if not ((timer := self.timer(now_s)) and timer.due):
             raise RigError("no break is due, so there is nothing to override")
         block = self._begun(now_s)
         block.override, block.override_ends_s = reason, now_s + min(OVERRIDE_S, self._block_s)
 
-    def standing(self, now_s: float) -> BlockStatus | None:
-        """None for someone who is rested."""
+    def timer(self, now_s: float) -> BlockTimer | None:
+        """Returns None for someone who is rested."""
         if not (block := self._open(self.roster.timed, now_s)):
             return None
         ends_s = block.override_ends_s if block.override else block.began_s + self._block_s
         length_s = min(OVERRIDE_S, self._block_s) if block.override else self._block_s
         left_s = max(0.0, ends_s - now_s)
-        return BlockStatus(
+        return BlockTimer(
             in_s=now_s - block.began_s,
             to_break_s=left_s,
             rest_left_s=block.worked_s + self._break_s - now_s,
             override=block.override if left_s else None,
             warning_minutes=next(
-                (m for m in _WARNINGS_MINUTES if left_s <= m * 60 < length_s), None
+                (minutes for minutes in _WARNINGS_MINUTES if left_s <= minutes * 60 < length_s),
+                None,
             ),
         )

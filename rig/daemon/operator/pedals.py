@@ -2,11 +2,11 @@
 
 import asyncio
 from functools import partial
-from typing import Any
 
-from rig.config import Config
 from rig.config.operator import Action, PedalSettings
-from rig.daemon.component import Alert, DaemonComponent
+from rig.control.requests import Discard, Mark, MarkPhase, SetOutcome, Start, Stop
+from rig.control.status import Alert, PedalStatus, Status
+from rig.daemon.component import DaemonComponent, RefusedError, RunningRig
 from rig.daemon.operator.announcer import Announcer
 from rig.daemon.operator.pedal_inputs import actions_of, listen, trouble
 from rig.daemon.operator.switch import Switch
@@ -18,9 +18,9 @@ _REOPEN_EVERY_S, _REFUSAL_STANDS_S = 0.5, 10
 
 
 class Pedals(DaemonComponent):
-    def __init__(self, config: Config, takes: Takes, tasks: Tasks, announcer: Announcer) -> None:
-        self._pedals, self._takes, self._tasks = config.sections.pedals, takes, tasks
-        self._announcer = announcer
+    def __init__(self, rig: RunningRig) -> None:
+        super().__init__(rig)
+        self._pedals, self._announcer = self.config.sections.pedals, rig[Announcer]
         self._troubles: dict[str, tuple[str, str] | None] = {}
         self._presses: set[asyncio.Task[None]] = set()
         self._refusal: Alert | None = None
@@ -58,9 +58,11 @@ class Pedals(DaemonComponent):
         try:
             await self._do(action, mono_ns, held)
         except (RigError, OSError) as error:
-            cause, _, remedy = str(error).partition("; ")
+            cause, remedy = str(error), "then press again"
+            if isinstance(error, RefusedError):
+                cause, remedy = error.cause, error.remedy
             text = f"the last press was refused: {cause}"
-            self._refusal = Alert("press_refused", "warning", text, remedy or "then press again")
+            self._refusal = Alert("press_refused", "warning", text, remedy)
             asyncio.get_running_loop().call_later(_REFUSAL_STANDS_S, self._forget, self._refusal)
             self._announcer.refused(cause)
 
@@ -69,24 +71,26 @@ class Pedals(DaemonComponent):
             self._refusal = None
 
     async def _do(self, action: Action, mono_ns: int, held: asyncio.Future[bool]) -> None:
-        takes = self._takes
+        takes = self.rig[Takes]
         if action == "take" and takes.running:
-            stopped = await takes.stop("success", mono_ns)
+            stopped = await takes.stop(Stop(), mono_ns)
             if await held:
-                await takes.label(stopped["id"], "outcome", "failure")
+                await takes.label(stopped.id, "outcome", "failure")
         elif action == "take":
-            await takes.start(mono_ns=mono_ns)
+            await takes.start(Start(), mono_ns)
+        elif action == "failure" and takes.running:
+            await takes.stop(Stop("failure"), mono_ns)
         elif action == "failure":
-            await (takes.stop("failure", mono_ns) if takes.running else takes.outcome("failure"))
+            await takes.set_outcome(SetOutcome("failure"))
         elif action == "discard":
-            await takes.discard(mono_ns=mono_ns)
+            await takes.discard(Discard(), mono_ns)
         elif action == "phase":
-            self._announcer.marked((await self._tasks.phase(mono_ns))["phase"])
+            self._announcer.marked((await self.rig[Tasks].mark_phase(MarkPhase(), mono_ns)).phase)
         elif takes.running:
-            await takes.mark("intervention", mono_ns)
+            await takes.mark(Mark("intervention"), mono_ns)
             self._announcer.marked("")
         else:
-            raise RigError("no take is recording; an intervention is marked during one")
+            raise RefusedError("no take is recording", "an intervention is marked during one")
 
     def alerts(self) -> list[Alert]:
         # It blocks nothing: the keys and the commands still work.
@@ -97,5 +101,6 @@ class Pedals(DaemonComponent):
         ]
         return [*alerts, self._refusal] if self._refusal else alerts
 
-    def status(self) -> dict[str, Any]:
-        return {"pedals": {it: {"up": self._troubles.get(it, ()) is None} for it in self._pedals}}
+    def fill_status(self, status: Status) -> None:
+        for name in self._pedals:
+            status.pedals[name] = PedalStatus(up=self._troubles.get(name, ()) is None)

@@ -24,23 +24,23 @@ class Switch:
         if down and mono_ns - self._edge_ns >= self._debounce_ns:
             self._decide(not self._down and self._was_long())
             self._pressed_ns, self._held = mono_ns, asyncio.get_running_loop().create_future()
-            self._look_at(mono_ns + self._hold_ns, self._held)
+            self._check_at(mono_ns + self._hold_ns, self._held)
             self._on_press(mono_ns, self._held)
         self._down, self._edge_ns = down, mono_ns
 
     def _was_long(self) -> bool:
         return self._edge_ns - self._pressed_ns >= self._hold_ns
 
-    def _look_at(self, mono_ns: float, held: asyncio.Future[bool]) -> None:
-        asyncio.get_running_loop().call_at(mono_ns / 1e9, self._look, held)
+    def _check_at(self, mono_ns: float, held: asyncio.Future[bool]) -> None:
+        asyncio.get_running_loop().call_at(mono_ns / 1e9, self._check, held)
 
-    def _look(self, held: asyncio.Future[bool]) -> None:
+    def _check(self, held: asyncio.Future[bool]) -> None:
         if held.done():
             return
         if self._down or self._was_long():
             self._decide(True)
         elif time.monotonic_ns() < (settled_ns := self._edge_ns + self._debounce_ns):
-            self._look_at(settled_ns, held)  # that release may be a bounce
+            self._check_at(settled_ns, held)  # that release may be a bounce
         else:
             self._decide(False)
 

@@ -5,7 +5,10 @@ import logging
 import time
 from collections.abc import Iterable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from rig.catalog.episode import Episode
 from rig.catalog.listing import list_episodes
@@ -16,7 +19,9 @@ from rig.storage import checksummed, durable
 log = logging.getLogger(__name__)
 
 
-class CountedTake(NamedTuple):
+class CountedTake(Struct, frozen=True):
+    """A line of tally.jsonl."""
+
     id: str
     start_ns: int
     usable: bool
@@ -27,12 +32,14 @@ class CountedTake(NamedTuple):
     changed_ns: int = 0
     """When it was read, on the monotonic clock; 0 if before the daemon started."""
 
+    def _replace(self, **changes: Any) -> CountedTake:
+        return replace(self, **changes)
 
-def _counted(it: CatalogRow, read_ns: int) -> CountedTake:
-    task = None if it.source == "policy" else it.task
-    return CountedTake(
-        it.id, it.start_ns, it.status.counts_for_operator, task, it.cell, it.recovery, read_ns
-    )
+
+def _counted(row: CatalogRow, read_ns: int) -> CountedTake:
+    task = None if row.source == "policy" else row.task
+    counts = row.status.counts_for_operator
+    return CountedTake(row.id, row.start_ns, counts, task, row.cell, row.recovery, read_ns)
 
 
 def entry_of(episode: Episode) -> CountedTake:
@@ -40,7 +47,7 @@ def entry_of(episode: Episode) -> CountedTake:
 
 
 def midnight_ns() -> int:
-    """The start of the local day."""
+    """Returns the start of the local day."""
     return int(time.mktime((*time.localtime()[:3], 0, 0, 0, 0, 0, -1))) * 10**9
 
 
@@ -57,29 +64,33 @@ class Tally:
         with contextlib.suppress(FileNotFoundError), self._path.open("rb") as lines:
             lines.seek(self._read_bytes)
             for line in lines:
-                with contextlib.suppress(ValueError, TypeError):  # torn by a power cut
-                    take = CountedTake(**checksummed.loads(line, dict))
+                with contextlib.suppress(ValueError):  # torn by a power cut
+                    take = checksummed.loads(line, CountedTake)
                     takes[take.id], self._read_bytes = take, lines.tell()
         return takes
 
     def unseen(self, since_ns: int) -> list[CountedTake]:
-        """Episodes that are new or relabelled, from the day of `since_ns` on. Reads the disk."""
+        """Reads the episodes that are new or relabelled, from the day of `since_ns` on."""
         first_day = time.strftime("%Y-%m-%d", time.gmtime(since_ns // 10**9))
         days = [day for day in self._episodes.glob("*/") if day.name >= first_day]
         read_ns = time.monotonic_ns()
         # `rig sync --free` adds the last word on each episode that it removes.
-        found = {key: it._replace(changed_ns=read_ns) for key, it in self._new_lines().items()}
+        found = {key: replace(take, changed_ns=read_ns) for key, take in self._new_lines().items()}
         for folder in days if since_ns else [self._episodes]:
             with contextlib.suppress(RigError):  # not there yet, or just moved away
                 listing = list_episodes(folder)
-                found |= {it.id: _counted(it, read_ns) for it in listing.episodes}
+                found |= {row.id: _counted(row, read_ns) for row in listing.episodes}
                 for damage in listing.damaged:
                     log.warning("a take counts as it did when last read: %s", damage.reason)
-        return [it for it in found.values() if it[:-1] != self.entries.get(it.id, ())[:-1]]
+        return [take for take in found.values() if not self._knows(take)]
+
+    def _knows(self, take: CountedTake) -> bool:
+        known = self.entries.get(take.id)
+        return known is not None and replace(known, changed_ns=take.changed_ns) == take
 
     def append(self, entries: Iterable[CountedTake]) -> None:
-        """Durable on return, for an episode that is moved away cannot be counted again."""
-        lines = [checksummed.dumps(take._asdict() | {"changed_ns": 0}) for take in entries]
+        """Writes durably, since an episode that is moved away cannot be counted again."""
+        lines = [checksummed.dumps(replace(take, changed_ns=0)) for take in entries]
         with self._path.open("ab") as file:
             file.write(b"\n".join([b"", *lines]))  # at once, since `rig sync` writes here too
         durable.sync(self._path)

@@ -3,38 +3,48 @@
 import asyncio
 import logging
 import secrets
-from typing import Any
+
+from msgspec import Struct
 
 from rig.catalog.episode import Episode
-from rig.config import Config
-from rig.daemon.component import Command, DaemonComponent, OpenTake, Text
-from rig.daemon.operator.prompts import Prompt, next_prompt
+from rig.control.requests import ChooseTask, Mark, MarkedPhase, MarkPhase
+from rig.control.status import Status, TaskStatus
+from rig.daemon.component import DaemonComponent, OpenTake, RefusedError, RunningRig, command
+from rig.daemon.operator.prompts import next_prompt
 from rig.daemon.operator.tally import CountedTake, Tally, entry_of, midnight_ns
+from rig.daemon.state_file import StateFile
 from rig.daemon.takes import Takes
+from rig.episode.metadata import Prompt
 from rig.errors import RigError
 from rig.settings import nearest
-from rig.storage import checksummed, durable
 
 log = logging.getLogger(__name__)
 
 
+class TaskChoice(Struct):
+    """The content of task.json."""
+
+    task: str | None = None
+    seed: str | None = None
+    """Of the prompts. None until someone has chosen."""
+
+
 class Tasks(DaemonComponent):
-    def __init__(self, config: Config, takes: Takes) -> None:
-        self._tasks, self._takes = config.sections.tasks, takes
-        self._path, self._tally = config.rig.data / "task.json", Tally(config.rig.data)
-        self._id = next(iter(self._tasks)) if len(self._tasks) == 1 else None
-        self._seed = config.rig.id
-        if saved := checksummed.remembered(self._path, dict):
-            chosen, self._seed = saved["task"], saved["seed"]
-            self._id = chosen if chosen is None or chosen in self._tasks else self._id
+    def __init__(self, rig: RunningRig) -> None:
+        super().__init__(rig)
+        self._tasks, self._takes = self.config.sections.tasks, rig[Takes]
+        self._tally = Tally(self.config.rig.data)
+        self._choice = StateFile(self.config.rig.data / "task.json", TaskChoice)
+        self._id = self._choice.state.task
+        if not self._choice.state.seed or self._id not in (None, *self._tasks):
+            self._id = next(iter(self._tasks)) if len(self._tasks) == 1 else None
         self._phases_marked = 0
         self._unwritten: list[CountedTake] = []
-        self._changed, self._choice_changed = asyncio.Event(), False
-        self._recounting = asyncio.Lock()
+        self._counted, self._recounting = asyncio.Event(), asyncio.Lock()
         self._count()
 
     def _count(self) -> None:
-        """Once per change, so that neither a press nor `rig status` has to."""
+        """Counts once per change, so that neither a press nor `rig status` has to."""
         usable = [entry for entry in self._tally.entries.values() if entry.usable]
         self._midnight_ns = midnight_ns()
         self._usable_today = sum(entry.start_ns >= self._midnight_ns for entry in usable)
@@ -42,7 +52,8 @@ class Tasks(DaemonComponent):
         self._usable = len(own)
         self._prompt: Prompt | None = None
         if self._id:
-            self._prompt = next_prompt(self._tasks[self._id], own, f"{self._seed} {self._id}")
+            seed = f"{self._choice.state.seed or self.config.rig.id} {self._id}"
+            self._prompt = next_prompt(self._tasks[self._id], own, seed)
 
     def _note(self, entries: list[CountedTake]) -> None:
         for entry in entries:
@@ -50,7 +61,7 @@ class Tasks(DaemonComponent):
             if not known or known.changed_ns <= entry.changed_ns:  # a slow recount may be stale
                 self._tally.entries[entry.id] = entry
                 self._unwritten.append(entry)
-        self._changed.set()
+        self._counted.set()
         self._count()
 
     async def _recount(self) -> None:
@@ -60,100 +71,94 @@ class Tasks(DaemonComponent):
             self._note(await asyncio.to_thread(self._tally.unseen, since_ns))
 
     async def run(self) -> None:
-        await self._recount()
-        while await self._changed.wait():
-            self._changed.clear()
-            entries, self._unwritten = self._unwritten, []
-            try:
-                if entries:
-                    await asyncio.to_thread(self._tally.append, entries)
-                if self._choice_changed:
-                    self._choice_changed = False
-                    choice = checksummed.dumps({"task": self._id, "seed": self._seed})
-                    await asyncio.to_thread(durable.replace_file, self._path, choice)
-            except OSError as error:
-                log.warning("the task's progress could not be saved: %s", error)
+        async with asyncio.TaskGroup() as group:
+            group.create_task(self._choice.keep_saved())
+            await self._recount()
+            while await self._counted.wait():
+                self._counted.clear()
+                await self._save_tally()
 
-    def commands(self) -> dict[str, Command]:
-        return {"task": self.task, "phase": self.phase}
+    async def close(self) -> None:
+        await self._choice.save()
+        await self._save_tally()
+
+    async def _save_tally(self) -> None:
+        entries, self._unwritten = self._unwritten, []
+        try:
+            if entries:
+                await asyncio.to_thread(self._tally.append, entries)
+        except OSError as error:
+            log.warning("the task's progress could not be saved: %s", error)
 
     def _named(self, text: str) -> str | None:
-        """By its id, or else by its instruction."""
+        """Finds a task by its id, or else by its instruction."""
         if text in self._tasks:
             return text
         names = {task.instruction.casefold(): name for name, task in self._tasks.items()}
         return (names | {name.casefold(): name for name in self._tasks}).get(text.casefold())
 
-    async def task(self, id: Text | None) -> dict[str, Any] | None:
-        """Chooses the task of the takes to come, or none. Choosing it again draws a new scene."""
-        if id and not self._named(id):
-            hint = nearest(id, self._tasks) if self._tasks else "add [tasks.ID] to the config"
-            raise RigError(f"there is no task {id!r}; {hint}")
+    @command
+    async def choose(self, request: ChooseTask) -> TaskStatus | None:
+        task_id = self._named(request.id) if request.id else None
+        if request.id and not task_id:
+            tasks = self._tasks
+            hint = nearest(request.id, tasks) if tasks else "add [tasks.ID] to the config"
+            raise RigError(f"there is no task {request.id!r}; {hint}")
         await self._recount()
-        self._choose(self._named(id) if id else None)
+        self._choose(task_id)
         return self.progress()
 
     def _choose(self, task_id: str | None) -> None:
-        self._id, self._seed, self._choice_changed = task_id, secrets.token_hex(8), True
-        self._note([])
+        self._id, self._choice.state = task_id, TaskChoice(task_id, secrets.token_hex(8))
+        self._choice.changed()
+        self._count()
 
-    async def phase(self, mono_ns: int | None = None) -> dict[str, Any]:
-        """Marks the beginning of the running take's next phase."""
+    @command
+    async def mark_phase(self, request: MarkPhase, mono_ns: int | None = None) -> MarkedPhase:
         if not (take := self._takes.running):
-            raise RigError("no take is recording; start one before marking a phase")
-        if not (left := take.attrs["phases"][self._phases_marked :]):
-            raise RigError("this take has no phase left to mark; its task lists them in `phases`")
+            raise RefusedError("no take is recording", "start one before marking a phase")
+        if not (left := take.metadata.phases[self._phases_marked :]):
+            raise RefusedError(
+                "this take has no phase left to mark", "its task lists them in `phases`"
+            )
         self._phases_marked += 1
-        return await self._takes.mark(left[0], mono_ns) | {"phase": left[0]}
+        await self._takes.mark(Mark(left[0]), mono_ns)
+        return MarkedPhase(take.id, left[0])
 
     def prepare(self, take: OpenTake) -> None:
-        take.attrs |= {"prompt": None, "phases": [], "coverage": {}}
-        if not (task_id := self._named(take.task) if take.task else self._id):
+        metadata = take.metadata
+        if not (task_id := self._named(metadata.task) if metadata.task else self._id):
             return
         task = self._tasks[task_id]
+        metadata.task, metadata.instruction = task_id, task.instruction
+        metadata.target, metadata.phases = task.target, task.phases
+        metadata.coverage = task.coverage
         # Nobody has seen the prompt of another task, so the scene cannot be the one it asks for.
-        prompted = task_id == self._id and take.source != "policy"
-        take.attrs |= {
-            "task": task_id,
-            "instruction": task.instruction,
-            "target": task.target,
-            "phases": task.phases,
-            "coverage": task.coverage,
-            "prompt": self._prompt if prompted else None,
-        }
+        if task_id == self._id and metadata.source != "policy":
+            metadata.prompt = self._prompt
         if task.max_take_minutes:
-            take.attrs["max_take_s"] = task.max_take_minutes * 60
+            metadata.max_take_s = task.max_take_minutes * 60
 
     def started(self, take: OpenTake) -> None:
         self._phases_marked = 0
-        if take.attrs["task"] in self._tasks.keys() - {self._id}:
-            self._choose(take.attrs["task"])
+        if take.metadata.task in self._tasks.keys() - {self._id}:
+            self._choose(take.metadata.task)
 
     def saved(self, episode: Episode) -> None:
         self._note([entry_of(episode)])
 
-    def relabelled(self, episode: Episode) -> None:
-        self.saved(episode)
+    relabelled = saved
 
-    def progress(self) -> dict[str, Any] | None:
+    def progress(self) -> TaskStatus | None:
         if not self._id:
             return None
         task, take = self._tasks[self._id], self._takes.running
-        prompt = take.attrs["prompt"] if take else self._prompt
-        return {
-            "id": self._id,
-            "instruction": task.instruction,
-            "target": task.target,
-            "usable": self._usable,
-            "phases": task.phases,
-            "prompt": prompt and prompt["text"],
-        }
+        prompt = take.metadata.prompt if take else self._prompt
+        scene = prompt.text if prompt else None
+        return TaskStatus(self._id, task.instruction, task.target, self._usable, task.phases, scene)
 
-    def status(self) -> dict[str, Any]:
+    def fill_status(self, status: Status) -> None:
         if midnight_ns() != self._midnight_ns:
             self._count()
-        return {
-            "task": self.progress(),
-            "tasks": list(self._tasks),
-            "usable_today": self._usable_today,
-        }
+        status.task, status.tasks = self.progress(), list(self._tasks)
+        status.usable_today = self._usable_today

@@ -1,27 +1,27 @@
 """The operator's part of the status, in words."""
 
-from typing import Any
+from rig.control.status import BlockStatus, TaskStatus
 
 
 def span_text(seconds: float) -> str:
-    """Reads well, and speaks well."""
+    """Returns a duration that reads well, and speaks well."""
     count, unit = (round(seconds / 60), "minute") if seconds >= 90 else (round(seconds), "second")
     return f"{max(1, count)} {unit}{'s' * (count > 1)}"
 
 
-def block_text(block: dict[str, Any] | None) -> str:
+def block_text(block: BlockStatus | None) -> str:
     if not block:
         return "rested"
-    if block["on_break"]:
-        return f"on a break for {span_text(block['break_left_s'])} more"
-    if not block["seconds_to_break"]:
+    if block.on_break:
+        return f"on a break for {span_text(block.break_left_s)} more"
+    if not block.seconds_to_break:
         return "break after this take"
-    return f"break in {span_text(block['seconds_to_break'])}"
+    return f"break in {span_text(block.seconds_to_break)}"
 
 
-def task_lines(task: dict[str, Any] | None) -> list[str]:
+def task_lines(task: TaskStatus | None) -> list[str]:
     if not task:
         return []
-    count = f"{task['usable']} of {task['target']}" if task["target"] else task["usable"]
-    scene = [f"scene: {task['prompt']}"] if task["prompt"] else []
-    return [f"task {task['id']} ({count} usable): {task['instruction']}", *scene]
+    count = f"{task.usable} of {task.target}" if task.target else task.usable
+    scene = [f"scene: {task.prompt}"] if task.prompt else []
+    return [f"task {task.id} ({count} usable): {task.instruction}", *scene]

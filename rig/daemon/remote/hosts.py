@@ -1,109 +1,112 @@
 """The other PCs of a rig: whether each is connected, and how far its clock is from ours."""
 
 import time
-from typing import Any
+from typing import cast
 
-from rig.config import Config
 from rig.config.remote import RemoteSettings
-from rig.daemon.component import Alert, DaemonComponent, OpenTake
+from rig.control.status import Alert, Status
+from rig.daemon.component import EXIT_GRACE_S, DaemonComponent, OpenTake, RunningRig
 from rig.daemon.devices import Devices
+from rig.daemon.recorder import process_status
 from rig.daemon.remote.keys import load_rig_keys
+from rig.daemon.remote.messages import GatewayReport, GatewaySetup, PeerSetup
 from rig.daemon.remote.protocol import agreement, queue_lengths
-from rig.process.link import Message
+from rig.daemon.takes import Takes
+from rig.episode.metadata import HostClock
 from rig.process.supervisor import Child
-from rig.quality.desync import certain_offset_ns
 from rig.tap import socket_folder
 
 _COMPLAINT_STANDS_S = 5
 
 
+def certain_offset_ns(host: HostClock) -> int:
+    return max(0, abs(host.offset_ns) - host.uncertainty_ns)
+
+
 class Hosts(DaemonComponent):
-    def __init__(self, config: Config, remote: RemoteSettings, devices: Devices) -> None:
+    def __init__(self, rig: RunningRig) -> None:
+        super().__init__(rig)
+        config, self._devices = self.config, rig[Devices]
+        remote = self._remote = cast(RemoteSettings, config.sections.remote)
         load_rig_keys(remote.keys, remote.hosts)  # fails here, rather than in each new gateway
-        self._clock, self._remote, self._devices = config.sections.clock, remote, devices
-        self._setups: dict[str, Message] = {
-            name: {"devices": it.devices, "agreement": agreement(config, it.devices), "runs": []}
-            for name, it in remote.hosts.items()
+        self._peers = {
+            name: PeerSetup(host.devices, agreement(config, host.devices))
+            for name, host in remote.hosts.items()
         }
-        setup = {
-            "endpoint": remote.endpoint,
-            "keys": str(remote.keys),
-            "sockets": str(socket_folder(config.path)),
-            "queues": queue_lengths(config, list(filter(remote.host_of, config.devices))),
-            "hosts": self._setups,
-        }
-        self.gateway = Child(
-            "gateway", "rig.daemon.remote.gateway", setup, self._on_report, self._on_exit
+        queues = queue_lengths(config, list(filter(remote.host_of, config.devices)))
+        self._gateway = Child(
+            "gateway",
+            "rig.daemon.remote.gateway",
+            GatewaySetup(
+                remote.endpoint, remote.keys, socket_folder(config.path), queues, self._peers
+            ),
+            self._on_gateway_report,
+            self._on_exit,
+            sends=GatewayReport,
         )
-        self._measured: dict[str, dict[str, Any]] = {}
         self._complaints: dict[str, tuple[float, Alert]] = {}
-        self._take: OpenTake | None = None
-        self._on_exit("is starting")
 
     async def run(self) -> None:
-        await self.gateway.run()
+        self._on_exit("is starting")
+        await self._gateway.run()
+
+    async def close(self) -> None:
+        await self._gateway.stop(EXIT_GRACE_S)
 
     def _on_exit(self, how: str) -> None:
-        self._measured = {}
-        for host in self._remote.hosts.values():
-            for device in host.devices:
-                self._devices.errors[device] = f"the gateway to other PCs {how}; wait a moment"
+        self._devices.host_clocks = {}
+        for device in filter(self._remote.host_of, self.config.devices):
+            self._devices.drivers.errors[device] = f"the gateway to other PCs {how}; wait a moment"
 
-    def _on_report(self, report: Message) -> None:
-        self._measured = {}
-        for name, news in report["hosts"].items():
-            devices = self._remote.hosts[name].devices
+    def _on_gateway_report(self, report: GatewayReport) -> None:
+        clocks = self._devices.host_clocks = {}
+        for name, peer in report.hosts.items():
             # A new gateway must call each publisher what this one did, or losses are miscounted.
-            self._setups[name]["runs"] = news["runs"]
-            for device in devices:
-                self._devices.errors[device] = self._remedy(name, device, report)
-            if news["clock"]:
-                self._measured[name] = {"devices": devices, **news["clock"]}
-            if news["complaint"]:
-                text = f"the rig is ignoring a message from {name}: {news['complaint']}"
+            self._peers[name].runs = peer.runs
+            for device in self._peers[name].devices:
+                self._devices.drivers.errors[device] = self._remedy(name, device, report)
+            if peer.clock:
+                clocks[name] = peer.clock
+            if peer.complaint:
+                text = f"the rig is ignoring a message from {name}: {peer.complaint}"
                 self._complain("host_stray", text, "correct the publisher there, or the config")
-        if report["refused"]:
-            text = f"a PC at {report['refused']} was refused, because its key is not admitted"
+        if report.refused:
+            text = f"a PC at {report.refused} was refused, because its key is not admitted"
             self._complain("host_refused", text, "if it is yours, copy its key to it again")
-        if self._take:
-            worst = self._take.ending["hosts"]
-            for name, now in self._measured.items():
+        if take := self.rig[Takes].running:
+            worst = take.metadata.hosts
+            for name, now in clocks.items():
                 worst[name] = max(worst.get(name, now), now, key=certain_offset_ns)
 
-    def _remedy(self, host: str, device: str, report: Message) -> str:
-        """For when the device is down."""
-        news, where = report["hosts"][host], f"{self._remote.address}:{self._remote.port}"
-        if report["unbound"]:
-            return f"the rig cannot listen at {where} ({report['unbound']}); correct [remote]"
-        if not news["connected"]:
+    def _remedy(self, host: str, device: str, report: GatewayReport) -> str:
+        """Returns what to do if the device is down."""
+        peer, where = report.hosts[host], f"{self._remote.address}:{self._remote.port}"
+        if report.unbound:
+            return f"the rig cannot listen at {where} ({report.unbound}); correct [remote]"
+        if not peer.connected:
             return f"{host} is not connected; check its cable, and that `rig remote` runs there"
-        if not news["agrees"]:
+        if not peer.agrees:
             return f"{host} has other settings for its devices; copy this config there and restart"
-        usual = "samples arrive too late; use a faster link, or send fewer or smaller images"
-        if not news["late"]:
-            usual = "check the device or its publisher"
-        return f"on {host}, {news['errors'].get(device, usual)}"
+        default = "samples arrive too late; use a faster link, or send fewer or smaller images"
+        if not peer.late:
+            default = "check the device or its publisher"
+        return f"on {host}, {peer.errors.get(device, default)}"
 
     def _complain(self, check: str, text: str, remedy: str) -> None:
         until_s = time.monotonic() + _COMPLAINT_STANDS_S
         self._complaints[check] = until_s, Alert(check, "warning", text, remedy)
 
     def alerts(self) -> list[Alert]:
-        alerts = [it for until_s, it in self._complaints.values() if time.monotonic() < until_s]
-        for name, host in self._measured.items():
-            if self._clock.require and certain_offset_ns(host) > self._clock.max_offset_ms * 1e6:
-                text = f"the clock of {name} is {host['offset_ns'] / 1e6:+.1f} ms from this PC's"
+        now_s, clock = time.monotonic(), self.config.sections.clock
+        alerts = [alert for until_s, alert in self._complaints.values() if now_s < until_s]
+        for name, host in self._devices.host_clocks.items():
+            if clock.require and certain_offset_ns(host) > clock.max_offset_ms * 1e6:
+                text = f"the clock of {name} is {host.offset_ns / 1e6:+.1f} ms from this PC's"
                 alerts.append(Alert("host_clock", "fault", text, "check PTP there", blocks=True))
         return alerts
 
     def prepare(self, take: OpenTake) -> None:
-        take.attrs["hosts"], take.ending["hosts"] = dict(self._measured), dict(self._measured)
+        take.metadata.hosts = dict(self._devices.host_clocks)
 
-    def started(self, take: OpenTake) -> None:
-        self._take = take
-
-    def stopped(self, take: OpenTake) -> None:
-        self._take = None
-
-    def status(self) -> dict[str, Any]:
-        return {"hosts": self._measured}
+    def fill_status(self, status: Status) -> None:
+        status.processes.gateway = process_status(self._gateway)

@@ -1,11 +1,10 @@
 """One admitted host as the gateway sees it: its clock, and its messages in this PC's terms."""
 
-from typing import Any
-
 from rig import tap
+from rig.daemon.remote.messages import PeerReport, PeerSetup
 from rig.daemon.remote.offset import RoundTrips
-from rig.daemon.remote.protocol import SILENT_NS, STALE_NS, TICK_NS
-from rig.process.link import Message
+from rig.daemon.remote.protocol import SILENT_NS, STALE_NS, TICK_NS, Hello, Pong
+from rig.episode.metadata import HostClock
 from rig.streams import device_of
 
 _HANDOVER_NS = 6 * TICK_NS
@@ -13,10 +12,8 @@ _KEPT_RUNS = 256  # then the one unheard for longest goes
 
 
 class Peer:
-    def __init__(self, setup: Message) -> None:
-        self._devices: list[str] = setup["devices"]
-        self._agreement: str = setup["agreement"]
-        self._runs: dict[int, int] = dict(setup["runs"])
+    def __init__(self, setup: PeerSetup) -> None:
+        self._devices, self._agreement, self._runs = setup.devices, setup.agreement, setup.runs
         self._relay: int | None = None
         self._heard_ns = self._stale_ns = self._wall_offset_ns = 0
         self._agrees = True
@@ -24,32 +21,33 @@ class Peer:
         self._trips = RoundTrips()
         self.complaint: str | None = None
 
-    def on_hello(self, now_ns: int, relay: int, agreement: str, errors: dict[str, str]) -> bool:
-        """False for a second relay with this host's key, while the first is alive."""
-        if relay != self._relay:
+    def on_hello(self, now_ns: int, hello: Hello) -> bool:
+        """Returns False for a second relay with this host's key, while the first is alive."""
+        if hello.relay != self._relay:
             if now_ns - self._heard_ns < _HANDOVER_NS:
                 return False
-            self._relay, self._trips = relay, RoundTrips()  # its PC may have rebooted
-        self._heard_ns, self._agrees = now_ns, agreement == self._agreement
+            self._relay, self._trips = hello.relay, RoundTrips()  # its PC may have rebooted
+        self._heard_ns, self._agrees = now_ns, hello.agreement == self._agreement
         self._errors = {
-            name: str(error)[:500]
-            for name, error in dict(errors).items()
+            name: error[:500]
+            for name, error in hello.errors.items()
             if error and name in self._devices
         }
         return True
 
-    def on_pong(self, now_ns: int, relay: int, sent_ns: int, mono_ns: int, offset_ns: int) -> None:
+    def on_pong(self, now_ns: int, pong: Pong) -> None:
+        sent_ns, mono_ns, offset_ns = pong.rig_mono_ns, pong.mono_ns, pong.wall_offset_ns
         if not abs(mono_ns) + abs(offset_ns) < 1 << 62 or not 0 < sent_ns <= now_ns:
             raise ValueError("an impossible time")
-        if relay == self._relay:
-            self._trips.add(int(sent_ns), int(mono_ns), now_ns)
-            self._wall_offset_ns = int(offset_ns)
+        if pong.relay == self._relay:
+            self._trips.add(sent_ns, mono_ns, now_ns)
+            self._wall_offset_ns = offset_ns
 
     def translate(self, now_ns: int, relay: int, header: bytes, shift_ns: int) -> bytes | None:
-        """The header for the recorder, or None for a message that is to be dropped.
+        """Returns the header for the recorder, or None for a message that is to be dropped.
 
         `shift_ns` takes a time from the host's monotonic clock to ours, by way of the two wall
-        clocks as they are. The measured offset only tells a message's age; it corrects no stamp.
+        clocks as they are. The measured offset only tells a message's age; it corrects nothing.
         """
         if relay != self._relay or not self._agrees or not (trip := self._trips.best):
             return None
@@ -73,19 +71,12 @@ class Peer:
         sample = message._replace(run=run, sent_mono_ns=sent_ns, mono_ns=mono_ns)
         return tap.pack(tap.SAMPLE, *sample)
 
-    def report(self, now_ns: int, wall_offset_ns: int) -> dict[str, Any]:
+    def report(self, now_ns: int, wall_offset_ns: int) -> PeerReport:
         self._trips.expire(now_ns)
         clock = None
         if trip := self._trips.best:
             offset_ns = trip.offset_ns + self._wall_offset_ns - wall_offset_ns
-            clock = {"offset_ns": offset_ns, "uncertainty_ns": trip.uncertainty_ns}
+            clock = HostClock(self._devices, offset_ns, trip.uncertainty_ns)
         complaint, self.complaint = self.complaint, None
-        return {
-            "connected": now_ns - self._heard_ns < SILENT_NS,
-            "late": now_ns - self._stale_ns < SILENT_NS,
-            "agrees": self._agrees,
-            "errors": self._errors,
-            "clock": clock,
-            "complaint": complaint,
-            "runs": list(self._runs.items()),
-        }
+        connected, late = now_ns - self._heard_ns < SILENT_NS, now_ns - self._stale_ns < SILENT_NS
+        return PeerReport(connected, late, self._agrees, self._errors, clock, complaint, self._runs)
