@@ -192,7 +192,7 @@ def test_the_headline(alert, take, shown):
 
 
 def test_the_morning_check_finds_a_bump_and_can_be_overridden(make_rig):
-    camera = f'[devices.overhead]\ndriver = "sim"\nboard = true\ndepth = false\n'
+    camera = '[devices.overhead]\ndriver = "sim"\nboard = true\ndepth = false\n'
     rig = make_rig(camera + "[calibration]\nbetween_takes = false")
     rig.ask("calibration_baseline")
 

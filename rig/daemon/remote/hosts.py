@@ -12,15 +12,10 @@ from rig.daemon.remote.keys import load_rig_keys
 from rig.daemon.remote.messages import GatewayReport, GatewaySetup, PeerSetup
 from rig.daemon.remote.protocol import agreement, queue_lengths
 from rig.daemon.takes import Takes
-from rig.episode.metadata import HostClock
 from rig.process.supervisor import Child
 from rig.tap import socket_folder
 
 _COMPLAINT_STANDS_S = 5
-
-
-def certain_offset_ns(host: HostClock) -> int:
-    return max(0, abs(host.offset_ns) - host.uncertainty_ns)
 
 
 class Hosts(DaemonComponent):
@@ -76,7 +71,7 @@ class Hosts(DaemonComponent):
         if take := self.rig[Takes].running:
             worst = take.metadata.hosts
             for name, now in clocks.items():
-                worst[name] = max(worst.get(name, now), now, key=certain_offset_ns)
+                worst[name] = max(worst.get(name, now), now, key=lambda clock: clock.certain_offset_ns)
 
     def _remedy(self, host: str, device: str, report: GatewayReport) -> str:
         """Returns what to do if the device is down."""
@@ -100,7 +95,7 @@ class Hosts(DaemonComponent):
         now_s, clock = time.monotonic(), self.config.sections.clock
         alerts = [alert for until_s, alert in self._complaints.values() if now_s < until_s]
         for name, host in self._devices.host_clocks.items():
-            if clock.require and certain_offset_ns(host) > clock.max_offset_ms * 1e6:
+            if clock.require and host.certain_offset_ns > clock.max_offset_ms * 1e6:
                 text = f"the clock of {name} is {host.offset_ns / 1e6:+.1f} ms from this PC's"
                 alerts.append(Alert("host_clock", "fault", text, "check PTP there", blocks=True))
         return alerts
