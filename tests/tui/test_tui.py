@@ -12,6 +12,7 @@ import time
 import pytest
 
 from rig.cli.demo import FAULTS
+from rig.control.status import Alert, Status, TakeStatus
 from rig.tui.app import RigApp
 from rig.tui.banner import banner, headline
 from tests.support.harness import numbered_frame, run_rig, wait_for
@@ -175,19 +176,18 @@ def test_a_held_key_acts_once_and_a_fault_key_reaches_the_monitor(make_rig):
 
 
 @pytest.mark.parametrize(
-    ("alert", "take", "shown"),
+    ("alert", "elapsed_s", "shown"),
     [
-        (None, {"elapsed_s": 61.9}, ("REC", "1:01")),
-        (("fault", "top is black"), {"elapsed_s": 2}, ("FAULT", "0:02")),
-        (("fault", "last take: top was black"), None, ("REDO", "")),
-        (("warning", "the disk holds under an hour more"), None, ("READY", "")),
+        (None, 61.9, ("REC", "1:01")),
+        (Alert("", "fault", "top is black", ""), 2, ("FAULT", "0:02")),
+        (Alert("", "fault", "top was black", "", of_last_take=True), None, ("REDO", "")),
+        (Alert("", "warning", "the disk holds under an hour more", ""), None, ("READY", "")),
     ],
 )
-def test_the_headline(alert, take, shown):
-    alerts = (
-        [{"severity": alert[0], "text": alert[1], "check": "", "blocks": False}] if alert else []
-    )
-    assert headline({"state": "ready", "alerts": alerts, "take": take, "block": None}) == shown
+def test_the_headline(alert, elapsed_s, shown):
+    alerts, take = [alert] if alert else [], elapsed_s and TakeStatus("", None, elapsed_s)
+    status = Status(rig="", state="ready", alerts=alerts, data="", processes=None, take=take)
+    assert headline(status) == shown
     assert [strip.cell_length for strip in banner(*shown, 80, 24)] == [80] * 6
 
 

@@ -71,7 +71,9 @@ class Hosts(DaemonComponent):
         if take := self.rig[Takes].running:
             worst = take.metadata.hosts
             for name, now in clocks.items():
-                worst[name] = max(worst.get(name, now), now, key=lambda clock: clock.certain_offset_ns)
+                worst[name] = max(
+                    worst.get(name, now), now, key=lambda clock: clock.certain_offset_ns
+                )
 
     def _remedy(self, host: str, device: str, report: GatewayReport) -> str:
         """Returns what to do if the device is down."""
