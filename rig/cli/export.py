@@ -2,7 +2,6 @@
 
 import re
 import sys
-from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,6 +15,7 @@ from rig.exchange.export.options import FORMATS, NEXT_STATE, Options
 
 if TYPE_CHECKING:
     from rig.catalog.selection import Selection
+    from rig.exchange.export.manifest import Summary
 
 
 def _size(text: str) -> tuple[int, int]:
@@ -43,24 +43,24 @@ def _split(words: tuple[str, ...]) -> tuple[str, ...]:
 
 
 @click.command()
-@click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
+@click.argument("folder", metavar="DIR")
 @click.option("--format", "form", required=True, type=click.Choice(list(FORMATS), False))
-@click.option("--out", required=True, metavar="DIR", type=Path, help="A new folder.")
+@click.option("--out", required=True, metavar="DIR", help="A new folder.")
 @selection_options
 @click.option("--rate", type=_rate, metavar="HZ", help="Default: as recorded.")
 @click.option("--size", type=_size, metavar="WxH", help="Of all images. Default: as recorded.")
 @_many("--stream", "NAME", "Only these streams or devices.")
 @_many("--state", "STREAM", "Default: the streams that the action drives.")
 @_many("--action", "STREAM", f"Or `{NEXT_STATE}`. Default: the recorded commands.")
-@click.option("--real-names", is_flag=True, help="Keep people's names, paths and the config.")
+@click.option("--real-names", is_flag=True, help="Keep people's names and all free text.")
 @click.option("--overwrite", is_flag=True, help="Replace an earlier export in --out.")
 @jobs_option
 @scheduler_option
 @json_option
 def export(
-    folder: Path,
+    folder: str,
     form: str,
-    out: Path,
+    out: str,
     selection: Selection,
     rate: float | None,
     size: tuple[int, int] | None,
@@ -78,41 +78,47 @@ def export(
     DIR is a folder or s3://bucket/prefix. Options that name something can be repeated. The exit
     status is 3 if the export was written without some episode that could not be read.
     """
-    from rig.exchange.export.job import make_plan, run_plan
+    from msgspec.structs import asdict
 
+    from rig.exchange.export.job import make_plan, run_plan
+    from rig.storage.location import local
+
+    path = local(out, "--out").resolve()
     options = Options(form, rate, size, _split(stream), _split(state), _split(action), real_names)
     with working("exporting", jobs, scheduler) as workers:
-        summary = run_plan(make_plan(folder, selection, options), out, workers, overwrite)
-    (print_json if as_json else _print_summary)(summary)
-    for failure in summary["failed"]:
-        say(f"rig: {failure['id']} is not in the export: {failure['reason']}", err=True)
-    sys.exit(SOME_FAILED if summary["failed"] else 0)
-
-
-def _print_summary(summary: dict[str, Any]) -> None:
-    count, left_out = summary["exported"], Counter(summary["left_out"])
-    say(
-        f"exported {count} episode{'s' * (count != 1)}, {summary['hours'] * 60:.1f} minutes, as "
-        f"{summary['format']} to {summary['path']}"
-    )
-    lines = [
-        ("left out", f"{left_out.total()}: {summary['left_out_text']}" if left_out else "0"),
-        ("awaiting review", f"{summary['awaiting_review']} of those exported"),
-    ]
-    if summary["unchecked"]:
-        lines.append(("never checked", f"{summary['unchecked']}; `rig check --save` does that"))
-    if layout := summary["layout"]:
-        rows = (
-            "{rows} at {0:g} Hz; {repeated_rows} marked as repeated, {cut_steps} cut from the ends"
-        )
-        lines.append(("rows", rows.format(layout["rate_hz"], **summary)))
-        for key in ("state", "action"):
-            vector = layout["vectors"][key]
-            lines.append((key, f"{' + '.join(vector['streams'])} ({len(vector['names'])} values)"))
+        summary = run_plan(make_plan(folder, selection, options), path, workers, overwrite)
+    if as_json:
+        print_json({"path": str(path), **asdict(summary)})
     else:
-        lines.append(("messages", str(summary["messages"])))
-    if summary["copied_frames"] or summary["encoded_frames"]:
-        lines.append(
-            ("frames", "{copied_frames} copied, {encoded_frames} encoded".format(**summary))
+        _print_summary(summary, path)
+    for failure in summary.failed:
+        say(f"rig: {failure.id} is not in the export: {failure.reason}", err=True)
+    sys.exit(SOME_FAILED if summary.failed else 0)
+
+
+def _print_summary(summary: Summary, path: Path) -> None:
+    count, left_out = summary.exported, sum(summary.left_out.values())
+    say(
+        f"exported {count} episode{'s' * (count != 1)}, {summary.hours * 60:.1f} minutes, as "
+        f"{summary.format} to {path}"
+    )
+    lines = [("left out", f"{left_out}: {summary.left_out_text}" if left_out else "0")]
+    if summary.awaiting_review:
+        lines.append(("awaiting review", f"{summary.awaiting_review} of those exported"))
+    if summary.unchecked:
+        lines.append(("never checked", f"{summary.unchecked}; `rig check --save` does that"))
+    if layout := summary.layout:
+        marked = (
+            f"{summary.repeated_rows} marked as repeated, {summary.cut_steps} cut from the ends"
         )
-    print_table([*lines, *(("note", note) for note in summary["notes"])], indent="  ")
+        lines.append(("rows", f"{summary.rows} at {layout.rate_hz:g} Hz; {marked}"))
+        for key in ("state", "action"):
+            vector = layout.vectors[key]
+            lines.append((key, f"{' + '.join(vector.streams)} ({len(vector.names)} values)"))
+    else:
+        lines.append(("messages", str(summary.messages)))
+    if summary.copied_frames or summary.encoded_frames:
+        lines.append(
+            ("frames", f"{summary.copied_frames} copied, {summary.encoded_frames} encoded")
+        )
+    print_table([*lines, *(("note", note) for note in summary.notes)], indent="  ")

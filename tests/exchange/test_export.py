@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 import resource
 import shutil
 import signal
@@ -14,6 +15,7 @@ import psutil
 import pyarrow.parquet as pq
 import pytest
 
+import rig
 from rig.catalog.selection import Selection
 from rig.episode.labels import add_label, new_label
 from rig.errors import RigError
@@ -28,6 +30,7 @@ from tests.support.harness import is_gone, run_rig, wait_for
 
 V3 = Options("lerobot-v3")
 COMMAND = RIG["arm/command"]
+DAMAGE = {"check": "structure", "cause": "damaged", "severity": "fail"}
 
 
 def qa(verdict, score):
@@ -36,6 +39,10 @@ def qa(verdict, score):
 
 def manifest(out):
     return json.loads((out / "manifest.json").read_text())
+
+
+def chosen(data, options, **selection):
+    return [row.id for row in make_plan(data, Selection.of(**selection), options).selected.usable]
 
 
 def run_export(data, out, *more, **options):
@@ -47,13 +54,21 @@ def mixed(tmp_path_factory):
     data = tmp_path_factory.mktemp("mixed")
     takes = [
         {"operator": "Op-1", "qa": qa("pass", 0.7)},
-        {"operator": "Op-2", "qa": qa("review", 0.9), "task": "Sort  blocks", "source": "policy"},
+        {
+            "operator": "Op-2",
+            "qa": qa("review", 0.9),
+            "task": "Sort  blocks",
+            "instruction": "sort",
+        },
         {"qa": qa("fail", 0.1)},
         {"qa": qa("pass", 1), "labels": [("outcome", "failure")]},
         {"qa": qa("pass", 1), "labels": [("discarded", True)]},
         {"qa": qa("review", 1), "labels": [("review", "reject")]},
         {"qa": qa("pass", 1), "interrupted": "cut off"},
         {"qa": qa("fail", 0.2), "labels": [("review", "accept")], "rig": "cell-2"},
+        {"qa": qa("pass", 1), "source": "policy"},
+        {"qa": qa("pass", 1), "labels": [("outcome", "failure"), ("review", "accept")]},
+        {"qa": qa("fail", 0) | {"findings": [DAMAGE]}, "labels": [("review", "accept")]},
     ]
     return data, [record(data, n, 0.3, **take).id for n, take in enumerate(takes)]
 
@@ -61,46 +76,49 @@ def mixed(tmp_path_factory):
 @pytest.mark.parametrize(
     ("selection", "wanted"),
     [
-        ({}, [0, 1, 7]),
-        ({"task": ("sort blocks",)}, [1]),
-        ({"operator": ("op-1", "op-2")}, [0, 1]),
-        ({"source": ("policy",)}, [1]),
+        ({}, [0, 7]),
+        ({"unreviewed": True}, [0, 1, 7]),
+        ({"task": ("sort blocks",), "unreviewed": True}, [1]),
+        ({"operator": ("op-1", "op-2"), "unreviewed": True}, [0, 1]),
+        ({"source": ("policy",)}, [8]),
         ({"rig": ("cell-2",)}, [7]),
-        ({"outcome": ("failure",)}, [3]),
+        ({"outcome": ("failure",)}, [3, 9]),
         ({"verdict": ("fail",)}, [2, 7]),
         ({"verdict": ("pass",)}, [0]),
-        ({"best": 0.3}, [1]),
-        ({"best": 0.5}, [0, 1]),
-        ({"all": True}, range(8)),
+        ({"best": 0.3, "unreviewed": True}, [1]),
+        ({"best": 0.5, "unreviewed": True}, [0, 1]),
+        ({"all": True}, range(10)),
     ],
 )
 def test_selection(mixed, selection, wanted):
+    assert chosen(mixed[0], V3, **selection) == [mixed[1][n] for n in wanted]
     plan = make_plan(mixed[0], Selection.of(**selection), V3)
-    assert [it.id for it in plan.chosen] == [mixed[1][n] for n in wanted]
-    assert plan.left_out.total() == 8 - len(wanted)
+    assert plan.selected.counts().total() == len(mixed[1]) - len(wanted)
 
 
 def test_dates_copies_and_missing_scores(tmp_path):
     first, second = (record(tmp_path, n, 0.3, specs={"a/s": JOINTS}) for n in (0, 24 * 60))
     shutil.copytree(first.path, tmp_path / "backup")
     mcap, day = Options("mcap"), date.fromtimestamp(first.attrs["start_ns"] / 1e9)
-    assert make_plan(tmp_path, Selection(), mcap).left_out == {"a second copy": 1}
-    assert [it.id for it in make_plan(tmp_path, Selection.of(until=day), mcap).chosen] == [first.id]
-    later = make_plan(tmp_path, Selection.of(since=day + timedelta(days=1)), mcap)
-    assert [it.id for it in later.chosen] == [second.id]
+    assert chosen(tmp_path, mcap) == [first.id, second.id]
+    assert chosen(tmp_path, mcap, until=day) == [first.id]
+    assert chosen(tmp_path, mcap, since=day + timedelta(days=1)) == [second.id]
     with pytest.raises(RigError, match="rig check"):
         make_plan(tmp_path, Selection(best=0.5), mcap)
     with pytest.raises(RigError, match=r"nothing to export.*another task"):
         make_plan(tmp_path, Selection(task=("fold",)), mcap)
 
 
-def test_of_two_copies_the_reviewed_one_is_exported(tmp_path):
+def test_the_labels_of_every_copy_count(tmp_path):
     episode = record(data := tmp_path / "data", qa=qa("pass", 1))
-    copy = shutil.copytree(episode.path, data / "reviewed")
+    trimmed, reworded = (shutil.copytree(episode.path, data / name) for name in ("a", "b"))
     start_ns = episode.attrs["start_ns"]
     trim = {"start_ns": start_ns, "stop_ns": start_ns + 500_000_000}
-    add_label(copy, new_label("trim", trim, "reviewer-a", stance="independent"))
-    assert export(data, tmp_path / "out", "mcap")["hours"] == pytest.approx(0.5 / 3600)
+    add_label(trimmed, new_label("trim", trim, "reviewer-a", stance="independent"))
+    add_label(reworded, new_label("instruction", "stack them", "reviewer-b"))
+    assert export(data, tmp_path / "mcap", "mcap")["hours"] == pytest.approx(0.5 / 3600)
+    assert export(data, tmp_path / "out", "lerobot-v3")["rows"] == len(rig.Dataset(data)) == 15
+    assert pq.read_table(tmp_path / "out/meta/tasks.parquet")["task"].to_pylist() == ["stack them"]
 
 
 def test_a_flag_or_a_conflict_counts_as_awaiting_review(tmp_path):
@@ -108,22 +126,56 @@ def test_a_flag_or_a_conflict_counts_as_awaiting_review(tmp_path):
     add_label(flagged.path, new_label("flag", {"check": "calibration"}, None))
     for by, grade in (("reviewer-a", 0), ("reviewer-b", 1)):
         add_label(disputed.path, new_label("grade", grade, by, over=[]))
-    summary = export(tmp_path / "data", tmp_path / "out", "mcap")
+    summary = export(tmp_path / "data", tmp_path / "usable", "mcap")
+    assert (summary["exported"], summary["left_out"]) == (1, {"awaiting review": 2})
+    summary = export(tmp_path / "data", tmp_path / "out", "mcap", Selection(unreviewed=True))
     assert (summary["exported"], summary["awaiting_review"]) == (3, 2)
-    waits = [it["awaiting_review"] for it in manifest(tmp_path / "out")["episodes"]]
+    waits = [entry["awaiting_review"] for entry in manifest(tmp_path / "out")["episodes"]]
     assert waits == [True, True, False]
+
+
+def test_a_standing_cause_is_named_with_the_way_to_settle_it(tmp_path):
+    degrees = {"check": "joint_limits", "cause": "degrees", "severity": "review"}
+    degrees |= {"text": "degrees given as radians", "remedy": "declare deg"}
+    for minute in range(2):
+        record(tmp_path / "data", minute, 0.3, qa={"verdict": "review", "findings": [degrees]})
+    done = run_export(tmp_path / "data", tmp_path / "out", check=False)
+    assert done.returncode == 1
+    assert "awaiting review (2; --unreviewed)" in done.stderr
+    assert re.search(r"degrees given as radians.*rig review.*at once", done.stderr)
+    record(tmp_path / "data", 2, 0.3)
+    assert "at once" in export(tmp_path / "data", tmp_path / "out", "mcap")["notes"][-1]
+    assert "radians" not in (tmp_path / "out/manifest.json").read_text().replace("in radians", "")
+
+
+@pytest.mark.parametrize("out", ["hf://datasets/a/b", "hf:/datasets/a/b", "s3://bucket/a"])
+def test_an_address_is_no_folder(mixed, tmp_path, out):
+    done = run_export(mixed[0], out, check=False, cwd=tmp_path)
+    assert (done.returncode, list(tmp_path.iterdir())) == (1, [])
+    assert "--out must be on a disk" in done.stderr
 
 
 def test_the_command_says_what_it_left_out(mixed, tmp_path):
     said = " ".join(run_export(mixed[0], tmp_path / "out", "--jobs", 2).stdout.split())
-    reasons = "verdict is fail", "outcome is failure", "discarded", "rejected in review"
-    assert all(f"{reason} (1)" in said for reason in (*reasons, "interrupted"))
-    assert "awaiting review 1 of" in said
+    reasons = {
+        "awaiting review": (1, "--unreviewed"),
+        "outcome is failure": (2, "--outcome failure"),
+        "policy rollout": (1, "--source policy"),
+        "verdict is fail": (1, "--verdict fail"),
+        **dict.fromkeys(("discarded", "rejected in review", "interrupted"), (1, "--all")),
+    }
+    assert all(f"{reason} ({n}; {option})" in said for reason, (n, option) in reasons.items())
+    assert "damaged (1)" in said
+    printed = json.loads(run_export(mixed[0], tmp_path / "out", "--overwrite", "--json").stdout)
+    assert printed["left_out"] == {reason: n for reason, (n, _) in reasons.items()} | {"damaged": 1}
+    assert printed["left_out_options"] == {
+        reason: option for reason, (_, option) in reasons.items()
+    }
     listed = manifest(tmp_path / "out")
-    assert [it["id"] for it in listed["episodes"]] == [mixed[1][n] for n in (0, 1, 7)]
-    assert listed["usable_hours"] == pytest.approx(0.9 / 3600)
+    assert [entry["id"] for entry in listed["episodes"]] == [mixed[1][n] for n in (0, 7)]
+    assert listed["usable_hours"] == pytest.approx(0.6 / 3600)
     assert listed["qa_profiles"] == [{"name": "strict", "gap": 2}]
-    assert [it.name for it in tmp_path.iterdir()] == ["out"]
+    assert [path.name for path in tmp_path.iterdir()] == ["out"]
     for option, bad in [("--best", "50"), ("--size", "33x20"), ("--rate", "nan")]:
         assert "give " in run_export(mixed[0], tmp_path / "x", option, bad, check=False).stderr
 
@@ -172,7 +224,7 @@ def test_unlike_rigs_are_named_and_can_be_made_alike(tmp_path):
     with pytest.raises(RigError, match=r"(?s)cell-2.*30 Hz, against 15 Hz.*64x48, against.*128x96"):
         make_plan(tmp_path, Selection(), V3)
     alike = Options("lerobot-v3", rate_hz=15, size=(64, 48))
-    assert len(make_plan(tmp_path, Selection(), alike).chosen) == 2
+    assert len(chosen(tmp_path, alike)) == 2
     record(tmp_path, 2, 0.3, specs=RIG | {"arm/state": JOINTS.model_copy(update={"unit": "rad"})})
     with pytest.raises(RigError, match=r"pan \[deg\].*against.*pan \[rad\]"):
         make_plan(tmp_path, Selection(), alike)
@@ -204,37 +256,6 @@ def test_gaps_at_the_ends_are_cut_and_slow_cameras_marked(tmp_path):
     assert summary["repeated_rows"] == 11
 
 
-@pytest.mark.parametrize("form", ["lerobot-v3", "aloha-hdf5"])
-def test_names_and_paths_stay_home_unless_asked(tmp_path, form):
-    record(
-        data := tmp_path / "data",
-        operator="Zebedee Quill",
-        config='data = "/home/zq/takes"  # ask Xanthe',
-        calibration={"by": "Zebedee Quill", "file": "/home/zq/My Cell/hand_eye.json", "rms": 0.2},
-        override={"by": "Wendeline"},
-        labels=[("mark", "zebedee quill slipped", "Yolanda"), ("review", "accept", "Yolanda")],
-        info={"arm/state": {"calibration": "~/zq/arm.json", "unit": "m/s/s"}},
-        qa=qa("review", 1) | {"baselines": {"Zebedee Quill": 3}, "path": str(data)},
-    )
-    secrets = (
-        b"zebedee",
-        b"yolanda",
-        b"xanthe",
-        b"wendeline",
-        b"/zq",
-        b"hand_eye",
-        str(data).lower().encode(),
-    )
-    for real_names in (False, True):
-        export(data, out := tmp_path / str(real_names), form, real_names=real_names)
-        everything = b"".join(it.read_bytes() for it in out.rglob("*") if it.is_file()).lower()
-        assert [it in everything for it in secrets] == [real_names] * len(secrets)
-    hidden = json.loads((tmp_path / "False/provenance/episode_000000.json").read_text())
-    assert hidden["attrs"]["calibration"] == {"by": "operator-1", "file": "<path>", "rms": 0.2}
-    assert [it["by"] for it in hidden["labels"]] == ["operator-1", "operator-2", "operator-2"]
-    assert hidden["streams"]["arm/state"]["info"]["unit"] == "m/s/s"
-
-
 def test_bad_episodes_are_named_and_the_rest_exported(tmp_path):
     data, out = tmp_path / "data", tmp_path / "out"
     episodes = [record(data, minute) for minute in range(4)]
@@ -258,7 +279,8 @@ def test_an_episode_may_be_exported_twice_and_out_of_order(tmp_path):
     with staged(tmp_path / "out", overwrite=False) as staging:
         orders = pickle.loads(pickle.dumps(plan.orders(staging.work)))
         export_episode(orders[0])  # a scheduler may retry
-        merge(plan, pickle.loads(pickle.dumps([*map(export_episode, orders[::-1])])), staging)
+        results = {order.row.id: export_episode(order) for order in orders[::-1]}
+        merge(plan, pickle.loads(pickle.dumps(results)), staging)
     check_alignment(episodes, read_lerobot(tmp_path / "out"))
 
 

@@ -6,6 +6,7 @@ from collections import Counter
 
 import av
 import h5py
+import msgspec
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
@@ -33,13 +34,15 @@ from tests.support.exported import (
 )
 from tests.support.harness import number_of
 
+USABLE = Selection()
 CAPTURE = ("t_ns", "stream_t_ns", "repeated")
 DEPTH = StreamSpec(kind="depth", width=8, height=6, rate_hz=30, role="state", scale_m=1e-3)
 LENS = {"width": 64, "height": 48, "fx": 80, "fy": 82, "cx": 31.5, "cy": 23.5, "model": "none"}
 
 
-def export(data, out, form, **options):
-    return run_plan(make_plan(data, Selection(), Options(form, **options)), out, Workers(1))
+def export(data, out, form, selection=USABLE, **options):
+    plan = make_plan(data, selection, Options(form, **options))
+    return msgspec.to_builtins(run_plan(plan, out, Workers(1)))
 
 
 def pictures(path, rate_hz=30):

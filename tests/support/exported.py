@@ -39,11 +39,13 @@ def value_of(spec, number):
 
 def record(
     data, minute=0, seconds=1.0, specs=RIG, rates=(), drops=(), color="h264", info=(),
-    labels=(), qa=PASSED, value=value_of, **attrs,
+    labels=(), qa=PASSED, value=value_of, events=(), noted=(), stamp=int, **attrs,
 ):  # fmt: skip
     """A sample's number is its place on its device's beat, plus 100 for each `minute`.
 
     `rates` are the true ones where they differ from the declared; `drops` are places.
+    `events` are the seconds since the start of each stream without a rate, and `stamp` makes
+    their timestamps from the true ones. `noted` are further attributes, by stream.
     """
     start_ns = START_NS + minute * 60 * 10**9
     stop_ns = start_ns + int(seconds * 1e9)
@@ -54,13 +56,19 @@ def record(
     writer = EpisodeWriter(data, msgspec.convert(usual | attrs, EpisodeMetadata), specs, color)
     for order, (name, spec) in enumerate(specs.items()):
         encode = frame_encoder(spec, encoding_of(spec, color)) if spec.is_image else bytes
-        period_ns = 1e9 / dict(rates).get(name, spec.rate_hz)
-        first_ns = start_ns - LEAD_NS + (order + 1) * 10**6
-        writer.note_stream(name, info=dict(info).get(name, {}))
-        for place in range(int((stop_ns - first_ns) / period_ns) + 1):
+        if spec.rate_hz:
+            period_ns = 1e9 / dict(rates).get(name, spec.rate_hz)
+            first_ns = start_ns - LEAD_NS + (order + 1) * 10**6
+            places = range(int((stop_ns - first_ns) / period_ns) + 1)
+            times_ns = [first_ns + round(place * period_ns) for place in places]
+        else:
+            times_ns = [start_ns + round(t_s * 1e9) for t_s in dict(events).get(name, ())]
+        writer.note_stream(name, info=dict(info).get(name, {}), **dict(noted).get(name, {}))
+        for place, sent_ns in enumerate(times_ns):
             if place not in dict(drops).get(name, ()):
-                t_ns, number = first_ns + round(place * period_ns), place + 100 * minute
-                row = pack_row(t_ns, t_ns, t_ns, number, ABSENT, ABSENT, *NONE_LOST, *FrameStats())
+                t_ns, number = sent_ns if spec.rate_hz else stamp(sent_ns), place + 100 * minute
+                times = t_ns, sent_ns, sent_ns
+                row = pack_row(*times, number, ABSENT, ABSENT, *NONE_LOST, *FrameStats())
                 writer.append(name, row, encode(value(spec, number)))
     writer.label(new_label("outcome", "success", attrs.get("operator")))
     writer.note(stop_ns=stop_ns, interrupted=attrs.get("interrupted"))

@@ -1,13 +1,14 @@
 """ALOHA's HDF5 files, one for each episode, as ACT reads them."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import h5py
+import msgspec
 import numpy as np
 
 from rig.catalog.episode import Episode
 from rig.exchange.export.layout import Layout
+from rig.exchange.export.manifest import Counts, EpisodeEntry
 from rig.exchange.export.options import Options
 from rig.exchange.export.parts import PROVENANCE, Order, Part
 from rig.exchange.export.rows import build_rows
@@ -19,22 +20,22 @@ _VECTORS = {"state": "observations/qpos", "action": "action"}
 _IMAGES = {"color": "observations/images", "depth": "observations/depth"}
 
 
-def write_episode(episode: Episode, order: Order) -> dict[str, Any]:
+def write_episode(episode: Episode, order: Order) -> Counts:
     layout = order.layout
     rows = build_rows(episode, layout)
     # Through a Python file, a full disk is an ordinary OSError rather than a crash in HDF5.
     with (order.folder / _FILE).open("w+b") as raw, h5py.File(raw, "w") as file:
         file.attrs.update(
-            sim=episode.attrs.get("origin") == "simulated",
+            sim=order.row.origin == "simulated",
             compress=False,
             rate_hz=layout.rate_hz,
             source_id=episode.id,
-            instruction=episode.instruction or "",
+            instruction=episode.instruction or order.row.task or "",
             provenance=(order.folder / PROVENANCE).read_text(),
         )
         for key, column in rows.vectors.items():
             dataset = file.create_dataset(_VECTORS.get(key, f"extra/{key}"), data=column)
-            dataset.attrs.update(layout.describe(key))
+            dataset.attrs.update(msgspec.to_builtins(layout.describe(key)))
         # ACT's loader reads qvel, whether or not the robot measures it.
         t_s = (rows.capture["t_ns"] - rows.capture["t_ns"][0]) / 1e9
         qvel = np.gradient(rows.vectors["state"], axis=0) / np.gradient(t_s).clip(1e-6)[:, None]
@@ -50,7 +51,7 @@ def write_episode(episode: Episode, order: Order) -> dict[str, Any]:
                 spec = layout.specs[name]
                 dataset = file.create_dataset(
                     f"{group}/{camera}",
-                    (len(rows), *spec.shape),
+                    (rows.counts.rows, *spec.shape),
                     spec.dtype,
                     chunks=(1, *spec.shape),
                 )
@@ -58,7 +59,7 @@ def write_episode(episode: Episode, order: Order) -> dict[str, Any]:
                     dataset.attrs["scale_m"] = spec.scale_m
                 for row, index in enumerate(rows.samples[name].tolist()):
                     dataset[row] = picture(episode.streams[name], index, spec)
-    return rows.counts()
+    return rows.counts
 
 
 def merge(parts: list[Part], options: Options, layout: Layout, staging: Staging) -> None:
@@ -66,7 +67,7 @@ def merge(parts: list[Part], options: Options, layout: Layout, staging: Staging)
         staging.adopt(part, _FILE, f"episode_{number}.hdf5")
 
 
-def remarks(episodes: list[dict[str, Any]], layouts: list[Layout]) -> Iterator[str]:
+def remarks(episodes: list[EpisodeEntry], layouts: list[Layout]) -> Iterator[str]:
     yield "`qvel` is not measured: it is the differences of `qpos` over the true times"
-    if len({it["rows"] for it in episodes}) > 1:
+    if len({episode.rows for episode in episodes}) > 1:
         yield "the episodes differ in length and are not padded; the original ACT loader needs one"

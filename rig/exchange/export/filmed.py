@@ -3,17 +3,19 @@
 from collections import Counter
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from rig.catalog.episode import Episode
+from rig.exchange.export.manifest import Counts
 from rig.exchange.export.parts import Order, Part
-from rig.exchange.export.rows import Columns, Rows
+from rig.exchange.export.rows import Arrays, Rows
 from rig.exchange.export.video import write_mp4
 
 _ROWS = "rows.npz"
 
 
-def write_filmed(episode: Episode, order: Order, rows: Rows, more: Columns) -> dict[str, Any]:
+def write_filmed(episode: Episode, order: Order, rows: Rows, more: Arrays) -> Counts:
     """`more` is saved with the rows. Returns the counts for the manifest."""
     layout, tally = order.layout, Counter[str]()
     for name, camera in layout.images("color").items():
@@ -24,12 +26,12 @@ def write_filmed(episode: Episode, order: Order, rows: Rows, more: Columns) -> d
         f"{group}:{key}": it for group, columns in groups.items() for key, it in columns.items()
     }
     np.savez(order.folder / _ROWS, **arrays)
-    return rows.counts() | tally
+    return msgspec.structs.replace(rows.counts, **tally)
 
 
-def read_filmed(part: Part) -> tuple[Columns, Columns, Columns]:
+def read_filmed(part: Part) -> tuple[Arrays, Arrays, Arrays]:
     """The rows' `vectors` and `capture`, and `more`."""
-    groups: dict[str, Columns] = {"vectors": {}, "capture": {}, "more": {}}
+    groups: dict[str, Arrays] = {"vectors": {}, "capture": {}, "more": {}}
     with np.load(part.folder / _ROWS) as saved:
         for name, column in saved.items():
             group, _, key = name.partition(":")

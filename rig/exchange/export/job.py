@@ -1,31 +1,32 @@
-"""An export in three stages: `make_plan`, `export_episode` for each order, and `merge`."""
+"""An export in three stages: `make_plan`, `export_episode` for each episode, and `merge`."""
 
 import errno
-import json
 import secrets
-from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+
+from msgspec.structs import asdict
 
 from rig.catalog.episode import Episode
 from rig.catalog.listing import list_episodes
-from rig.catalog.selection import Selected, Selection, select
+from rig.catalog.selection import OPTIONS_THAT_ADMIT, Selected, Selection, select
 from rig.errors import FatalError, RigError, import_extra
-from rig.exchange.export.layout import Layout, common_layout, layout_of
+from rig.exchange.export.joining import joined_layouts
+from rig.exchange.export.layout import Layout, layout_of
+from rig.exchange.export.manifest import EpisodeEntry, FailedEpisode, Manifest, Summary, total
+from rig.exchange.export.notes import episode_notes, stream_notes
 from rig.exchange.export.options import FORMATS, Options
-from rig.exchange.export.parts import PROVENANCE, Failure, Order, Part, finish_file
-from rig.exchange.export.provenance import Pseudonyms, provenance
-from rig.exchange.export.remarks import common_remarks
-from rig.exchange.export.selection import Candidate, candidates_of
-from rig.exchange.export.staging import Staging, check_destination, leftovers, staged
+from rig.exchange.export.parts import PROVENANCE, Order, Part, finish_file
+from rig.exchange.export.provenance import provenance
+from rig.exchange.export.public import Pseudonyms, given_options, public_failure
+from rig.exchange.export.staging import Staging, leftovers, staged, write_json
 from rig.jobs.children import Failed
 from rig.jobs.mapper import Workers
-from rig.storage.location import Address, local, locate
+from rig.storage.location import Address, locate
 
-_COUNTS = ("rows", "repeated_rows", "cut_steps", "messages", "copied_frames", "encoded_frames")
 _FULL_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
@@ -33,25 +34,17 @@ _FULL_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 class Plan:
     selection: Selection
     options: Options
-    chosen: list[Candidate]
-    layouts: list[Layout]
     selected: Selected
+    layouts: list[Layout]
+    """One for each usable episode."""
     pseudonyms: Pseudonyms | None
-    unreadable: list[Failure] = field(default_factory=list)
+    unreadable: list[FailedEpisode]
 
     def orders(self, work: Path) -> list[Order]:
+        planned = enumerate(zip(self.selected.usable, self.layouts, strict=True))
         return [
-            Order(
-                candidate.path,
-                candidate.row.copies,
-                work / str(number),
-                self.options,
-                layout,
-                self.pseudonyms,
-            )
-            for number, (candidate, layout) in enumerate(
-                zip(self.chosen, self.layouts, strict=True)
-            )
+            Order(row, work / str(number), self.options, layout, self.pseudonyms)
+            for number, (row, layout) in planned
         ]
 
 
@@ -60,17 +53,17 @@ def _writer(format_name: str) -> ModuleType:
     return import_extra(f"{__package__}.{form.module}", format_name, form.extra)
 
 
-def _listed(failures: Iterable[Failure]) -> str:
-    return "".join(f"\n{it.episode.name}: {it.reason}" for it in failures)
+def _listed(failures: Iterable[FailedEpisode]) -> str:
+    return "".join(f"\n{failure.id}: {failure.reason}" for failure in failures)
 
 
 def make_plan(folder: Address, selection: Selection, options: Options) -> Plan:
     """Reads only metadata, and refuses what cannot work before anything is written."""
     _writer(options.format)
     listing = list_episodes(folder := locate(folder))
-    unreadable = [Failure(locate(damage.path), damage.reason) for damage in listing.damaged]
+    unreadable = [FailedEpisode(locate(path).name, reason) for path, reason in listing.damaged]
     selected = select(listing.episodes, selection)
-    if not (chosen := candidates_of(selected.usable)):
+    if not (rows := selected.usable):
         cause = (
             f"left out: {selected.in_words()}"
             if selected.left_out
@@ -79,12 +72,12 @@ def make_plan(folder: Address, selection: Selection, options: Options) -> Plan:
         advice = f"\n{selected.advice()}" if selected.advice() else ""
         raise RigError(f"nothing to export from {folder}; {cause}{advice}{_listed(unreadable)}")
     if FORMATS[options.format].has_rows:
-        layouts = [common_layout(chosen, options)] * len(chosen)
+        layouts = joined_layouts(rows, options)
     else:
-        layouts = [layout_of(candidate, options) for candidate in chosen]
-    people = (name for row in (*selected.usable, *listing.episodes) for name in row.people)
-    pseudonyms = None if options.real_names else Pseudonyms([*people, *selection.operator])
-    return Plan(selection, options, chosen, layouts, selected, pseudonyms, unreadable)
+        layouts = [layout_of(row, options) for row in rows]
+    people = (name for row in (*rows, *listing.episodes) for name in row.people)
+    pseudonyms = None if options.real_names else Pseudonyms(people)
+    return Plan(selection, options, selected, layouts, pseudonyms, unreadable)
 
 
 def export_episode(order: Order) -> Part:
@@ -92,7 +85,7 @@ def export_episode(order: Order) -> Part:
     order = order._replace(folder=order.folder.with_suffix(f".{secrets.token_hex(4)}"))
     try:
         order.folder.mkdir()
-        return _write_part(Episode(order.episode, order.copies), order)
+        return _write_part(Episode(order.row.path, order.row.copies), order)
     except Exception as error:
         if getattr(error, "errno", None) not in _FULL_DISK:
             raise
@@ -103,93 +96,105 @@ def export_episode(order: Order) -> Part:
 
 def _write_part(episode: Episode, order: Order) -> Part:
     record = provenance(episode, order.layout, order.pseudonyms)
-    (order.folder / PROVENANCE).write_text(json.dumps(record, indent=2) + "\n")
+    write_json(order.folder / PROVENANCE, record)
     counts = _writer(order.options.format).write_episode(episode, order)
-    standing = episode.standing
-    start_ns, stop_ns = standing.kept_ns
-    qa = record["qa"] or {}
-    kept_s = (stop_ns - start_ns) / 1e9
-    facts = {
-        **{key: record[key] for key in ("id", "instruction", "outcome")},
-        **{key: record["attrs"].get(key) for key in ("operator", "rig", "source", "origin")},
-        "verdict": episode.verdict,
-        **{key: getattr(standing, key) for key in ("usable", "review", "awaiting_review")},
-        "score": (qa.get("score") or {}).get("value"),
-        "qa_profile": qa.get("profile"),
-        "duration_s": counts["rows"] / order.layout.rate_hz if "rows" in counts else kept_s,
-        **counts,
-    }
-    files = {path.name: finish_file(path) for path in order.folder.iterdir()}
-    return Part(order.folder, facts, files)
-
-
-def merge(plan: Plan, results: Iterable[Part | Failure], staging: Staging) -> dict[str, Any]:
-    """Numbers the episodes without holes and writes the dataset's own files. Returns a summary."""
-    parts, failures = [], list(plan.unreadable)
-    for result in results:
-        if isinstance(result, Part):
-            parts.append(result)
-        else:
-            failures.append(result)
-    if not parts:
-        raise RigError(f"no episode could be exported{_listed(failures)}")
-    parts.sort(key=lambda part: int(part.folder.stem))
-    options, layout, writer = plan.options, plan.layouts[0], _writer(plan.options.format)
-    writer.merge(parts, options, layout, staging)
-
-    episodes, profiles = [], []
-    for number, part in enumerate(parts):
-        staging.adopt(part, PROVENANCE, f"provenance/episode_{number:06d}.json")
-        facts = {"episode_index": number, **part.facts}
-        if profile := facts["qa_profile"]:
-            profiles += [profile] * (profile not in profiles)
-            facts["qa_profile"] = profile.get("name")
-        episodes.append(facts)
-    summary = {
-        "format": options.format,
-        "exported": len(episodes),
-        "hours": sum(it["duration_s"] for it in episodes) / 3600,
-        "usable_hours": sum(it["duration_s"] for it in episodes if it["usable"]) / 3600,
-        "left_out": dict(plan.selected.counts()),
-        "left_out_text": plan.selected.in_words(),
-        "awaiting_review": sum(it["awaiting_review"] for it in episodes),
-        "unchecked": sum(not it["verdict"] for it in episodes),
-        **{key: sum(it.get(key, 0) for it in episodes) for key in _COUNTS},
-        "layout": layout.to_json() if FORMATS[options.format].has_rows else None,
-        "notes": [
-            *common_remarks(plan.chosen, plan.layouts, options, episodes, plan.pseudonyms),
-            *filter(None, [plan.selected.advice()]),
-            *writer.remarks(episodes, plan.layouts),
-        ],
-        "failed": [{"id": it.episode.name, "reason": it.reason} for it in sorted(failures)],
-    }
-    asked = {key: value for key, value in asdict(plan.selection).items() if value}
-    asked |= {key: str(asked[key]) for key in ("since", "until") if key in asked}
-    private = {"selection": asked, "failed": summary["failed"]}
-    staging.write_manifest(
-        summary
-        | (plan.pseudonyms.hide(private) if plan.pseudonyms else private)
-        | {"software": f"teleop-rig {version('teleop-rig')}", "pseudonyms": not options.real_names}
-        | {"qa_profiles": profiles, "episodes": episodes}
+    row, profile = order.row, episode.qa.profile if episode.qa else {}
+    entry = EpisodeEntry(
+        id=row.id,
+        instruction=record.instruction,
+        outcome=record.outcome,
+        operator=record.attrs.operator,
+        rig=row.rig,
+        source=row.source,
+        origin=row.origin,
+        verdict=row.verdict,
+        usable=row.status.usable,
+        review=row.status.review,
+        awaiting_review=row.status.awaiting_review,
+        score=row.score,
+        qa_profile=str(profile["name"]) if "name" in profile else None,
+        duration_s=counts.rows / order.layout.rate_hz or row.kept_s,
+        **asdict(counts),
     )
+    files = {path.name: finish_file(path) for path in order.folder.iterdir()}
+    return Part(order.folder, entry, profile, files)
+
+
+def _summary(plan: Plan, episodes: list[EpisodeEntry], failed: list[FailedEpisode]) -> Summary:
+    options, selected, layout = plan.options, plan.selected, plan.layouts[0]
+    planned = zip(selected.usable, plan.layouts, strict=True)
+    notes = [
+        *(note for row, own in planned for note in stream_notes(row, own, options)),
+        *episode_notes(episodes, plan.pseudonyms),
+        *_writer(options.format).remarks(episodes, plan.layouts),
+    ]
+    left_out = selected.counts()
+    return Summary(
+        format=options.format,
+        exported=len(episodes),
+        hours=sum(episode.duration_s for episode in episodes) / 3600,
+        usable_hours=sum(episode.duration_s for episode in episodes if episode.usable) / 3600,
+        left_out=dict(left_out),
+        left_out_options={
+            reason: OPTIONS_THAT_ADMIT[reason]
+            for reason in left_out
+            if reason in OPTIONS_THAT_ADMIT
+        },
+        left_out_text=selected.in_words(),
+        awaiting_review=sum(episode.awaiting_review for episode in episodes),
+        unchecked=sum(not episode.verdict for episode in episodes),
+        layout=layout.summary() if layout.vectors else None,
+        notes=list(dict.fromkeys(notes)),
+        failed=sorted(failed),
+        **asdict(total(episodes)),
+    )
+
+
+def merge(plan: Plan, results: Mapping[str, Part | Failed], staging: Staging) -> Summary:
+    """Takes each episode's result by its id, numbers them without holes, and writes the rest."""
+    parts, failed = [], list(plan.unreadable)
+    for row in plan.selected.usable:
+        if isinstance(result := results[row.id], Failed):
+            failed.append(FailedEpisode(row.id, result.reason))
+        else:
+            parts.append(result)
+    if not parts:
+        raise RigError(f"no episode could be exported{_listed(failed)}")
+    for number, part in enumerate(parts):
+        part.entry.episode_index = number
+        staging.adopt(part, PROVENANCE, f"provenance/episode_{number:06d}.json")
+    _writer(plan.options.format).merge(parts, plan.options, plan.layouts[0], staging)
+
+    episodes, real_names = [part.entry for part in parts], plan.options.real_names
+    summary = _summary(plan, episodes, failed)
+    profiles = {str(part.profile): part.profile for part in parts if part.profile}
+    manifest = Manifest(
+        **asdict(summary),
+        software=f"teleop-rig {version('teleop-rig')}",
+        selection=given_options(plan.selection, real_names),
+        pseudonyms=not real_names,
+        qa_profiles=list(profiles.values()),
+        episodes=episodes,
+        files=staging.finish_files(),
+    )
+    if not real_names:
+        manifest.failed = list(map(public_failure, summary.failed))
+    staging.write_manifest(manifest)
     return summary
 
 
-def run_plan(plan: Plan, out: Path, workers: Workers, overwrite: bool = False) -> dict[str, Any]:
-    out = local(out, "--out").resolve()
-    check_destination(out, overwrite)
+def run_plan(plan: Plan, out: Path, workers: Workers, overwrite: bool = False) -> Summary:
     with staged(out, overwrite) as staging:
         # The longest first, so that no core is left alone with one at the end.
-        orders = sorted(
-            plan.orders(staging.work), key=lambda it: -plan.chosen[int(it.folder.name)].kept_s
+        orders = sorted(plan.orders(staging.work), key=lambda order: -order.row.kept_s)
+        done = workers.map(
+            export_episode, orders, lambda order: (locate(order.row.path), staging.work)
         )
-        done = workers.map(export_episode, orders, lambda it: (it.episode, staging.work))
-        results = [
-            Failure(order.episode, it.reason) if isinstance(it, Failed) else it
-            for order, it in zip(orders, done, strict=True)
-        ]
+        results = {order.row.id: result for order, result in zip(orders, done, strict=True)}
         summary = merge(plan, results, staging)
-    summary["notes"] += [
-        f"{it} is an unfinished export; it can be removed" for it in leftovers(out)
+    # These hold free text and paths, so the manifest lacks them.
+    summary.notes += filter(None, [plan.selected.advice()])
+    summary.notes += [
+        f"{path} is an unfinished export; it can be removed" for path in leftovers(out)
     ]
-    return {"path": str(out), **summary}
+    return summary

@@ -1,18 +1,35 @@
-"""Decides what each stream becomes in an export, and that all episodes agree on it."""
+"""Decides what each stream of an episode becomes in an export."""
 
 import re
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 
-from rig.episode.pairing import paired
+from msgspec import Struct
+
+from rig.catalog.row import CatalogRow
+from rig.catalog.streams import Specs, streams_of
 from rig.errors import RigError
+from rig.exchange.export.columns import Vector, columns_of, in_order, streams_in, told_apart
+from rig.exchange.export.lerobot_names import in_lerobot_terms
 from rig.exchange.export.options import FORMATS, NEXT_STATE, Options
-from rig.exchange.export.selection import Candidate
-from rig.streams import StreamSpec, device_of
+from rig.exchange.export.state_action import choose_state_and_action, named_streams
+from rig.streams import RATE_TOLERANCE, StreamSpec, device_of
 
-Specs = Mapping[str, StreamSpec]
-_SAME_RATE = 1.02  # a 29.97 fps camera serves 30 steps a second
+
+class VectorSummary(Struct, omit_defaults=True):
+    names: list[str]
+    units: list[str]
+    streams: list[str]
+    source: str | None = None
+    """Of the action: `recorded` or `next-state`."""
+
+
+class LayoutSummary(Struct):
+    rate_hz: float
+    robot: str | None
+    streams: list[str]
+    image_sizes: dict[str, tuple[int, int]]
+    vectors: dict[str, VectorSummary]
 
 
 @dataclass(frozen=True)
@@ -21,49 +38,31 @@ class Layout:
     robot: str | None
     specs: dict[str, StreamSpec]
     """The exported streams; images have their exported size."""
-    state: tuple[str, ...] = ()
-    action: tuple[str, ...] = ()
+    vectors: dict[str, Vector] = field(default_factory=dict)
+    """`state`, `action`, and one for each other stream of numbers. Empty if there are no rows."""
+    drives: dict[str, str] = field(default_factory=dict)
     next_state: bool = False
-    """The action is the state of the row after."""
 
     def images(self, kind: str) -> dict[str, str]:
-        """A short name for each stream of a kind: its device's, where that is enough."""
+        """Returns a short name for each stream of a kind: its device's, where that is enough."""
         streams = [name for name, spec in self.specs.items() if spec.kind == kind]
         devices = [device_of(name) for name in streams]
         alone = {name for name in streams if devices.count(device_of(name)) == 1}
         return _distinct({n: device_of(n) if n in alone else flat_name(n) for n in streams})
 
-    @property
-    def vectors(self) -> dict[str, tuple[str, ...]]:
-        """The columns of numbers, and the streams that are joined in each."""
-        joined = {*self.state, *self.action}
-        others = [n for n, spec in self.specs.items() if not spec.is_image and n not in joined]
-        keys = _distinct({name: flat_name(name) for name in others})
-        return {"state": self.state, "action": self.action} | {k: (n,) for n, k in keys.items()}
+    def describe(self, key: str) -> VectorSummary:
+        vector, source = self.vectors[key], NEXT_STATE if self.next_state else "recorded"
+        return VectorSummary(
+            names=[column.name for column in vector],
+            units=[column.unit for column in vector],
+            streams=streams_in(vector),
+            source=source if key == "action" else None,
+        )
 
-    def describe(self, vector: str) -> dict[str, Any]:
-        streams = self.vectors[vector]
-        owned = [(stream, name) for stream in streams for name in self.specs[stream].names]
-        for template in ("{2}", "{1}.{2}", "{0}.{2}"):  # as short as tells them apart
-            names = [template.format(stream, device_of(stream), name) for stream, name in owned]
-            if len(set(names)) == len(names):
-                break
-        units = [unit for stream in streams for unit in self.specs[stream].units]
-        facts: dict[str, Any] = {"names": names, "units": units, "streams": list(streams)}
-        if vector == "action":
-            facts["source"] = NEXT_STATE if self.next_state else "recorded"
-        return facts
-
-    def to_json(self) -> dict[str, Any]:
-        images = {n: [it.width, it.height] for n, it in self.specs.items() if it.is_image}
-        vectors = {key: self.describe(key) for key, streams in self.vectors.items() if streams}
-        return {
-            "rate_hz": self.rate_hz,
-            "robot": self.robot,
-            "streams": list(self.specs),
-            "image_sizes": images,
-            "vectors": vectors,
-        }
+    def summary(self) -> LayoutSummary:
+        sizes = {n: (spec.width, spec.height) for n, spec in self.specs.items() if spec.is_image}
+        vectors = {key: self.describe(key) for key in self.vectors}
+        return LayoutSummary(self.rate_hz, self.robot, list(self.specs), sizes, vectors)
 
 
 def flat_name(stream: str) -> str:
@@ -71,7 +70,7 @@ def flat_name(stream: str) -> str:
 
 
 def topics(streams: Iterable[str]) -> dict[str, str]:
-    """ROS names have no hyphen, and no part that begins with a digit."""
+    """Returns ROS names, which have no hyphen, and no part that begins with a digit."""
     return _distinct({n: re.sub(r"/(?=\d)", "/n", f"/{n}".replace("-", "_")) for n in streams})
 
 
@@ -80,150 +79,83 @@ def _distinct(names: dict[str, str]) -> dict[str, str]:
     for stream, name in names.items():
         if taken.setdefault(name, stream) != stream:
             raise RigError(
-                f"{taken[name]} and {stream} would both be called {name}; choose one with --stream"
+                f"has {taken[name]} and {stream}, which would both be called {name}; choose one "
+                "with --stream"
             )
     return names
 
 
-def _named(wanted: Iterable[str], candidate: Candidate, devices_too: bool) -> list[str]:
-    found = []
-    for word in wanted:
-        matches = [word] if word in candidate.specs else [
-            name
-            for name in candidate.specs
-            if word.lower() in (name.lower(), devices_too and device_of(name).lower())
-        ]  # fmt: skip
-        if not matches:
-            raise RigError(
-                f"episode {candidate.id} has no stream {word!r}, only {', '.join(candidate.specs)}"
-            )
-        found += matches
-    return list(dict.fromkeys(found))
-
-
-def _usual_state(specs: Specs, action: list[str]) -> list[str]:
-    """What the actions drive, in their order. A leader arm here would give the action away."""
-    free = {name: spec for name, spec in specs.items() if name not in action}
-    state = []
-
-    def take(name: str) -> None:
-        state.append(name)
-        for other, spec in list(free.items()):  # such as the same joints' load
-            if (device_of(other), spec.kind) == (device_of(name), specs[name].kind):
-                del free[other]
-
-    for name in action:
-        command = specs[name].model_copy(update={"role": "command"})
-        if (driven := paired(free | {name: command})[name].drives) in free:
-            take(driven)
-    kinds = ["gripper"]
-    if all(specs[name].kind == "gripper" for name in state):
-        present = {spec.kind for spec in free.values() if spec.role == "state"}
-        kinds += [kind for kind in ("joints", "pose", "vector") if kind in present][:1]
-    for name, spec in specs.items():
-        if name in free and spec.role == "state" and spec.kind in kinds:
-            take(name)
-    return state
-
-
-def _state_and_action(
-    candidate: Candidate, specs: Specs, options: Options
-) -> tuple[list[str], list[str]]:
-    if NEXT_STATE in options.action:
-        if len(options.action) > 1:
-            raise RigError(f"--action {NEXT_STATE} cannot be combined with other actions")
-        action = []
-    else:
-        commands = [n for n, spec in specs.items() if spec.role == "command" and not spec.is_image]
-        action = _named(options.action, candidate, devices_too=False) or commands
-        if not action:
-            raise RigError(
-                f"episode {candidate.id} has no recorded command among the chosen streams, so "
-                f"there is no action to learn. Give `--action {NEXT_STATE}` to use the next "
-                "step's state, or `--action STREAM` to name a stream such as a leader arm's"
-            )
-    state = _named(options.state, candidate, devices_too=False)
-    state = state or _usual_state({**specs, **{n: candidate.specs[n] for n in action}}, action)
-    if not state:
-        raise RigError(f"episode {candidate.id} has no robot state; name one with --state STREAM")
-    if images := [name for name in (*state, *action) if candidate.specs[name].is_image]:
-        raise RigError(f"{images[0]} is an image, and cannot be part of the state or the action")
-    return state, action or state
+def recorded_specs(row: CatalogRow) -> Specs:
+    return {name: stream.spec.to_spec() for name, stream in streams_of(row).items()}
 
 
 def why_not_exported(spec: StreamSpec, options: Options) -> str | None:
-    """For a stream that the user did not name."""
+    """Returns why a stream stays out, unless the user gives its whole name."""
     form = FORMATS[options.format]
     if spec.kind == "depth" and not form.has_depth:
         return f"{options.format} cannot hold exact depth; aloha-hdf5 and mcap can"
-    if form.has_rows and spec.role != "command" and (spec.optional or not spec.rate_hz):
-        return "it may have no sample for a row; --stream includes it"
+    if form.has_rows and not spec.is_command and (spec.optional or not spec.rate_hz):
+        return "it may have no sample for a row; --stream with its whole name includes it"
     return None
 
 
-def layout_of(candidate: Candidate, options: Options) -> Layout:
-    form, recorded = FORMATS[options.format], candidate.specs
-    chosen = _named(options.streams, candidate, devices_too=True) or list(recorded)
-    by_name = {word.lower() for word in options.streams}
-    for name in list(chosen):
-        if reason := why_not_exported(recorded[name], options):
-            if name.lower() not in by_name:
-                chosen.remove(name)
-            elif recorded[name].kind == "depth" and not form.has_depth:
-                raise RigError(f"{name}: {reason}")
+def _chosen_streams(recorded: Specs, options: Options) -> list[str]:
+    by_name, chosen = {word.lower() for word in options.streams}, []
+    for name in named_streams(options.streams, recorded, devices_too=True) or recorded:
+        reason = why_not_exported(recorded[name], options)
+        if reason and name.lower() not in by_name:
+            continue
+        if recorded[name].kind == "depth" and not FORMATS[options.format].has_depth:
+            raise RigError(f"has the depth {name}, and {reason}")
+        chosen.append(name)
+    return chosen
 
-    camera_hz = recorded[candidate.reference].rate_hz if candidate.reference else None
-    top_hz = max(candidate.rate_hz, camera_hz or max(it.rate_hz or 0 for it in recorded.values()))
-    if options.rate_hz and options.rate_hz > top_hz * _SAME_RATE:
-        raise RigError(
-            f"episode {candidate.id} was recorded at {top_hz:g} Hz, and --rate cannot be higher"
+
+def _rate_hz(row: CatalogRow, recorded: Specs, options: Options) -> float:
+    paced = [recorded[row.reference]] if row.reference else recorded.values()
+    top_hz = max(row.rate_hz, *(spec.rate_hz or 0 for spec in paced))
+    if options.rate_hz and options.rate_hz > top_hz * (1 + RATE_TOLERANCE):
+        raise RigError(f"was recorded at {top_hz:g} Hz, and --rate cannot be higher")
+    return options.rate_hz or row.rate_hz
+
+
+def _layout(row: CatalogRow, options: Options) -> Layout:
+    recorded = recorded_specs(row)
+    chosen, rate_hz = _chosen_streams(recorded, options), _rate_hz(row, recorded, options)
+
+    def sized(name: str) -> StreamSpec:
+        if not (options.size and recorded[name].is_image):
+            return recorded[name]
+        return recorded[name].model_copy(
+            update={"width": options.size[0], "height": options.size[1]}
         )
 
-    state: list[str] = []
-    action: list[str] = []
-    if form.has_rows:
-        state, action = _state_and_action(candidate, {n: recorded[n] for n in chosen}, options)
-    elif options.state or options.action:
-        raise RigError(f"{options.format} has a topic for each stream, and no --state or --action")
-    specs = {name: recorded[name] for name in (*chosen, *state, *action)}
-    if options.size:
-        size = dict(zip(("width", "height"), options.size, strict=True))
-        specs |= {
-            name: spec.model_copy(update=size) for name, spec in specs.items() if spec.is_image
-        }
-    rate_hz, next_state = options.rate_hz or candidate.rate_hz, NEXT_STATE in options.action
-    layout = Layout(rate_hz, candidate.robot, specs, tuple(state), tuple(action), next_state)
-    # Names that clash are refused now, rather than once for each episode.
-    _ = (layout.images("color"), layout.vectors) if form.has_rows else topics(specs)
+    if not FORMATS[options.format].has_rows:
+        return Layout(rate_hz, row.robot, {name: sized(name) for name in topics(chosen)})
+    state, action, drives = choose_state_and_action(recorded, chosen, options)
+
+    def vector(*streams: str) -> Vector:
+        columns = []
+        for name in streams:
+            driven = recorded[drives.get(name, name)]
+            columns += in_order(columns_of(name, recorded[name]), driven.names)
+        if FORMATS[options.format].module == "lerobot":
+            columns = in_lerobot_terms(columns, row)
+        return told_apart(columns)
+
+    others = [n for n in chosen if not recorded[n].is_image and n not in (*state, *action)]
+    vectors = {"state": vector(*state), "action": vector(*action)}
+    vectors |= {key: vector(n) for n, key in _distinct({n: flat_name(n) for n in others}).items()}
+    specs = {name: sized(name) for name in (*chosen, *state, *action)}
+    layout = Layout(rate_hz, row.robot, specs, vectors, drives, options.next_state)
+    layout.images("color")  # names that clash are refused now, and not once for each episode
     return layout
 
 
-def _traits(layout: Layout) -> dict[str, str]:
-    """What must be equal for two episodes to be rows of one table."""
-    traits = {"the robot": str(layout.robot), "the rate": f"{layout.rate_hz:g} Hz"}
-    for name, spec in layout.specs.items():
-        columns = (f"{n} [{unit}]" for n, unit in zip(spec.names, spec.units, strict=True))
-        shape = f"{spec.width}x{spec.height}" if spec.is_image else ", ".join(columns)
-        traits[name] = f"{spec.kind} {shape}" + (f" of {spec.scale_m} m" if spec.scale_m else "")
-    return traits | {"the state": " + ".join(layout.state), "the action": " + ".join(layout.action)}
-
-
-def common_layout(candidates: list[Candidate], options: Options) -> Layout:
-    first = layout_of(candidates[0], options)
-    ours = _traits(first)
-    others = [(it, _traits(layout_of(it, options))) for it in candidates[1:]]
-    if not (unlike := [(it, traits) for it, traits in others if traits != ours]):
-        return first
-    other, theirs = unlike[0]
-    lines = [
-        f"  {key}: {ours.get(key, 'absent')}, against {theirs.get(key, 'absent')}"
-        for key in ours | theirs
-        if ours.get(key) != theirs.get(key)
-    ]
-    raise RigError(
-        f"a {options.format} dataset holds one kind of rig, and {len(unlike)} of these "
-        f"{len(candidates)} episodes are unlike the first. {candidates[0].id} (rig "
-        f"{candidates[0].rig}) and {other.id} (rig {other.rig}) differ in\n" + "\n".join(lines)
-        + "\nExport them apart (--rig, --since, --until), or make them alike (--stream, --size, "
-        "--rate)"
-    )  # fmt: skip
+def layout_of(row: CatalogRow, options: Options) -> Layout:
+    if (options.state or options.action) and not FORMATS[options.format].has_rows:
+        raise RigError(f"{options.format} has a topic for each stream, and no --state or --action")
+    try:
+        return _layout(row, options)
+    except RigError as error:
+        raise RigError(f"episode {row.id} {error}") from None

@@ -3,8 +3,10 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import groupby
 from typing import Any
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -14,10 +16,12 @@ from rig.catalog.episode import Episode
 from rig.exchange.export import stats
 from rig.exchange.export.filmed import read_filmed, write_filmed
 from rig.exchange.export.layout import Layout, flat_name
+from rig.exchange.export.lerobot_names import replay_notes
+from rig.exchange.export.manifest import Counts, EpisodeEntry
 from rig.exchange.export.options import Options
 from rig.exchange.export.parts import Order, Part
-from rig.exchange.export.rows import Columns, build_rows
-from rig.exchange.export.staging import Staging
+from rig.exchange.export.rows import Arrays, build_rows
+from rig.exchange.export.staging import Staging, write_json
 from rig.exchange.export.video import coded_size
 
 _CHUNK_FILES = 1000
@@ -46,7 +50,7 @@ def _video_key(camera: str) -> str:
     return f"observation.images.{camera}"
 
 
-def write_episode(episode: Episode, order: Order) -> dict[str, Any]:
+def write_episode(episode: Episode, order: Order) -> Counts:
     rows = build_rows(episode, order.layout)
     colours = {
         camera: stats.colour_shares(episode.streams[name], rows.samples[name])
@@ -61,13 +65,13 @@ def _arrow(column: NDArray[Any]) -> Any:
     return values if width == 1 else pa.FixedSizeListArray.from_arrays(values, width)
 
 
-def _features(layout: Layout, columns: Columns, fps: float) -> dict[str, Any]:
+def _features(layout: Layout, columns: Arrays, fps: float) -> dict[str, Any]:
     features: dict[str, Any] = {}
     for key, column in columns.items():
         names = list(layout.specs) if key.startswith("capture.stream_") else None
         features[key] = {"dtype": column.dtype.name, "shape": [column[0].size], "names": names}
     for vector in layout.vectors:
-        features[_vector_key(vector)] |= layout.describe(vector)
+        features[_vector_key(vector)] |= msgspec.to_builtins(layout.describe(vector))
     for name, camera in layout.images("color").items():
         width, height = coded_size(layout.specs[name])
         video = {"height": height, "width": width, "codec": "h264", "pix_fmt": "yuv420p"}
@@ -90,7 +94,7 @@ class _Statistics:
         self._sample: dict[str, list[NDArray[Any]]] = defaultdict(list)
         self._colours: dict[str, NDArray[np.float64]] = defaultdict(lambda: np.zeros((3, 256)))
 
-    def add(self, columns: Columns, colours: Columns) -> dict[str, Any]:
+    def add(self, columns: Arrays, colours: Arrays) -> dict[str, Any]:
         """Returns the episode's own."""
         own, rows = {}, len(columns["index"])
         for key, column in columns.items():
@@ -115,14 +119,14 @@ def merge(parts: list[Part], options: Options, layout: Layout, staging: Staging)
     release = "v3.0" if options.format == "lerobot-v3" else "v2.1"
     paths, cameras = _PATHS[release], list(layout.images("color").values())
     fps = int(layout.rate_hz) if layout.rate_hz % 1 == 0 else layout.rate_hz
-    total_rows = sum(part.facts["rows"] for part in parts)
+    total_rows = sum(part.entry.rows for part in parts)
     statistics, first_row = _Statistics(total_rows), 0
     tasks: dict[str, int] = {}
     episodes = []
     for number, part in enumerate(parts):
-        (vectors, capture, colours), rows = read_filmed(part), np.arange(part.facts["rows"])
-        task = part.facts["instruction"] or ""
-        columns = {_vector_key(key): column for key, column in vectors.items()} | {
+        (vectors, capture, colours), rows = read_filmed(part), np.arange(part.entry.rows)
+        task = part.entry.instruction or ""
+        columns: Arrays = {_vector_key(key): column for key, column in vectors.items()} | {
             "timestamp": (rows / fps).astype(np.float32),
             "frame_index": rows,
             "episode_index": np.full_like(rows, number),
@@ -161,9 +165,9 @@ def merge(parts: list[Part], options: Options, layout: Layout, staging: Staging)
     else:
         info |= {"total_videos": len(parts) * len(cameras), "total_chunks": chunk + 1}
         _write_v2_lines(episodes, list(tasks), staging)
-        staging.write_json("meta/modality.json", _modality(layout))
-    staging.write_json("meta/stats.json", statistics.total())
-    staging.write_json("meta/info.json", info)
+        write_json(staging.path("meta/modality.json"), _modality(layout))
+    write_json(staging.path("meta/stats.json"), statistics.total())
+    write_json(staging.path("meta/info.json"), info)
 
 
 def _write_v3_tables(
@@ -226,8 +230,8 @@ def _modality(layout: Layout) -> dict[str, Any]:
     modality: dict[str, Any] = {"state": {}, "action": {}}
     for vector, groups in modality.items():
         start = 0
-        for name in layout.vectors[vector]:
-            end = start + len(layout.specs[name].names)
+        for name, columns in groupby(layout.vectors[vector], key=lambda column: column.stream):
+            end = start + len(list(columns))
             groups[flat_name(name)], start = {"start": start, "end": end}, end
     return modality | {
         "video": {it: {"original_key": _video_key(it)} for it in layout.images("color").values()},
@@ -235,9 +239,10 @@ def _modality(layout: Layout) -> dict[str, Any]:
     }
 
 
-def remarks(episodes: list[dict[str, Any]], layouts: list[Layout]) -> Iterator[str]:
+def remarks(episodes: list[EpisodeEntry], layouts: list[Layout]) -> Iterator[str]:
     yield "`timestamp` is row / fps, as LeRobot demands; the true times are in `capture.t_ns`"
-    if any(it["duration_s"] > _EXACT_UNTIL_S for it in episodes):
+    yield from replay_notes(layouts[0].vectors["action"], layouts[0].robot)
+    if any(episode.duration_s > _EXACT_UNTIL_S for episode in episodes):
         yield (
             f"LeRobot's float32 times are coarse in episodes over {_EXACT_UNTIL_S} s; load this "
             "with tolerance_s=0.001"

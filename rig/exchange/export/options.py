@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from rig.errors import RigError
+
 NEXT_STATE = "next-state"
 
 
@@ -35,3 +37,12 @@ class Options:
     state: tuple[str, ...] = ()
     action: tuple[str, ...] = ()
     real_names: bool = False
+
+    def __post_init__(self) -> None:
+        if self.next_state and len(self.action) > 1:
+            raise RigError(f"--action {NEXT_STATE} cannot be combined with other actions")
+
+    @property
+    def next_state(self) -> bool:
+        """Whether the action is the state that is measured next."""
+        return NEXT_STATE in self.action

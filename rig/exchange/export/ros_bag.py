@@ -14,10 +14,11 @@ from rig.episode.layout import Times
 from rig.episode.stream import Stream
 from rig.errors import RigError
 from rig.exchange.export import ros_messages
+from rig.exchange.export.intrinsics import reported_intrinsics
 from rig.exchange.export.layout import Layout, topics
+from rig.exchange.export.manifest import Counts, EpisodeEntry
 from rig.exchange.export.options import Options
 from rig.exchange.export.parts import PROVENANCE, Order, Part
-from rig.exchange.export.provenance import exported_intrinsics
 from rig.exchange.export.ros_messages import TYPES
 from rig.exchange.export.rows import kept_steps
 from rig.exchange.export.staging import Staging
@@ -38,7 +39,7 @@ class _Entry(NamedTuple):
 def _chosen_samples(episode: Episode, order: Order) -> dict[str, Times]:
     """Those that the steps name, and without --rate all others inside the trim."""
     (start_ns, stop_ns), chosen = episode.kept_ns, {}
-    for name, index in kept_steps(episode, order.layout)[1].items():
+    for name, index in kept_steps(episode, order.layout.rate_hz, order.layout.specs)[1].items():
         t_ns = episode.streams[name].t_ns
         wanted = (t_ns >= start_ns) & (t_ns <= stop_ns) & (order.options.rate_hz is None)
         wanted[index[index >= 0]] = True
@@ -51,10 +52,10 @@ def _entries(
     stream: Stream, samples: Times, topic: str, order: Order, tally: Counter[str]
 ) -> Iterator[_Entry]:
     spec, frame_id = order.layout.specs[stream.name], topic[1:].replace("/", "_")
-    lens = spec.is_image and exported_intrinsics(stream.attrs.get("info") or {}, spec)
-    is_video = stream.attrs["encoding"] == "h264"
+    lens = spec.is_image and reported_intrinsics(stream, spec)
+    is_video = stream.metadata.encoding == "h264"
     coded = packets(stream, samples, spec, order.options.rate_hz or spec.rate_hz or 30, tally)
-    values = np.empty(0) if spec.is_image else stream[samples]
+    values = np.empty((0, 0)) if spec.is_image else stream[samples]
     for place, sample in enumerate(samples.tolist()):
         t_ns = int(stream.t_ns[sample])
         if is_video:
@@ -82,7 +83,7 @@ def _add_channel(writer: Writer, entry: _Entry, spec: StreamSpec, schemas: dict[
     return channel
 
 
-def write_episode(episode: Episode, order: Order) -> dict[str, Any]:
+def write_episode(episode: Episode, order: Order) -> Counts:
     samples, tally = _chosen_samples(episode, order), Counter[str]()
     streams = [
         _entries(episode.streams[name], samples[name], topic, order, tally)
@@ -105,7 +106,7 @@ def write_episode(episode: Episode, order: Order) -> dict[str, Any]:
             writer.add_message(channels[entry.topic], entry.t_ns, content, entry.t_ns, entry.sample)
             tally["messages"] += 1
         writer.finish()  # type: ignore[no-untyped-call]
-    return dict(tally)
+    return Counts(repeated_by_stream={}, **tally)
 
 
 def merge(parts: list[Part], options: Options, layout: Layout, staging: Staging) -> None:
@@ -113,7 +114,7 @@ def merge(parts: list[Part], options: Options, layout: Layout, staging: Staging)
         staging.adopt(part, _FILE, f"episode_{number:06d}.mcap")
 
 
-def remarks(episodes: list[dict[str, Any]], layouts: list[Layout]) -> Iterator[str]:
+def remarks(episodes: list[EpisodeEntry], layouts: list[Layout]) -> Iterator[str]:
     foreign = {
         name
         for layout in layouts

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
+from rig.exchange.export.intrinsics import ReportedIntrinsics
 from rig.streams import StreamSpec
 
 TYPES = get_typestore(Stores.ROS2_HUMBLE)
@@ -66,15 +67,15 @@ def image(t_ns: int, frame_id: str, spec: StreamSpec, pixels: NDArray[Any]) -> A
     return _new("sensor_msgs/Image", _header(t_ns, frame_id), *shape, pixels.ravel().view(np.uint8))
 
 
-def camera_info(t_ns: int, frame_id: str, lens: dict[str, Any]) -> Any:
-    matrix = np.array([[lens["fx"], 0, lens["cx"]], [0, lens["fy"], lens["cy"]], [0, 0, 1.0]])
-    coefficients = np.array(lens.get("coeffs", [0] * 5), np.float64)
-    model = str(lens.get("model", "none")) if coefficients.any() else "none"
+def camera_info(t_ns: int, frame_id: str, lens: ReportedIntrinsics) -> Any:
+    matrix = np.array([[lens.fx, 0, lens.cx], [0, lens.fy, lens.cy], [0, 0, 1.0]])
+    coefficients = np.array(lens.coeffs or [0] * 5, np.float64)
+    model = lens.model if coefficients.any() else "none"
     return _new(
         "sensor_msgs/CameraInfo",
         _header(t_ns, frame_id),
-        lens["height"],
-        lens["width"],
+        lens.height,
+        lens.width,
         _LENS_MODELS.get(model, model),
         coefficients,
         matrix.ravel(),

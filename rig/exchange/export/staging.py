@@ -8,21 +8,25 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+
+import msgspec
 
 from rig.episode.names import STORE
 from rig.errors import RigError
+from rig.exchange.export.manifest import MANIFEST, FileEntry, Manifest
 from rig.exchange.export.parts import Part, finish_file
 from rig.storage import durable
 
-MANIFEST = "manifest.json"
-VERSION_KEY = "rig_export_version"
+
+def write_json(path: Path, content: object) -> None:
+    # In ASCII, since trainers open these files in their locale's encoding.
+    path.write_text(json.dumps(msgspec.to_builtins(content), indent=2) + "\n")
 
 
 class Staging:
     def __init__(self, folder: Path) -> None:
         self.work, self.root = folder / "work", folder / "export"
-        self._finished: dict[str, dict[str, Any]] = {}
+        self._finished: dict[str, FileEntry] = {}
 
     def path(self, name: str) -> Path:
         """For a new file of the export."""
@@ -34,28 +38,34 @@ class Staging:
         (part.folder / file).rename(self.path(name))
         self._finished[name] = part.files[file]
 
-    def write_json(self, name: str, content: Any) -> None:
-        self.path(name).write_text(json.dumps(content, indent=2) + "\n")
-
-    def write_manifest(self, facts: dict[str, Any]) -> None:
+    def finish_files(self) -> dict[str, FileEntry]:
+        """Makes every file so far durable, and returns their entries by name."""
         files = (path for path in self.root.rglob("*") if path.is_file())
         names = sorted(str(path.relative_to(self.root)) for path in files)
         new = [name for name in names if name not in self._finished]
         with ThreadPoolExecutor(8) as pool:
             self._finished |= zip(new, pool.map(finish_file, map(self.path, new)), strict=True)
-        listed = {name: self._finished[name] for name in names}
-        self.write_json(MANIFEST, {VERSION_KEY: 1, **facts, "files": listed})
+        return {name: self._finished[name] for name in names}
+
+    def write_manifest(self, manifest: Manifest) -> None:
+        write_json(self.path(MANIFEST), manifest)
         durable.sync_all([self.root / MANIFEST, self.root, *self.root.rglob("*/")])
 
 
+class _FileList(msgspec.Struct):
+    """The part of a manifest that every release has written."""
+
+    rig_export_version: int
+    files: dict[str, FileEntry]
+
+
 def _exported_files(folder: Path) -> set[Path]:
-    """Those that an earlier export wrote there."""
+    """Returns the files that an earlier export wrote there."""
     try:
-        manifest = json.loads((folder / MANIFEST).read_bytes())
-        names = [MANIFEST, *manifest["files"]] if VERSION_KEY in manifest else []
-    except OSError, ValueError, TypeError, KeyError:
+        listed = msgspec.json.decode((folder / MANIFEST).read_bytes(), type=_FileList)
+    except OSError, ValueError:
         return set()
-    return {folder / name for name in names}
+    return {folder / name for name in (MANIFEST, *listed.files)}
 
 
 def check_destination(out: Path, overwrite: bool) -> None:
@@ -86,6 +96,7 @@ def leftovers(out: Path) -> list[Path]:
 @contextmanager
 def staged(out: Path, overwrite: bool) -> Iterator[Staging]:
     """Publishes when the block ends well. An earlier export stays until that moment."""
+    check_destination(out, overwrite)
     folder = out.with_name(f"{out.name}.incomplete-{secrets.token_hex(4)}")
     replaced = folder / "replaced"
     staging = Staging(folder)

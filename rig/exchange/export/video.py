@@ -41,9 +41,9 @@ def _copyable(frames: Times) -> list[bool]:
 
 def packets(
     stream: Stream, frames: Times, spec: StreamSpec, rate_hz: float, tally: Counter[str]
-) -> Generator[tuple[bytes, bool], None, None]:
+) -> Generator[tuple[bytes, bool]]:
     """An Annex B packet for each of `frames`, and whether it is a key frame."""
-    as_stored = stream.attrs["encoding"] == "h264" and spec.shape == stream.spec.shape
+    as_stored = stream.metadata.encoding == "h264" and spec.shape == stream.spec.shape
     copyable = _copyable(frames) if as_stored else [False] * len(frames)
     if any(copyable):  # the stored rate gives new groups the same headers as the copied ones
         rate_hz = stream.spec.rate_hz or 30

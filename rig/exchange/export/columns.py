@@ -1,0 +1,54 @@
+"""The columns of an export's vectors: where each comes from, and what it is called."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from rig.streams import StreamSpec, device_of
+
+
+class Column(NamedTuple):
+    """Value number `place` of a stream's samples, times `scale`, plus `offset`."""
+
+    name: str
+    unit: str
+    stream: str
+    place: int
+    scale: float = 1.0
+    offset: float = 0.0
+
+    @property
+    def joint(self) -> str:
+        """Its name without the ending that LeRobot gives to positions."""
+        return self.name.removesuffix(".pos")
+
+
+Vector = list[Column]
+
+
+def columns_of(stream: str, spec: StreamSpec) -> Vector:
+    named = zip(spec.names, spec.units, strict=True)
+    return [Column(name, unit, stream, place) for place, (name, unit) in enumerate(named)]
+
+
+def streams_in(vector: Vector) -> list[str]:
+    return list(dict.fromkeys(column.stream for column in vector))
+
+
+def in_order(vector: Vector, names: Sequence[str]) -> Vector:
+    """Sorts the columns as `names` are, unless it has a name that they lack."""
+    joints = [name.removesuffix(".pos") for name in names]
+    if not {column.joint for column in vector} <= set(joints):
+        return vector
+    return sorted(vector, key=lambda column: joints.index(column.joint))
+
+
+def told_apart(vector: Vector) -> Vector:
+    """Gives the names the shortest prefix that makes them distinct: none, device or stream."""
+    for template in ("{name}", "{device}.{name}", "{stream}.{name}"):
+        names = [
+            template.format(name=column.name, device=device_of(column.stream), stream=column.stream)
+            for column in vector
+        ]
+        if len(set(names)) == len(names):
+            break
+    return [column._replace(name=name) for column, name in zip(vector, names, strict=True)]

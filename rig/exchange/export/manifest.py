@@ -1,0 +1,92 @@
+"""What an export says of itself: `manifest.json`, and the summary that the command prints."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from rig.episode.labels import Decision, Outcome
+from rig.episode.metadata import Origin
+from rig.episode.qa import StoredProfile, Verdict
+from rig.exchange.export.layout import LayoutSummary
+
+MANIFEST = "manifest.json"
+
+
+class Counts(Struct, kw_only=True):
+    rows: int = 0
+    repeated_rows: int = 0
+    repeated_by_stream: dict[str, int] = {}
+    measured_action_rows: int = 0
+    """Rows before a command's first, whose action is the measured state."""
+    cut_steps: int = 0
+    """Steps at the two ends that became no row."""
+    messages: int = 0
+    copied_frames: int = 0
+    encoded_frames: int = 0
+
+
+def total(counts: Sequence[Counts]) -> Counts:
+    by_stream = sum((Counter(own.repeated_by_stream) for own in counts), Counter[str]())
+    numbers = {
+        key: sum(getattr(own, key) for own in counts)
+        for key in Counts.__struct_fields__
+        if key != "repeated_by_stream"
+    }
+    return Counts(repeated_by_stream=dict(by_stream), **numbers)
+
+
+class EpisodeEntry(Counts, kw_only=True):
+    episode_index: int = 0
+    id: str
+    instruction: str | None
+    outcome: Outcome | None
+    operator: str | None
+    rig: str | None
+    source: str | None
+    origin: Origin
+    verdict: Verdict | None
+    usable: bool
+    review: Decision | None
+    awaiting_review: bool
+    score: float | None
+    qa_profile: str | None
+    duration_s: float
+
+
+class FailedEpisode(Struct, order=True):
+    id: str
+    reason: str
+
+
+class FileEntry(Struct):
+    sha256: str
+    bytes: int
+
+
+class Summary(Counts, kw_only=True):
+    format: str
+    exported: int
+    hours: float
+    usable_hours: float
+    left_out: dict[str, int]
+    """How many episodes each reason keeps out."""
+    left_out_options: dict[str, str]
+    """The option that brings them in, for the reasons that have one."""
+    left_out_text: str
+    awaiting_review: int
+    """Of those exported, as is `unchecked`."""
+    unchecked: int
+    layout: LayoutSummary | None
+    notes: list[str]
+    failed: list[FailedEpisode]
+
+
+class Manifest(Summary, kw_only=True):
+    rig_export_version: int = 1
+    software: str
+    selection: dict[str, object]
+    pseudonyms: bool
+    qa_profiles: list[StoredProfile]
+    episodes: list[EpisodeEntry]
+    files: dict[str, FileEntry]

@@ -1,0 +1,61 @@
+"""What the user should know of an export, whatever its format."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from rig.catalog.row import CatalogRow
+from rig.exchange.export.columns import streams_in
+from rig.exchange.export.layout import Layout, recorded_specs, why_not_exported
+from rig.exchange.export.manifest import EpisodeEntry
+from rig.exchange.export.options import Options
+from rig.exchange.export.public import Pseudonyms
+from rig.exchange.export.state_action import named_streams
+from rig.streams import RATE_TOLERANCE
+
+
+def stream_notes(row: CatalogRow, layout: Layout, options: Options) -> Iterator[str]:
+    recorded = recorded_specs(row)
+    for name in named_streams(options.streams, recorded, devices_too=True) or recorded:
+        spec = recorded[name]
+        if not (exported := layout.specs.get(name)):
+            yield f"{name} is left out: {why_not_exported(spec, options)}"
+        elif (
+            spec.is_image
+            and abs(exported.width * spec.height / exported.height / spec.width - 1) > 0.01
+        ):
+            yield f"{name} is stretched from {spec.width}x{spec.height} to another shape"
+    if not layout.vectors:
+        return
+    camera_hz = (row.reference and recorded[row.reference].rate_hz) or layout.rate_hz
+    stride = camera_hz / layout.rate_hz
+    if stride > 1 and abs(stride - round(stride)) >= RATE_TOLERANCE * stride:
+        yield (
+            f"{layout.rate_hz:g} Hz does not divide the camera's {camera_hz:g} fps, so the rows' "
+            "true times are uneven"
+        )
+    if layout.next_state:
+        yield "the action is the state that was measured next, not a recorded command"
+        for name in streams_in(layout.vectors["action"]):
+            state_hz = recorded[name].rate_hz or layout.rate_hz
+            if state_hz < layout.rate_hz * (1 - RATE_TOLERANCE):
+                yield (
+                    f"{name} has only {state_hz:g} Hz, so its actions repeat, in rows that are "
+                    f"marked; `--rate {state_hz:g}` gives each row its own"
+                )
+
+
+def episode_notes(episodes: list[EpisodeEntry], pseudonyms: Pseudonyms | None) -> Iterator[str]:
+    if count := sum(episode.measured_action_rows for episode in episodes):
+        yield (
+            f"{count} rows come before a command's first sample, and have the measured state as "
+            "a marked action"
+        )
+    for key in ("origin", "source"):
+        if len(counts := Counter(getattr(episode, key) for episode in episodes)) > 1:
+            mix = ", ".join(f"{value} ({count})" for value, count in counts.most_common())
+            yield f"the episodes differ in {key}: {mix}"
+    instructions = Counter(episode.instruction or "" for episode in episodes)
+    if instructions[""]:
+        yield f"episodes without an instruction: {instructions['']}"
+    if pseudonyms and any(map(pseudonyms.occur_in, instructions)):
+        yield "an instruction holds an operator's name; instructions are never reworded"
