@@ -63,9 +63,8 @@ def check_sound(rig: Subject) -> Iterator[Diagnosis]:
             yield Diagnosis("ok", "sound is turned off")
             return
         if problem := rig.status and rig.status["sound"]["problem"]:
-            yield Diagnosis(
-                "warning", f"the daemon's last cue was not heard: {problem}", _SOUND_FIX
-            )
+            fix = f"{_SOUND_FIX}; if the desktop holds the card, use `rig service install --user`"
+            yield Diagnosis("warning", f"the daemon's last cue was not heard: {problem}", fix)
         try:
             asyncio.run(speaker.cue("silence"))
             yield Diagnosis("ok", f"{speaker.players[0][0]} plays for this user")
