@@ -82,20 +82,19 @@ class _Stream:
         return Reading(frame.channel, image, *when) if when else None
 
     def _timing_facts(self, frame: Frame) -> Facts:
-        stamp = "readout" if frame.time_source == "device" else frame.time_source
         if frame.frame_us is None:
             counter = "none"
             lack = "metadata, so frames have the host's time and drops in the camera go uncounted"
         elif frame.counter is None:
             counter, lack = "timestamps", f"frame counter, so {_NO_COUNTER}"
         else:
-            counter, lack = "camera", ""
-        if lack:
-            log.warning(
-                "RealSense %s gives no %s %s; %s", self._serial, frame.channel, lack, _KERNEL_FIX
-            )
+            counter, lack = "camera", None
+        warning = lack and f"RealSense {self._serial} gives no {frame.channel} {lack}"
+        if warning:
+            log.warning("%s; %s", warning, _KERNEL_FIX)
+        stamp = "readout" if frame.time_source == "device" else frame.time_source
         info = {"time_source": frame.time_source, "stamp": stamp, "counter": counter}
-        return Facts(frame.channel, info)
+        return Facts(frame.channel, info | {"warning": warning, "remedy": warning and _KERNEL_FIX})
 
 
 class RealSense(Camera):

@@ -127,6 +127,33 @@ def test_four_realsenses_that_wait_for_each_other_are_not_taken_for_hung(make_ri
 
 
 @needs_sdk
+def test_a_turned_and_aligned_realsense_on_a_kernel_without_its_counter(make_rig, tmp_path):
+    table = f"""
+        [devices.cam]
+        driver = "emulated-realsense"
+        host = "{tmp_path}"
+        serial = "1"
+        width = 64
+        height = 48
+        rate_hz = 60
+        depth = true
+        align_depth = true
+        rotation = 270
+        exposure = 9000
+        old_kernel = true
+    """
+    rig = make_rig(table, env=environment(tmp_path))
+    wait_for(lambda: "no color frame counter" in str(rig.status()["alerts"]), "the warning")
+    streams = rig.take(0.7).streams
+    color, depth = streams["cam/color"], streams["cam/depth"]
+    for stream in (color, depth):
+        assert stream[0].shape[:2] == (64, 48)
+        assert stream.lost["device"] >= 2
+        assert stream.attrs["info"]["intrinsics"]["fx"] == 601
+    assert color.attrs["info"]["controls"]["exposure"] == 9000
+
+
+@needs_sdk
 def test_a_realsense_is_recorded(make_rig, tmp_path):
     table = f"""
         [devices.cam]

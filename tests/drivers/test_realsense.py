@@ -78,6 +78,8 @@ def test_pixels_and_calibration(plug, driver, model, scale_m, size):
         "time_source": "device",
         "stamp": "readout",
         "counter": "camera",
+        "warning": None,
+        "remedy": None,
         "rotation": 0,
         "controls": dict.fromkeys(("exposure", "gain", "white_balance"), "auto")
         | {"power_line_frequency": 60},

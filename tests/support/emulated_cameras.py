@@ -9,6 +9,7 @@ from pathlib import Path
 from rig.driver import Driver
 from rig.drivers import realsense, uvc
 from tests.emulators.camera_host import Host
+from tests.emulators.realsense_dumps import NO_COUNTER
 
 # Every tenth frame is lost in the camera.
 LOST = dict.fromkeys(range(9, 100_000, 10), "lost")
@@ -47,12 +48,15 @@ class Emulated(Driver):
 class RealSense(Emulated, realsense.RealSense):
     python: Path | None = SDK_PYTHON and Path(SDK_PYTHON)
     busy_s: int = 0
+    old_kernel: bool = False
 
     def _attach(self, host):
         from tests.emulators.realsense import Camera, attached
 
         camera = Camera(host, self.serial, model="D405")
         camera.busy_s = self.busy_s
+        if self.old_kernel:
+            camera.dump = NO_COUNTER
         others = [Camera(host, "999", port="2-2")] if self.busy_s else []
         _process.enter_context(attached([*others, camera]))
         return camera
