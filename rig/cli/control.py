@@ -13,7 +13,7 @@ from rig.control.requests import Discard, GetStatus, Inject, Mark, Relearn, Rest
 from rig.daemon.operator.text import block_text, task_lines
 from rig.episode.labels import Outcome
 from rig.episode.metadata import Source
-from rig.errors import NotRunningError
+from rig.errors import NotRunningError, RigError
 
 
 @click.command()
@@ -77,6 +77,8 @@ def stop(config: Path | None, as_json: bool, outcome: Outcome) -> None:
     """Stop the take, and return once it is safe on the disk."""
     episode = send(config, Stop(outcome))
     print_json(episode) if as_json else print_saved(to_builtins(episode))
+    if episode.error:
+        raise RigError(episode.error)
 
 
 @click.command()

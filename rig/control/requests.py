@@ -42,6 +42,11 @@ class MarkedPhase(TakeId):
     phase: str
 
 
+class SavedTake(EpisodeSummary, frozen=True):
+    error: str | None = None
+    """Why the take could not be judged."""
+
+
 class GetStatus(Request[Status], tag="status"):
     pass
 
@@ -52,7 +57,7 @@ class Start(Request[TakeId]):
     source: Source | None = None
 
 
-class Stop(Request[EpisodeSummary]):
+class Stop(Request[SavedTake]):
     """Is answered once the episode is durable and judged. The next take may start before that."""
 
     timeout_s = SLOW_TIMEOUT_S

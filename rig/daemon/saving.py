@@ -19,6 +19,11 @@ log = logging.getLogger(__name__)
 _JUDGE_AGAIN_S = 1
 
 
+def _unjudged_alert(episode: Episode, cause: object, remedy: str) -> Alert:
+    text = f"take {episode.id} could not be checked ({cause}), so it is kept but not usable"
+    return Alert("unjudged", "fault", text, remedy, of_last_take=True)
+
+
 class Saving(DaemonComponent):
     def __init__(self, rig: RunningRig) -> None:
         super().__init__(rig)
@@ -27,6 +32,9 @@ class Saving(DaemonComponent):
         self._orphans: set[str] = set()
         self._concluding: dict[str, asyncio.Task[None]] = {}
         self._unjudged: dict[Path, Alert | None] = {}
+        """The takes to judge again."""
+        self._failures: dict[str, Alert] = {}
+        """By id, the takes on which a judge broke."""
         self.mishap: Alert | None = None
         """What befell the last take."""
         self._lost_id: str | None = None
@@ -80,6 +88,9 @@ class Saving(DaemonComponent):
             raise result
         return result
 
+    def why_unjudged(self, episode: Episode) -> Alert | None:
+        return self._failures.get(episode.id) or self._unjudged.get(Path(str(episode.path)))
+
     def relabelled(self, episode: Episode) -> None:
         if episode.id in self._recent:
             self._remember(episode)
@@ -127,7 +138,7 @@ class Saving(DaemonComponent):
     async def _conclude(self, path: Path) -> None:
         try:
             episode = await self._judged(path)
-        except (RigError, OSError) as error:
+        except Exception as error:  # whatever it is, `rig stop` must be answered
             self._lose(path.name, error)
             return
         finally:
@@ -142,19 +153,20 @@ class Saving(DaemonComponent):
         self._answer(episode.id, episode)
 
     async def _judged(self, path: Path) -> Episode:
-        episode, trouble = await asyncio.to_thread(Episode, path), None
-        for component in self.rig:
-            try:
+        """After an error no further judge runs, so the episode has no verdict and is not usable."""
+        episode = await asyncio.to_thread(Episode, path)
+        try:
+            for component in self.rig:
                 await component.judge(episode)
-            except OSError as error:
-                text = f"take {episode.id} is saved, but its verdict is not ({error.strerror})"
-                trouble = Alert("unjudged", "fault", text, "check the disk; the rig keeps trying")
-            except Exception:
-                log.exception("%s could not judge take %s", type(component).__name__, episode.id)
-        if trouble:
-            self._unjudged[path] = trouble
-        else:
-            self._unjudged.pop(path, None)
+        except OSError as error:
+            remedy = "check the disk; the rig keeps trying"
+            self._unjudged[path] = _unjudged_alert(episode, error.strerror or error, remedy)
+            return Episode(path)
+        except Exception as error:
+            log.exception("take %s could not be judged", episode.id)
+            remedy = "record it again, and report this with the daemon's log"
+            self.mishap = self._failures[episode.id] = _unjudged_alert(episode, repr(error), remedy)
+        self._unjudged.pop(path, None)
         return Episode(path)
 
     def _announce(self, episode: Episode) -> None:

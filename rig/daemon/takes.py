@@ -5,10 +5,12 @@ import logging
 import time
 from importlib.metadata import version
 
+from msgspec.structs import asdict
+
 from rig.catalog.episode import Episode
 from rig.catalog.row import EpisodeSummary
 from rig.clock.host import wall_offset_ns
-from rig.control.requests import Discard, Mark, Restore, SetOutcome, Start, Stop, TakeId
+from rig.control.requests import Discard, Mark, Restore, SavedTake, SetOutcome, Start, Stop, TakeId
 from rig.control.status import Alert, Status, TakeStatus
 from rig.daemon.component import DaemonComponent, OpenTake, RefusedError, RunningRig, command
 from rig.daemon.recorder import RecorderProcess
@@ -89,15 +91,17 @@ class Takes(DaemonComponent):
         return OpenTake(mono_ns, metadata)
 
     @command
-    async def stop(self, request: Stop, mono_ns: int | None = None) -> EpisodeSummary:
+    async def stop(self, request: Stop, mono_ns: int | None = None) -> SavedTake:
         return await self._stop_as("outcome", request.outcome, mono_ns)
 
-    async def _stop_as(self, kind: str, value: object, mono_ns: int | None) -> EpisodeSummary:
+    async def _stop_as(self, kind: str, value: object, mono_ns: int | None) -> SavedTake:
         if not (take := self.running):
             why = f" ({self._saving.mishap.text})" if self._saving.mishap else ""
             raise RefusedError(f"no take is recording{why}", "start one with `rig start`")
         self._end(take, [new_label(kind, value, take.metadata.operator)], mono_ns)
-        return (await self._saving.wait_for(take.id)).summary()
+        episode = await self._saving.wait_for(take.id)
+        alert = self._saving.why_unjudged(episode)
+        return SavedTake(**asdict(episode.summary()), error=str(alert) if alert else None)
 
     def interrupt(self, reason: str) -> None:
         """Ends the running take, if any, for a reason that is not the operator's."""

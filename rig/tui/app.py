@@ -26,6 +26,7 @@ from rig.control.requests import (
     Override,
     Request,
     Restore,
+    SavedTake,
     SetOutcome,
     Start,
     Stop,
@@ -184,7 +185,9 @@ class RigApp(App[None]):
         except (RigError, OSError) as error:
             self._say(str(error))
         else:
-            if done:
+            if isinstance(reply, SavedTake) and reply.error:
+                self._say(reply.error)
+            elif done:
                 self._say(done.format(reply), BLUE)
 
     def action_key(self, key: str) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
+from rig.catalog.status import Exclusion
 from rig.control.status import Alert, Status, StreamStatus
 from rig.daemon.calibration.text import check_notes, check_rows
 from rig.errors import printable
@@ -19,6 +20,12 @@ _COLOURS = {
     **dict.fromkeys(("review", "warning", "expired"), AMBER),
     **dict.fromkeys(("fail", "fault", "failed"), RED),
 }
+_TICKS: dict[str | None, tuple[str, str]] = {
+    None: ("✓ ", GREEN),
+    Exclusion.UNREVIEWED: ("✓ ", AMBER),
+    Exclusion.ROLLOUT: ("✓ ", DIM),
+}
+"""By why a take is left out of the training data, where the operator need not repeat it."""
 _SLOW = 0.9  # of the declared rate
 _CONSOLE = Console()
 
@@ -120,10 +127,10 @@ def recent(status: Status, height: int) -> list[Text]:
         notes += [found.text for found in take.findings if found.severity == take.verdict][:1]
         lines.append(
             line(
-                ("✓ ", GREEN) if take.usable else ("✗ ", RED),
+                _TICKS.get(take.left_out, ("✗ ", RED)),
                 (time.strftime("%H:%M", time.localtime(take.start_ns / 1e9)), DIM),
                 f"{take.duration_s:6.1f} s ",
-                (f"{take.verdict or '-':7}", _COLOURS.get(take.verdict or "", "")),
+                (f"{take.verdict or 'none':7}", _COLOURS.get(take.verdict or "", "")),
                 ", ".join(notes),
             )
         )

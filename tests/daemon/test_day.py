@@ -225,3 +225,43 @@ def test_tasks_free_text_and_a_forgotten_take_with_a_player_that_hangs(make_rig,
     lines = json.loads(rig.cli("doctor", "--json", check=False).stdout)
     said = [(it["level"], "hangs" in it["text"]) for it in lines if it["check"] == "sound"]
     assert said == [("warning", True)] * 2
+
+
+BROKEN_JUDGE = """
+import os, sys
+if "daemon" in sys.orig_argv:
+    from rig.daemon.monitor import Monitor
+    judge = Monitor.judge
+
+    async def unless_broken(self, episode):
+        if episode.instruction == "breaks":
+            raise ZeroDivisionError("division by zero")
+        await judge(self, episode)
+
+    Monitor.judge = unless_broken
+"""
+
+
+def test_an_error_while_judging_is_heard_shown_and_returned(make_rig, tmp_path):
+    ears = Ears(tmp_path / "bin")
+    (tmp_path / "bin/sitecustomize.py").write_text(BROKEN_JUDGE)
+    rig = make_rig(EVENTS, env=ears.env | {"PYTHONPATH": str(tmp_path / "bin")})
+    for _ in range(2):  # the second is as much news as the first
+        rig.begin(task="breaks")
+        stop = rig.cli("stop", "--json", check=False)
+        assert stop.returncode == 1 and "division by zero" in stop.stderr
+        saved = json.loads(stop.stdout)
+        assert (saved["usable"], saved["verdict"]) == (False, None)
+        assert "could not be checked" in saved["error"]
+        assert saved["id"] in rig.alert("unjudged")["text"]
+        ears.expect("Unchecked take")
+    assert "saved" not in ears.heard and rig.status()["usable_today"] == 0
+    assert not any(row["usable"] for row in rig.ls())
+    assert rig.take(0).verdict and not rig.alert("unjudged")
+
+
+def test_what_awaits_review_counts_for_the_operator(make_rig):
+    rig = make_rig(EVENTS + '[tasks.pick]\ninstruction = "Pick"\nmax_take_minutes = 0.001\n')
+    episode = stored(rig, rig.begin(), verdict="review", usable=False)
+    status = rig.status()
+    assert (status["task"]["usable"], status["usable_today"], episode.usable) == (1, 1, False)

@@ -183,6 +183,8 @@ class Announcer(DaemonComponent):
         late = "The take before this one: " if self._takes.running else ""
         if episode.discarded:
             self._say("labelled", f"{late}Discarded. {self._new_scene()}")
+        elif alert := self.rig[Saving].why_unjudged(episode):
+            self._say("bad", f"{late}Unchecked take. {alert.remedy}")
         elif episode.verdict == "fail":
             worst = next(finding for finding in episode.findings if finding.severity == "fail")
             self._say("bad", f"{late}Bad take. {worst.text}. {worst.remedy}")

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from rig.catalog.episode import Episode
 from rig.catalog.listing import list_episodes
 from rig.catalog.row import CatalogRow
+from rig.catalog.status import Exclusion
 from rig.errors import RigError
 from rig.storage import checksummed, durable
 
@@ -38,7 +39,8 @@ class CountedTake(Struct, frozen=True):
 
 def _counted(row: CatalogRow, read_ns: int) -> CountedTake:
     task = None if row.source == "policy" else row.task
-    counts = row.status.counts_for_operator
+    # At a rig, a take has no verdict only if judging it failed, and the operator was told so.
+    counts = row.status.counts_for_operator and Exclusion.UNCHECKED not in row.status.unusable
     return CountedTake(row.id, row.start_ns, counts, task, row.cell, row.recovery, read_ns)
 
 
