@@ -46,6 +46,12 @@ def test_a_service_without_a_sound_server_plays_through_alsa(programs, tmp_path)
     assert (tmp_path / "tries").read_text() == "tried\n"
 
 
+def test_a_card_is_opened_where_alsa_defaults_to_a_sound_server(programs, tmp_path):
+    program(programs, "aplay", f'[ "$2 $3" = "-D sysdefault:1" ] && echo "$4" >{tmp_path}/played')
+    asyncio.run(Speaker(SoundSettings(), tmp_path).cue("saved"))
+    assert (tmp_path / "played").read_text().endswith("saved.wav\n")
+
+
 def test_doctor_names_what_is_missing(programs, tmp_path):
     subject = Subject(load_config(Rig(tmp_path, EVENTS).config), None)
     assert [line[:2] for line in check_sound(subject)] == [

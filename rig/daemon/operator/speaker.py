@@ -13,8 +13,15 @@ from rig.config.operator import SoundSettings
 from rig.daemon.operator.cues import Cue, length_s, write_cue
 from rig.errors import RigError
 
-# The first two need a desktop's sound server. A system service has none, and uses ALSA itself.
-_PLAYERS = (["paplay"], ["pw-play"], ["aplay", "-q"])
+# The first three need a desktop's sound server, to which ALSA's default device is routed. A system
+# service has none, and opens a card itself. The first card often has only HDMI.
+_CARDS = ("sysdefault", "sysdefault:1", "sysdefault:2")
+_PLAYERS = (
+    ["paplay"],
+    ["pw-play"],
+    ["aplay", "-q"],
+    *(["aplay", "-q", "-D", card] for card in _CARDS),
+)
 _VOICES = ("espeak-ng", "espeak")
 _PATIENCE_S = 2
 _MOST_CHARS = 240
@@ -55,8 +62,8 @@ class Speaker:
         self.muted = not settings.enabled or bool(
             os.environ.get("RIG_MUTE") and not settings.player
         )
-        usual = [player for player in _PLAYERS if shutil.which(player[0])]
-        self.players = [settings.player] if settings.player else usual
+        installed = [player for player in _PLAYERS if shutil.which(player[0])]
+        self.players = [settings.player] if settings.player else installed
         self.voice = next(filter(shutil.which, _VOICES), None) if settings.speech else None
 
     async def cue(self, cue: Cue) -> None:
@@ -86,4 +93,4 @@ class Speaker:
             except RigError as error:
                 failures.append(str(error))
                 self.players.append(self.players.pop(0))  # the one that works ends up first
-        raise RigError(", and ".join(failures) or "no sound player is installed")
+        raise RigError(", and ".join(dict.fromkeys(failures)) or "no sound player is installed")
