@@ -32,7 +32,7 @@ def verified(saved: dict[str, Any]) -> dict[str, int]:
     return {
         "frames": sum(map(len, cameras)),
         "lost": sum(sum(stream.lost.values()) for stream in episode.streams.values()),
-        "gaps": sum(int((np.diff(it.column("device_seq")) != 1).sum()) for it in cameras),
+        "gaps": sum(int((np.diff(camera.column("device_seq")) != 1).sum()) for camera in cameras),
         "damaged_files": len(episode.store.damage()),
         "interrupted": bool(saved["interrupted"]),
     }
@@ -83,7 +83,7 @@ def main() -> None:
     columns = {key: np.array([row[key] for row in rows]) for key in rows[0]}
     problems = []
     for key in (*GROWTH_LIMITS, "start_ms", "durable_ms"):
-        tenths = [round(float(np.median(it)), 1) for it in np.array_split(columns.pop(key), 10)]
+        tenths = [round(float(np.median(part)), 1) for part in np.array_split(columns.pop(key), 10)]
         print(f"{key}, median of each tenth: {tenths}")
         if tenths[-1] > GROWTH_LIMITS.get(key, 2) * tenths[1]:  # the first tenth warms up
             problems.append(f"{key} grew")

@@ -51,6 +51,10 @@ class Child:
         self._patience_s, self._hang_limit_s = 0, HUNG_AFTER_S
         self._stopping = False
 
+    @property
+    def pid(self) -> int | None:
+        return self._process.pid if self._process else None
+
     def status(self) -> dict[str, int | None]:
         return {"pid": self._process.pid if self._process else None, "restarts": self.restarts}
 

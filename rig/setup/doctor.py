@@ -6,17 +6,16 @@ import shlex
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
-from rig.clock.host import kernel_state
+from rig.clock.host import kernel_clock
 from rig.clock.ptp import Lock, query
 from rig.clock.text import clock_text, offset_text
 from rig.config import load_config
 from rig.daemon.remote.keys import load_host_keys, load_rig_keys
 from rig.driver import Diagnosis, Driver, UsbLoad
+from rig.episode.metadata import ClockState
 from rig.errors import RigError
 from rig.process.interpreters import LIBRARIES, other_python
-from rig.quality.desync import certain_offset_ns
 from rig.setup.attached import ask_drivers
 from rig.setup.operator_checks import check_pedals, check_sound
 from rig.setup.storage import check_disk
@@ -32,7 +31,7 @@ _HOST_WARNING_NS, _HOST_PROBLEM_NS = 10e6, 33e6
 def check_access(rig: Subject) -> Iterator[Diagnosis]:
     folder = socket_folder(rig.config.path)
     if rig.status:
-        yield Diagnosis("ok", f"the daemon is {rig.status['state']}, and this user may command it")
+        yield Diagnosis("ok", f"the daemon is {rig.status.state}, and this user may command it")
     elif rig.refusal:
         yield Diagnosis("problem", "the daemon cannot be asked", rig.refusal)
     elif not rig.host and folder.exists() and folder.stat().st_uid != os.geteuid():
@@ -41,20 +40,20 @@ def check_access(rig: Subject) -> Iterator[Diagnosis]:
 
 
 def check_devices(rig: Subject) -> Iterator[Diagnosis]:
-    said = set()
+    reported = set()
     for name, driver in rig.drivers.items():
         try:
             lines = rig.ask_driver(name, "diagnose")
         except Exception as error:
             lines = [Diagnosis("problem", f"its driver failed: {error}", _driver_fix(driver))]
-        said |= {line.text for line in lines}
+        reported |= {line.text for line in lines}
         for level, text, fix in lines:
             spared = driver.optional and level == "problem"
             yield Diagnosis("warning" if spared else level, f"{name}: {text}", fix)
     # A slow adapter delays a tap's samples too; but it may be no part of this rig.
     attached, failures = ask_drivers("diagnose_attached")
     for line in dict.fromkeys(attached):
-        if line.text not in said:
+        if line.text not in reported:
             yield line._replace(level="ok" if line.level == "ok" else "warning")
     for failure in failures:
         yield Diagnosis("warning", failure, "reinstall or remove its package")
@@ -67,21 +66,21 @@ def _driver_fix(driver: Driver) -> str:
 
 
 def check_streams(rig: Subject) -> Iterator[Diagnosis]:
-    """Only a running daemon knows of taps, and of devices on other PCs."""
+    """Asks the daemon, since only it knows of taps and of devices on other PCs."""
     if not rig.status:
         return
-    for alert in rig.status["alerts"]:
-        if alert["streams"]:
-            level: Any = "problem" if alert["severity"] == "fault" else "warning"
-            yield Diagnosis(level, alert["text"], alert["remedy"])
-    if all(stream["up"] for stream in rig.status["streams"].values()):
+    for alert in rig.status.alerts:
+        if alert.streams:
+            is_fault = alert.severity == "fault"
+            yield Diagnosis("problem" if is_fault else "warning", alert.text, alert.remedy)
+    if all(stream.up for stream in rig.status.streams.values()):
         yield Diagnosis("ok", "no stream is down")
 
 
 def check_usb(rig: Subject) -> Iterator[Diagnosis]:
     buses: dict[int, dict[str, UsbLoad]] = defaultdict(dict)
     for name in rig.drivers:
-        with contextlib.suppress(RigError):  # `check_devices` has said it
+        with contextlib.suppress(RigError):  # `check_devices` has reported it
             if load := rig.ask_driver(name, "usb_load"):
                 buses[load.bus][name] = load
     for bus, loads in sorted(buses.items()):
@@ -103,7 +102,7 @@ def check_clock(rig: Subject) -> Iterator[Diagnosis]:
     settings, several = rig.config.sections.clock, rig.config.sections.remote is not None
     if settings.expects_ptp or os.access(settings.ptp4l_socket, os.F_OK):
         if isinstance(ptp := query(settings), Lock):
-            text = clock_text({"state": "ptp", **ptp._asdict()})
+            text = clock_text(ClockState("ptp", **ptp._asdict()))
             yield Diagnosis("ok", f"{text}, with {ptp.timestamping} timestamps")
         else:
             text = f"PTP is not locked, because {ptp.cause}"
@@ -111,7 +110,7 @@ def check_clock(rig: Subject) -> Iterator[Diagnosis]:
     elif several:
         text = "this rig has several PCs, and this one runs no PTP"
         yield Diagnosis("warning", text, "set up linuxptp as docs/time.md shows")
-    elif (kernel := kernel_state())["state"] == "ntp":
+    elif (kernel := kernel_clock()).state == "ntp":
         yield Diagnosis("ok", clock_text(kernel))
     else:
         yield Diagnosis("ok", "host: no time service sets the clock, and one PC needs none")
@@ -136,10 +135,10 @@ def check_hosts(rig: Subject) -> Iterator[Diagnosis]:
     text = f"other PCs send about {need / 1e6:.0f} MB/s, and a gigabit link carries 110"
     fix = "use a faster link, or move a camera to the rig's PC"
     yield _graded(need, _CROWDED * _GIGABIT_BYTES_PER_S, float("inf"), text, fix)
-    for name, host in (rig.status or {}).get("hosts", {}).items():
+    for name, host in rig.status.hosts.items() if rig.status else ():
         text = f"the clock of {name} is {offset_text(host)} from this PC's"
         fix = f"run `rig doctor --host {name}` there, to check its PTP"
-        yield _graded(certain_offset_ns(host), _HOST_WARNING_NS, _HOST_PROBLEM_NS, text, fix)
+        yield _graded(host.certain_offset_ns, _HOST_WARNING_NS, _HOST_PROBLEM_NS, text, fix)
 
 
 def _wire_bytes_per_px(kind: str, pixel_format: str) -> float:
@@ -165,7 +164,7 @@ CHECKS: dict[str, Callable[[Subject], Iterable[Diagnosis]]] = {
 
 
 def examine(path: Path, host: str | None) -> Iterator[tuple[str, Diagnosis]]:
-    """Each line with the name of its check. A check that fails does not stop the others."""
+    """Yields each line with its check's name. A check that fails does not stop the others."""
     try:
         config = load_config(path)
     except (RigError, OSError) as error:

@@ -19,8 +19,8 @@ _SOUND_FIX = (
 )
 
 
-def _try(pedal: PedalSettings) -> None:
-    """Takes no press from a daemon, and opens no serial port."""
+def _open_pedal(pedal: PedalSettings) -> None:
+    """Raises OSError if it cannot be opened. Takes no press, and opens no serial port."""
     path = pedal.device or Path(str(pedal.port))
     if pedal.device and not path.is_fifo():
         with open_events(path, grab=False):
@@ -34,12 +34,12 @@ def _try(pedal: PedalSettings) -> None:
 def check_pedals(rig: Subject) -> Iterator[Diagnosis]:
     for name, pedal in ({} if rig.host else rig.config.sections.pedals).items():
         subject = f"the pedal {name} "
-        if rig.status and name in rig.status["pedals"]:  # it may be another user, with other rights
-            alerts = [it for it in rig.status["alerts"] if it["text"].startswith(subject)]
-            wrong = [(alert["text"], alert["remedy"]) for alert in alerts]
+        if rig.status and name in rig.status.pedals:  # it may be another user, with other rights
+            alerts = [alert for alert in rig.status.alerts if alert.text.startswith(subject)]
+            wrong = [(alert.text, alert.remedy) for alert in alerts]
         else:
             try:
-                _try(pedal)
+                _open_pedal(pedal)
                 wrong = []
             except OSError as error:
                 what, fix = trouble(pedal, error)
@@ -62,7 +62,7 @@ def check_sound(rig: Subject) -> Iterator[Diagnosis]:
         if speaker.muted:
             yield Diagnosis("ok", "sound is turned off")
             return
-        if problem := rig.status and rig.status["sound"]["problem"]:
+        if problem := rig.status and rig.status.sound.problem:
             fix = f"{_SOUND_FIX}; if the desktop holds the card, use `rig service install --user`"
             yield Diagnosis("warning", f"the daemon's last cue was not heard: {problem}", fix)
         try:

@@ -32,7 +32,8 @@ def check_disk(rig: Subject) -> Iterator[Diagnosis]:
         fix = f"sudo install -d -o $USER {shlex.quote(str(data))}, or set another rig.data"
         yield Diagnosis("problem", f"this user cannot write to {data}", fix)
 
-    need = max(1, sum(expected_bytes_per_s(s, config.rig.color) for s in config.streams.values()))
+    specs = config.streams.values()
+    need = max(1, sum(expected_bytes_per_s(spec, config.rig.color) for spec in specs))
     disk = os.statvfs(folder)
     free_bytes, reserve = disk.f_bavail * disk.f_frsize, reserve_bytes(config, disk)
     hours = max(0, free_bytes - reserve) / need / 3600
@@ -46,7 +47,7 @@ def check_disk(rig: Subject) -> Iterator[Diagnosis]:
         fix = "move episodes off this disk, or set rig.data to a larger one"
         yield Diagnosis("warning" if hours else "problem", text, fix)
 
-    if rig.status and rig.status["take"]:
+    if rig.status and rig.status.take:
         yield Diagnosis("warning", "speed is not tried during a take", "run this again after it")
     elif writable and free_bytes - reserve > _BLOCK_BYTES * _BLOCKS:
         yield _speed(folder, need)

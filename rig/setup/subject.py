@@ -3,7 +3,9 @@
 from typing import Any
 
 from rig.config import Config
-from rig.control import client
+from rig.control.client import send
+from rig.control.requests import GetStatus
+from rig.control.status import Status
 from rig.driver import Driver
 from rig.errors import NotRunningError, RigError
 from rig.process.query import query
@@ -22,10 +24,10 @@ class Subject:
             for name, device in config.devices.items()
             if isinstance(device, Driver) and config.host_of(name) == host
         }
-        self.status: dict[str, Any] | None = None
+        self.status: Status | None = None
         self.refusal: str | None = None
         try:
-            self.status = None if host else client.ask(config.path, "status")
+            self.status = None if host else send(config.path, GetStatus())
         except NotRunningError:
             pass
         except RigError as error:

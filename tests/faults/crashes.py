@@ -143,7 +143,7 @@ def assert_synced_in_order(calls):
     unsynced, journals = set(), set()
 
     def assert_synced(top):
-        left = [it for it in unsynced if it.is_relative_to(top)]
+        left = [path for path in unsynced if path.is_relative_to(top)]
         assert not left, f"{call} {path} before a sync of {left}"
 
     for call, path, *target in calls:

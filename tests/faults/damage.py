@@ -85,7 +85,7 @@ def _episode_trial(path, chance, whole, other, name, harm):
         found = _readings(path)
         assert found.items() <= whole.items(), "damage was returned as data"
         if name not in ("manifest.json", "data.zarr/zarr.json"):  # without which none opens
-            hit = next((it for it in SPECS if f"streams/{it}/" in name), None)
+            hit = next((stream for stream in SPECS if f"streams/{stream}/" in name), None)
             assert {key for key in whole if key[0] in SPECS.keys() - {hit}} <= found.keys()
         causes = {finding["cause"] for finding in check(path)["findings"]}
         assert ("damaged" in causes) == changed, "`rig check` does not report it"
@@ -101,7 +101,9 @@ def _daemon_trial(witness, harm, chance):
     daemon.ask("login", name="op-1")
     daemon.ask("task", id="wipe")
     last_id = witness.take(0)["id"]
-    notes = [daemon.data / f"{it}.json" for it in ("operators", "task", "baselines", "last-take")]
+    notes = [
+        daemon.data / f"{note}.json" for note in ("operators", "task", "baselines", "last-take")
+    ]
     wait_for(lambda: all(path.exists() for path in notes))
     daemon.stop()
     with contextlib.ExitStack() as stack:
@@ -127,8 +129,8 @@ def damage(folder, seed, count=None):
     add_label(episode.path, new_label("mark", "slip", "op-1"))
     check(episode.path, save=True)
     whole = _readings(episode.path)
-    files = (it for it in episode.path.rglob("*") if it.is_file())
-    names = sorted(str(it.relative_to(episode.path)) for it in files)
+    files = (path for path in episode.path.rglob("*") if path.is_file())
+    names = sorted(str(path.relative_to(episode.path)) for path in files)
     sealed = [name for name in names if name.startswith("data.zarr")]
     rest = [name for name in names if name not in sealed]
     trial = partial(_episode_trial, episode.path, chance, whole, other)
@@ -136,7 +138,7 @@ def damage(folder, seed, count=None):
         for harm in flip, drop:
             yield f"{harm.__name__} in {name}", partial(trial, name, harm)
     # A column that may be absent must not pass for absent; `lost` alone has two dimensions.
-    for name in [it for it in sealed if "/arm/state/lost/" in it] if count else sealed:
+    for name in [name for name in sealed if "/arm/state/lost/" in name] if count else sealed:
         yield f"drop in the name {name}", partial(trial, "manifest.json", partial(_misname, name))
     with Witness(folder, _TASKS) as witness:
         for harm in [flip] if count else [flip, drop] * 5:

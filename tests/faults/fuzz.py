@@ -41,7 +41,7 @@ def _recover(journal, splices):
             path = seal(files[0])
         except DamagedError:
             kept = Path(data, "unreadable").rglob("c.*")
-            assert sum(it.stat().st_size for it in kept) == stored_bytes
+            assert sum(path.stat().st_size for path in kept) == stored_bytes
             return
         if path is None:
             assert not stored_bytes

@@ -90,9 +90,9 @@ def _polled(driver, answer, harms, size):
     """Whatever gets through a bad line is what a good one gives."""
 
     def read(harms):
-        answers = [lambda it, harm=harm: _cut(harm(answer(it)), size) for harm in harms]
+        answers = [lambda request, harm=harm: _cut(harm(answer(request)), size) for harm in harms]
         found = _read(driver, _Link(answers=answers))
-        return {(name, *it.value) for name, readings in found.items() for it in readings}
+        return {(name, *reading.value) for name, readings in found.items() for reading in readings}
 
     true = read([bytes] * 3)
     assert true and read(harms) <= true
@@ -149,7 +149,9 @@ _FIELDS = (
     st.integers(-(2**45), 2**45) | st.integers(0, 99) | st.floats() | st.text("1.e-:x", max_size=5)
 )
 _LINES = st.one_of(
-    st.lists(_FIELDS, min_size=2, max_size=4).map(lambda it: ",".join(map(str, it)).encode()),
+    st.lists(_FIELDS, min_size=2, max_size=4).map(
+        lambda fields: ",".join(map(str, fields)).encode()
+    ),
     st.binary(max_size=9),
     st.just(b"1,2," + b"0" * serial_lines.MAX_LINE_BYTES + b"7777777"),
 )
@@ -160,7 +162,9 @@ def _serial_lines(case):
     streams = {"v": {"kind": "vector", "names": ["a", "b", "c"][bool(clock) :]}}
     driver = device("serial", port="none", streams=streams, clock=clock)
     found = _read(driver, _Link(_cut(b"\n".join([b"", *lines, b""]), size)))
-    assert all(it.value[-2:] != [2, 7777777] for it in found["v"]), "a line over the limit"
+    assert all(reading.value[-2:] != [2, 7777777] for reading in found["v"]), (
+        "a line over the limit"
+    )
 
 
 def trials(folder, fuzz):

@@ -99,7 +99,9 @@ def trials(folder, fuzz):
         def publish(messages):
             for stream, header, payload in messages:
                 run, now_ns = next(runs), time.monotonic_ns()  # so that none spoils the next
-                header = [now_ns + it[0] if isinstance(it, tuple) else it for it in header]
+                header = [
+                    now_ns + field[0] if isinstance(field, tuple) else field for field in header
+                ]
                 if header[3] == 1:
                     header[3] = run
                 lane.send_multipart([msgpack.packb(header), payload])

@@ -50,7 +50,12 @@ def _step_within_take(witness, step_ns, after_s):
     assert np.array_equal(np.diff(stream.t_ns[-len(sent_ns) :]), np.diff(sent_ns))
     assert abs(episode.attrs["wall_step_ns"] - step_ns) < 1e6
     assert before_s - 0.01 <= episode.duration_s < before_s + 4 and not episode.interrupted
-    faulted = {name for it in episode.findings if it.severity != "note" for name in it.streams}
+    faulted = {
+        name
+        for finding in episode.findings
+        if finding.severity != "note"
+        for name in finding.streams
+    }
     assert faulted == {"arm/state"}, episode.findings
     assert rig.status()["block"]["minutes_in"] < 30, "the step counted as work"
 
@@ -82,7 +87,7 @@ def _between_takes(witness, disturb):
     witness.begin()
     rig.record_until(0.3)
     wait_for(
-        lambda: not any(it["check"] in _OF_TIME for it in rig.status()["alerts"]),
+        lambda: not any(alert["check"] in _OF_TIME for alert in rig.status()["alerts"]),
         "the take to be without an alert of time",
     )
     episode = rig.end()
@@ -181,7 +186,7 @@ def _start_during_stall(witness):
     """What is published between the start and the recorder's hearing of it belongs to the take."""
     witness.settle()
     rig, recorder = witness.rig, witness.processes()["recorder"]
-    wait_for(lambda: not any(it["blocks"] for it in rig.status()["alerts"]))
+    wait_for(lambda: not any(alert["blocks"] for alert in rig.status()["alerts"]))
     recorder.suspend()
     starting = witness.later(rig.ask, "start")
     time.sleep(1.5)

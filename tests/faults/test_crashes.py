@@ -41,9 +41,9 @@ def test_the_order_of_syncs_is_seen_to_need_each_of_them():
     calls += [("write", shard), ("sync", shard), ("write", journal), ("rename", take, day / "a")]
     calls += [("sync", day), ("unlink", journal)]
     crashes.assert_synced_in_order(calls)
-    for left_out in (it for it in calls if it[0] == "sync"):
+    for left_out in (call for call in calls if call[0] == "sync"):
         with pytest.raises(AssertionError, match="before a sync"):
-            crashes.assert_synced_in_order([it for it in calls if it != left_out])
+            crashes.assert_synced_in_order([call for call in calls if call != left_out])
 
 
 def test_a_killed_driver_returns_and_disturbs_no_other_stream(make_rig):
@@ -65,7 +65,7 @@ def test_a_killed_driver_returns_and_disturbs_no_other_stream(make_rig):
 
 
 def test_failing_calls_on_the_disk(tmp_path):
-    assert any(it and it["struck"] for it in run(bad_disks.io_errors(tmp_path, 1, 3)))
+    assert any(result and result["struck"] for result in run(bad_disks.io_errors(tmp_path, 1, 3)))
 
 
 def test_a_disk_without_room_or_inodes(tmp_path):

@@ -23,7 +23,7 @@ _REMEMBERED_NS = 300 * 10**9
 
 def _digest(episode):
     files = [episode / "manifest.json", *sorted((episode / "data.zarr").rglob("*"))]
-    return hashlib.sha256(b"".join(it.read_bytes() for it in files if it.is_file())).digest()
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files if file.is_file())).digest()
 
 
 def devices_of(*streams):
@@ -88,7 +88,9 @@ class Witness:
             if victim in (name, "all"):
                 with contextlib.suppress(psutil.NoSuchProcess):
                     process.kill()
-        ending = [it for name, it in processes.items() if victim in (name, "all", "daemon")]
+        ending = [
+            process for name, process in processes.items() if victim in (name, "all", "daemon")
+        ]
         wait_for(lambda: all(map(is_gone, ending)), f"{victim} to end", PATIENCE_S)
         if processes and victim in ("all", "daemon"):
             self.rig.process.wait()
@@ -127,7 +129,7 @@ class Witness:
         assert self.rig.process.poll() is None, self.rig.log
         with contextlib.suppress(NotRunningError):
             status = self.rig.status()
-            stalled = any(it["check"] == "recorder" for it in status["alerts"])
+            stalled = any(alert["check"] == "recorder" for alert in status["alerts"])
             return status["state"] == "ready" and not stalled
         return False
 

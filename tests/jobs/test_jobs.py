@@ -50,7 +50,9 @@ def data(tmp_path_factory):
 
 def digests(folder):
     files = (path for path in folder.rglob("*") if path.is_file())
-    return {str(it.relative_to(folder)): hashlib.sha256(it.read_bytes()).digest() for it in files}
+    return {
+        str(file.relative_to(folder)): hashlib.sha256(file.read_bytes()).digest() for file in files
+    }
 
 
 def as_json(results):
@@ -61,7 +63,7 @@ def test_a_check_on_the_cluster_equals_a_local_one(cluster, data):
     done = run_rig("check", data, "--json", "--scheduler", cluster.address)
     results = json.loads(done.stdout)
     assert results == as_json(check_episodes(find_episodes(data), None, False, Workers(1)))
-    damaged = [any(it["cause"] == "damaged" for it in one["findings"]) for one in results]
+    damaged = [any(finding["cause"] == "damaged" for finding in one["findings"]) for one in results]
     assert damaged == [False, True, False, False]
     assert not done.stderr
 
@@ -103,7 +105,7 @@ def test_the_workers_read_s3_themselves(cluster, bucket, tmp_path):
 def test_each_fault_costs_only_its_own_item(request, tmp_path, where):
     address = request.getfixturevalue("cluster").address if where == "cluster" else None
     kinds, counts = ["a", "crash", "damaged", "crash once", "bug", "b"], []
-    workers = Workers(scheduler=address, report=lambda *it: counts.append(it))
+    workers = Workers(scheduler=address, report=lambda *count: counts.append(count))
     results = workers.map(work, [(kind, tmp_path) for kind in kinds], lambda _: ())
     assert "died twice (Killed)" in results.pop(1).reason
     assert results == ["A", Failed("damaged"), "CRASH ONCE", Failed("KeyError('bug')"), "B"]
@@ -132,9 +134,11 @@ def stalled_check(data, tmp_path, *options):
 
 def reader_of(file, *ancestors):
     def found():
-        for child in (it for top in ancestors for it in psutil.Process(top.pid).children(True)):
+        for child in (
+            child for top in ancestors for child in psutil.Process(top.pid).children(True)
+        ):
             with suppress(OSError):
-                if any(it.readlink() == file for it in Path(f"/proc/{child.pid}/fd").iterdir()):
+                if any(link.readlink() == file for link in Path(f"/proc/{child.pid}/fd").iterdir()):
                     return child
         return None
 
@@ -150,9 +154,11 @@ def test_an_episode_that_kills_its_workers_is_named_and_gets_no_verdict(data, tm
     paths = find_episodes(tmp_path / "data")
     assert job.returncode == 3
     assert said.startswith(f"rig: {paths[2].name} was not checked: its worker died twice")
-    assert [it["id"] for it in json.loads(printed) if "unchecked" in it] == [paths[2].name]
+    assert [result["id"] for result in json.loads(printed) if "unchecked" in result] == [
+        paths[2].name
+    ]
     assert len(json.loads(printed)) == 4
-    assert [(it / "qa.json").exists() for it in paths] == [True, True, False, True]
+    assert [(path / "qa.json").exists() for path in paths] == [True, True, False, True]
 
 
 def test_a_worker_that_lacks_a_mount_ends_the_job(cluster):

@@ -35,7 +35,7 @@ def status(machine):
 
 
 def record(machine):
-    wait_for(lambda: not any(it["blocks"] for it in status(machine)["alerts"]))
+    wait_for(lambda: not any(alert["blocks"] for alert in status(machine)["alerts"]))
     rig(machine, "start")
     return wait_for(lambda: (take := status(machine)["take"])["elapsed_s"] > 1.2 and take["id"])
 
@@ -57,7 +57,7 @@ def test_it_is_ready_unprivileged_and_confined(machine):
     assert machine.show(UNIT, "UnitFileState") == "enabled"
     pid = now["processes"]["drivers"]["top"]["pid"]
     lines = machine.run("cat", f"/proc/{pid}/status").stdout.splitlines()
-    facts = {key: value.split() for key, _, value in (it.partition(":") for it in lines)}
+    facts = {key: value.split() for key, _, value in (line.partition(":") for line in lines)}
     assert facts["Uid"][0] == machine.run("id", "-u", "rig").stdout.strip() != "0"
     assert int(facts["CapBnd"][0], 16) == 0 and facts["Seccomp"] == ["2"]
     names = machine.run("getent", "group", *facts["Groups"]).stdout
@@ -135,7 +135,7 @@ def test_the_watchdog_restarts_a_hung_daemon_and_the_take_is_recovered(machine):
     machine.run("kill", "-STOP", machine.show(UNIT, "MainPID"))
     wait_for(lambda: machine.show(UNIT, "NRestarts") == "1", "the restart")
     wait_for(lambda: machine.show(UNIT, "ActiveState") == "active", "the new daemon")
-    last = wait_for(lambda: [it for it in status(machine)["recent"] if it["id"] == take])[0]
+    last = wait_for(lambda: [row for row in status(machine)["recent"] if row["id"] == take])[0]
     assert last["interrupted"] and last["duration_s"] > 3
     assert "Fatal Python error: Aborted" in machine.journal("-t", "rig")
     wait_for(lambda: "was interrupted" in machine.journal("-t", "rig", "-p", "err"))
@@ -147,7 +147,7 @@ def test_the_timer_is_off_until_asked_for_and_then_syncs_from_the_sandbox(machin
     machine.run("systemctl", "start", UNIT)
     record(machine), rig(machine, "stop")
     machine.run("systemctl", "stop", UNIT)
-    taken = [it["id"] for it in json.loads(machine.run(*RIG, "ls", DATA, "--json").stdout)]
+    taken = [row["id"] for row in json.loads(machine.run(*RIG, "ls", DATA, "--json").stdout)]
 
     nas, timer = "/mnt/my nas", "rig-sync-cell.timer"
     install = ("service", "sync", nas, "--free", "--keep-days", "0")
@@ -159,7 +159,7 @@ def test_the_timer_is_off_until_asked_for_and_then_syncs_from_the_sandbox(machin
     assert machine.show(timer, "SubState") == "waiting"
     assert machine.show(timer, "UnitFileState") == "enabled"
     machine.run("systemctl", "start", machine.show(timer, "Unit"))
-    assert [it["id"] for it in json.loads(machine.run(*RIG, "ls", nas, "--json").stdout)] == taken
+    assert [row["id"] for row in json.loads(machine.run(*RIG, "ls", nas, "--json").stdout)] == taken
     assert machine.run("find", f"{DATA}/episodes", "-type", "f").stdout == ""
 
 

@@ -90,9 +90,9 @@ def test_both_see_what_is_attached_and_open_no_port(host, attach, tmp_path, monk
     tables = load_config(config).sections.devices
     drivers = {name: table["driver"] for name, table in tables.items()}
     assert drivers == {"arm": "tap", "arm2": "tap", "webcam1": "uvc", "webcam2": "uvc"}
-    assert [tables[f"webcam{n}"]["path"] for n in (1, 2)] == [str(it.by_id) for it in webcams]
+    assert [tables[f"webcam{n}"]["path"] for n in (1, 2)] == [str(cam.by_id) for cam in webcams]
     assert status == 0
-    assert ["latency_timer" in it["fix"] for it in wrong if "16 ms" in it["text"]] == [True]
+    assert ["latency_timer" in line["fix"] for line in wrong if "16 ms" in line["text"]] == [True]
 
 
 def test_a_draft_loads_whatever_drivers_suggest(tmp_path):
@@ -120,8 +120,8 @@ def test_cameras_that_fit_alone_can_overfill_their_bus(host, tmp_path):
     ports = ("1-1", "1-2", "1-3", "2-1")
     with kernel(webcams := [Webcam(host, port, f"S{port}") for port in ports]):
         tables = [
-            f'[devices.cam{n}]\ndriver = "uvc"\npath = "{it.by_id}"\nformat = "yuyv"\n'
-            for n, it in enumerate(webcams)
+            f'[devices.cam{n}]\ndriver = "uvc"\npath = "{cam.by_id}"\nformat = "yuyv"\n'
+            for n, cam in enumerate(webcams)
         ]
         status, wrong = doctor(Rig(tmp_path, "".join(tables)).config)
         ((level, text),) = only("usb", wrong)

@@ -45,9 +45,12 @@ instruction = "Pick the objects on the table"
 
 def write_episodes(data: Path, count: int, seconds: int) -> None:
     size = {"width": WIDTH, "height": HEIGHT}
-    specs = {name: it.model_copy(update=size) if it.is_image else it for name, it in SPECS.items()}
+    specs = {
+        name: spec.model_copy(update=size) if spec.is_image else spec
+        for name, spec in SPECS.items()
+    }
     encoder, image = Encoder(WIDTH, HEIGHT, 30), random.integers(0, 255, (HEIGHT, WIDTH, 3), "u1")
-    packets = [encoder.encode(to_i420(np.roll(image, it, 1))) for it in range(GROUP_FRAMES)]
+    packets = [encoder.encode(to_i420(np.roll(image, shift, 1))) for shift in range(GROUP_FRAMES)]
     for number in range(count):
         store(data, time.time_ns() - (count - number) * 10**12, seconds, packets, specs)
 
@@ -71,7 +74,7 @@ def on_samples(top: Path, count: int, seconds: int, wanted: Callable[[str], bool
 def _since(began_s: float, processes: list[psutil.Process], cpu_before_s: float = 0) -> Cost:
     """Of processes that go on running; the memory is what the largest holds now."""
     wall_s, used_s = time.perf_counter() - began_s, float(cpu_s(processes).sum()) - cpu_before_s
-    return Cost(wall_s, used_s, max(it.memory_info().rss for it in processes) / 1e6)
+    return Cost(wall_s, used_s, max(process.memory_info().rss for process in processes) / 1e6)
 
 
 def _review(data: Path) -> Cost:
@@ -122,9 +125,9 @@ def compare(
     print(f"{'':24}", *[f"{'wall s':>10}{'CPU s':>7}{'ratio':>6}{'MB':>6}"] * len(sizes))
     for name, usual in columns[0].items():
         cells = (
-            f"{it.wall_s:10.2f}{it.cpu_s:7.2f}{it.cpu_s / max(usual.cpu_s, 0.01):6.1f}"
-            f"{it.peak_mb:6.0f}"
-            for it in (column[name] for column in columns)
+            f"{cost.wall_s:10.2f}{cost.cpu_s:7.2f}{cost.cpu_s / max(usual.cpu_s, 0.01):6.1f}"
+            f"{cost.peak_mb:6.0f}"
+            for cost in (column[name] for column in columns)
         )
         print(f"{name:24}", *cells, flush=True)
 

@@ -43,7 +43,9 @@ def seconds_until(condition: Callable[[], bool]) -> float:
 def faults(config: Path) -> None:
     def alerted() -> bool:
         alerts = ask(config, "status")["alerts"]
-        return any("wrist/color" in it["streams"] and it["severity"] == "fault" for it in alerts)
+        return any(
+            "wrist/color" in alert["streams"] and alert["severity"] == "fault" for alert in alerts
+        )
 
     for fault in FAULTS:
         raised_s, back_s = [], []

@@ -56,7 +56,8 @@ def config_text(options: argparse.Namespace, frames: Any) -> str:
 def running(commands: list[list[Any]], config: Path) -> Iterator[list[psutil.Process]]:
     environment = os.environ | {"RIG_CONFIG": str(config), "OPENBLAS_NUM_THREADS": "1"}
     started = [
-        subprocess.Popen([sys.executable, "-m", *map(str, it)], env=environment) for it in commands
+        subprocess.Popen([sys.executable, "-m", *map(str, words)], env=environment)
+        for words in commands
     ]
     try:
         while not _can_start(config):
@@ -140,7 +141,9 @@ def measure(options: argparse.Namespace, folder: Path) -> dict[str, Any]:
     firsts = [camera * len(frames) // options.cameras for camera in range(options.cameras)]
     feed: list[Any] = ["tools.bench.feed"]
     commands = [["rig", "daemon"], [*feed, "arm", options.joint_hz]]
-    commands += [[*feed, f"cam{n}", options.fps, options.frames, it] for n, it in enumerate(firsts)]
+    commands += [
+        [*feed, f"cam{n}", options.fps, options.frames, first] for n, first in enumerate(firsts)
+    ]
     with running(commands, config) as processes:
         time.sleep(2)
         idle_s = cpu_s(processes)
@@ -158,7 +161,7 @@ def measure(options: argparse.Namespace, folder: Path) -> dict[str, Any]:
     episode = rig.open_episode(saved["path"])
     cameras = [episode.streams[f"cam{camera}/image"] for camera in range(options.cameras)]
     # The pre-roll's CPU is counted, though its frames are not.
-    count = sum(int((it.t_ns >= episode.attrs["start_ns"]).sum()) for it in cameras)
+    count = sum(int((camera.t_ns >= episode.attrs["start_ns"]).sum()) for camera in cameras)
     shares_s = {"daemon": used_s[0], "feeds": used_s[1:-1].sum(), "recorder": used_s[-1]}
     return {
         "cpu_ms_per_frame": round(1e3 * used_s.sum() / count, 2),

@@ -70,7 +70,7 @@ def main(seconds: int) -> None:
         cpu = {name: end.cpu_percent() for name, end in ends.items()}
         hosts = connected(here)["hosts"]
         time.sleep(0.5)  # for the last frames, and the report of them
-        received = sum(it["received"] for it in connected(here)["streams"].values())
+        received = sum(stream["received"] for stream in connected(here)["streams"].values())
     frames = f"{received} of {60 * seconds}"
     print(json.dumps({"percent_of_a_core": cpu, "frames": frames, **hosts}, indent=2))
 

@@ -11,7 +11,8 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from rig.control.client import ask
+from rig.control.client import send
+from rig.control.requests import GetStatus
 from rig.errors import NotRunningError, RigError
 from rig.setup.service.unit import FILES, SyncUnit, Unit
 from rig.storage import durable
@@ -68,7 +69,7 @@ def check_machine(unit: Unit) -> None:
         _check_folders(unit)
     elif not is_active(unit):
         try:
-            ask(unit.config.path, "status")
+            send(unit.config.path, GetStatus())
         except NotRunningError:
             return
         raise RigError(f"a daemon is already running for {unit.config.path}; stop it first")
