@@ -24,6 +24,14 @@ _PING_EVERY_S = 10.0
 _NO_BRIDGE = "another kind of server answers"
 
 
+class NoBridgeError(DeviceError):
+    remedy = "start it as docs/ros2.md shows"
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(f"{cause}; {self.remedy}")
+        self.cause = cause
+
+
 class _Channel(msgspec.Struct, rename="camel"):
     id: int
     topic: str
@@ -126,15 +134,13 @@ class Bridge:
 
 @contextmanager
 def connect(url: str) -> Iterator[Bridge]:
-    """Raises DeviceError if the bridge is absent, or when it goes."""
+    """Raises NoBridgeError if the bridge is absent, or when it goes."""
     opened = AsyncExitStack()
     with asyncio.Runner() as runner:
         try:
             yield Bridge(runner.get_loop(), runner.run(_open(url, opened)))
         except (OSError, aiohttp.ClientError, msgspec.MsgspecError) as error:
-            raise DeviceError(
-                f"no foxglove_bridge at {url} ({_cause(error)}); start it as docs/ros2.md shows"
-            ) from error
+            raise NoBridgeError(f"no foxglove_bridge at {url} ({_cause(error)})") from error
         finally:
             runner.run(opened.aclose())
 

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
-from rig.driver import DeviceError, Diagnosis, Reading
-from rig.drivers.ros2.bridge import Bridge, connect
+from rig.driver import Diagnosis, Reading
+from rig.drivers.ros2.bridge import Bridge, NoBridgeError, connect
 from rig.drivers.ros2.subscribers import QUIET_S, Subscriber, readings
 from rig.episode.layout import WILD_STAMP_NS
 from rig.ros.topics import measured_rate_hz
@@ -29,16 +29,11 @@ def diagnose(url: str, subscribers: Sequence[Subscriber], use_sim_time: bool) ->
             lines = [Diagnosis("ok", f"the bridge at {url} answers"), *_of_bridge(bridge)]
             for subscriber in subscribers:
                 lines.append(_of_stream(subscriber, bridge, heard[subscriber.channel]))
-                if warning := subscriber.clock_warning(bridge, use_sim_time):
-                    lines.append(_line("warning", warning))
+                if fault := subscriber.clock_fault(bridge, use_sim_time):
+                    lines.append(Diagnosis("warning", *fault))
             return lines
-    except DeviceError as error:
-        return [_line("problem", str(error))]
-
-
-def _line(level: Literal["warning", "problem"], text: str) -> Diagnosis:
-    cause, _, remedy = text.partition("; ")
-    return Diagnosis(level, cause, remedy or "check the node that publishes it")
+    except NoBridgeError as error:
+        return [Diagnosis("problem", error.cause, error.remedy)]
 
 
 def _of_bridge(bridge: Bridge) -> Iterator[Diagnosis]:
@@ -55,7 +50,7 @@ def _of_stream(subscriber: Subscriber, bridge: Bridge, heard: list[Reading]) -> 
     stream = subscriber.stream
     level: Literal["warning", "problem"] = "warning" if stream.optional else "problem"
     if fault := subscriber.fault(bridge):
-        return _line(level, fault)
+        return Diagnosis(level, *fault)
     if not heard:
         text = f"{stream.topic} is silent"
         return Diagnosis("warning", text, "move the robot, and look again if it sends events")

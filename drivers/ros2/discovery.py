@@ -6,8 +6,8 @@ from collections import defaultdict
 from contextlib import suppress
 from typing import Any
 
-from rig.driver import AttachedDevice, DeviceError
-from rig.drivers.ros2.bridge import Bridge, Topic, connect
+from rig.driver import AttachedDevice
+from rig.drivers.ros2.bridge import Bridge, NoBridgeError, Topic, connect
 from rig.ros.images import IMAGE_TYPES, ImageDecoder
 from rig.ros.messages import MessageError, decode, stamp_ns
 from rig.ros.numbers import numbers_of
@@ -37,7 +37,7 @@ def discover(url: str) -> list[AttachedDevice]:
                 topic for name, topic in sorted(bridge.topics.items()) if _listed(name, bridge)
             ]
             drafts = _listen(bridge, [topic for topic in topics if _is_readable(topic)])
-    except DeviceError:
+    except NoBridgeError:
         return []
     devices: dict[tuple[str, str], AttachedDevice] = {}
     for topic in topics:
@@ -77,7 +77,8 @@ def _listen(bridge: Bridge, topics: list[Topic]) -> dict[str, list[Table]]:
             _, times_ns = heard.setdefault((name, frozenset(table.get("names", ()))), (table, []))
             times_ns.append(stamp_ns(message) or delivery.received_ns)
     drafts = defaultdict(list)
-    for (name, _), (table, times_ns) in heard.items():
+    for name, joints in sorted(heard, key=lambda key: -len(key[1])):  # an arm before its gripper
+        table, times_ns = heard[name, joints]
         rate_hz = measured_rate_hz(sorted(set(times_ns)))
         # Commands come only while someone steers, so they are events.
         if rate_hz and not is_command(name, bridge.topics[name].type.short_name):

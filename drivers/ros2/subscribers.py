@@ -3,7 +3,7 @@
 import time
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,13 +22,26 @@ from rig.settings import nearest
 
 QUIET_S = 1.0
 """After this long, a topic that has not appeared is missing, and one that says nothing silent."""
+_CHECK_NODE = "check the node that publishes it"
 _TICK_S = 0.05
 _PREEMPTION_NS = 100_000_000  # for a trajectory's successor to reach us
 _YEAR_2000_NS = 946_684_800 * 10**9  # a simulation counts from 0
+_CLOCKS = {
+    "simulated": (
+        "in simulated time",
+        "if it is a simulation, give the device use_sim_time = true",
+    ),
+    "other": ("in simulated time or by another clock", "synchronise the PC that publishes it"),
+}
 
 
 class _OthersMessageError(MessageError):
     """The message is of another publisher on the topic, so that nothing was lost."""
+
+
+class Fault(NamedTuple):
+    warning: str
+    remedy: str
 
 
 class _Sample(NamedTuple):
@@ -55,16 +68,16 @@ class Subscriber:
         """The later points of a trajectory."""
         self._last: _Sample | None = None
         self._heard_s = -np.inf
-        self._refusal: str | None = None
-        self._other_clock: tuple[int, int] | None = None
-        """The last stamp and its receipt, if they are far apart."""
+        self._refusal: Fault | None = None
+        self._foreign_stamp_ns: int | None = None
+        """The last stamp, if it is of another clock than ours."""
         self._info: dict[str, Any] = {"topic": stream.topic}
 
     def on_message(self, topic: Topic, content: memoryview, received_ns: int) -> Readings:
         try:
             samples = self._samples(topic.name, decode(topic.type, content))
         except MessageError as error:
-            self._refusal = f"{topic.name} {error}"
+            self._refusal = Fault(f"{topic.name} {error.cause}", error.remedy or _CHECK_NODE)
             if topic.name == self.stream.topic and not isinstance(error, _OthersMessageError):
                 self._drops.skip()
             return
@@ -98,7 +111,7 @@ class Subscriber:
             self._info["intrinsics"] = intrinsics_of(message, stream.topic)
             return []
         if stream.is_image != (type_of(message) in IMAGE_TYPES):
-            raise MessageError(f"is a {type_of(message)}, not {stream.kind}; correct its kind")
+            raise MessageError(f"is a {type_of(message)}, not {stream.kind}", "correct its kind")
         if stream.is_image:
             return [_Sample(*picture) for picture in self._images.decode(message)]
         if len(stream.field) > 1:
@@ -114,9 +127,9 @@ class Subscriber:
             names = list(numbers.joints)
         if (values := in_order(numbers, names)) is None:
             absent = next(name for name in names if name not in numbers.joints)
-            raise _OthersMessageError(f"has no joint {absent!r}; {nearest(absent, numbers.joints)}")
+            raise _OthersMessageError(f"has no joint {absent!r}", nearest(absent, numbers.joints))
         if self.stream.field and np.isnan(values).all():
-            raise MessageError(f"leaves {self.stream.field[0]} empty; choose another field")
+            raise MessageError(f"leaves {self.stream.field[0]} empty", "choose another field")
         return values * self.stream.scale
 
     def _is_repeat(self, sample: _Sample) -> bool:
@@ -128,7 +141,7 @@ class Subscriber:
     def _timed(self, sample: _Sample, received_ns: int) -> Reading:
         stamp_ns = sample.stamp_ns
         is_ours = abs(stamp_ns - received_ns) < WILD_STAMP_NS
-        self._other_clock = (stamp_ns, received_ns) if stamp_ns and not is_ours else None
+        self._foreign_stamp_ns = stamp_ns if stamp_ns and not is_ours else None
         self._info["time_source"] = self.stream.time_source if is_ours else "arrival"
         # The recorder takes no latency off a time that it is given.
         t_ns = (stamp_ns if is_ours else received_ns) + sample.after_ns - self._latency_ns
@@ -138,38 +151,31 @@ class Subscriber:
     def info(self, bridge: Bridge) -> dict[str, Any]:
         """The stream's facts."""
         topic = bridge.topics.get(self.stream.topic)
-        clock = None
-        if self._other_clock:
-            simulated = bridge.is_simulated or self._other_clock[0] < _YEAR_2000_NS
-            clock = "simulated" if simulated else "other"
-        return self._info | {"type": topic and topic.type.name, "clock": clock}
+        return self._info | {"type": topic and topic.type.name, "clock": self._clock(bridge)}
 
-    def fault(self, bridge: Bridge) -> str | None:
-        """Why the stream has no samples, and the remedy."""
+    def _clock(self, bridge: Bridge) -> Literal["simulated", "other"] | None:
+        if self._foreign_stamp_ns is None:
+            return None
+        is_simulated = bridge.is_simulated or self._foreign_stamp_ns < _YEAR_2000_NS
+        return "simulated" if is_simulated else "other"
+
+    def fault(self, bridge: Bridge) -> Fault | None:
+        """Why the stream has no samples."""
         topic, rate_hz = self.stream.topic, self.stream.rate_hz
         if topic not in bridge.topics:
             advice = nearest(topic, bridge.topics) if bridge.topics else "start the robot's nodes"
-            return f"{topic} is missing from the bridge's topics; {advice:.300}"
+            return Fault(f"{topic} is missing from the bridge's topics", advice[:300])
         if not rate_hz:
             return None if self._last else self._refusal
         if time.monotonic() - self._heard_s < QUIET_S + 2 / rate_hz:
             return None
-        if self._refusal:
-            return self._refusal if "; " in self._refusal else f"{self._refusal}; check its node"
-        return f"{topic} is silent; check the node that publishes it, with `ros2 topic hz {topic}`"
+        return self._refusal or Fault(f"{topic} is silent", _CHECK_NODE)
 
-    def clock_warning(self, bridge: Bridge, use_sim_time: bool) -> str | None:
-        if use_sim_time or not self._other_clock:
+    def clock_fault(self, bridge: Bridge, use_sim_time: bool) -> Fault | None:
+        if use_sim_time or not (clock := self._clock(bridge)):
             return None
-        if self.info(bridge)["clock"] == "simulated":
-            return (
-                f"{self.stream.topic} is stamped in simulated time, and so is timed by arrival; "
-                "if it is a simulation, give the device use_sim_time = true"
-            )
-        return (
-            f"{self.stream.topic} is stamped by another clock, or in simulated time, and so is "
-            "timed by arrival; synchronise the clock of the PC that publishes it"
-        )
+        how, remedy = _CLOCKS[clock]
+        return Fault(f"{self.stream.topic} is stamped {how}, and so is timed by arrival", remedy)
 
 
 def readings(bridge: Bridge, subscribers: Sequence[Subscriber], use_sim_time: bool) -> Readings:
@@ -191,8 +197,10 @@ def readings(bridge: Bridge, subscribers: Sequence[Subscriber], use_sim_time: bo
         for subscriber in subscribers:
             yield from subscriber.on_tick()
             fault = subscriber.fault(bridge) if now_s - connected_s > QUIET_S else None
-            warning = fault or subscriber.clock_warning(bridge, use_sim_time)
-            info = subscriber.info(bridge) | {"warning": warning}
+            fault = fault or subscriber.clock_fault(bridge, use_sim_time)
+            info = subscriber.info(bridge) | (
+                fault._asdict() if fault else dict.fromkeys(Fault._fields)
+            )
             if info != told.get(subscriber.channel):
                 told[subscriber.channel] = info
                 yield Facts(subscriber.channel, info)

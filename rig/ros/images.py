@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from rig.ros.messages import Message, MessageError, converts, stamp_ns, type_of
+from rig.ros.messages import MalformedError, Message, MessageError, converts, stamp_ns, type_of
 from rig.streams import MAX_SIDE_PX
 
 IMAGE_TYPES = ("Image", "CompressedImage", "CompressedVideo", "FFMPEGPacket")
@@ -19,10 +19,10 @@ MILLIMETRE_M = 0.001
 # Bytes a pixel, and the way to RGB. OpenCV names a Bayer pattern by its second row.
 _COLOR_ENCODINGS = {
     "rgb8": (3, None),
-    **dict.fromkeys(("bgr8", "8UC3"), (3, cv2.COLOR_BGR2RGB)),
+    **dict.fromkeys(("bgr8", "8uc3"), (3, cv2.COLOR_BGR2RGB)),
     "rgba8": (4, cv2.COLOR_RGBA2RGB),
-    **dict.fromkeys(("bgra8", "8UC4"), (4, cv2.COLOR_BGRA2RGB)),
-    **dict.fromkeys(("mono8", "8UC1"), (1, cv2.COLOR_GRAY2RGB)),
+    **dict.fromkeys(("bgra8", "8uc4"), (4, cv2.COLOR_BGRA2RGB)),
+    **dict.fromkeys(("mono8", "8uc1"), (1, cv2.COLOR_GRAY2RGB)),
     **dict.fromkeys(("yuv422", "uyvy"), (2, cv2.COLOR_YUV2RGB_UYVY)),
     **dict.fromkeys(("yuv422_yuy2", "yuyv"), (2, cv2.COLOR_YUV2RGB_YUYV)),
     "bayer_rggb8": (1, cv2.COLOR_BayerBG2RGB),
@@ -30,7 +30,7 @@ _COLOR_ENCODINGS = {
     "bayer_gbrg8": (1, cv2.COLOR_BayerGR2RGB),
     "bayer_grbg8": (1, cv2.COLOR_BayerGB2RGB),
 }
-_DEPTH_ENCODINGS = {"16UC1": "u2", "mono16": "u2", "32FC1": "f4", "64FC1": "f8"}
+_DEPTH_ENCODINGS = {"16uc1": "u2", "mono16": "u2", "32fc1": "f4", "64fc1": "f8"}
 _VIDEO_CODECS = {"264|avc": "h264", "265|hevc": "hevc", "vp9": "vp9", "av1": "libdav1d"}
 # compressed_depth_image_transport puts this before the PNG: a format, and two terms of a quotient.
 _DEPTH_HEADER = struct.Struct("<4xff")
@@ -61,46 +61,50 @@ class ImageDecoder:
     def __init__(self, scale_m: float = MILLIMETRE_M) -> None:
         self._scale_m = scale_m
         self._codecs: dict[str, Any] = {}
-        self.out_of_range = 0
-        """How many finite depths were beyond 16 bits, and became 0: no reading."""
 
     @converts
-    def decode(self, message: Message, time_ns: int | None = None) -> list[Picture]:
-        """One picture; of video, those that the message completes.
-
-        Each has the stamp of its own message, or the `time_ns` that was given with that.
-        """
-        time_ns = stamp_ns(message) if time_ns is None else time_ns
+    def decode(self, message: Message) -> list[Picture]:
+        """One picture; of video, those that the message completes, each with its own stamp."""
         if type_of(message) == "Image":
-            return [Picture(time_ns, self._raw(message))]
+            return [Picture(stamp_ns(message), self._raw(message))]
+        if video_codec(message):
+            frames = self.video_frames(message, stamp_ns(message))
+            return [Picture(frame.pts or 0, rgb_of(frame)) for frame in frames]
         content = message.data.tobytes()
-        if codec := video_codec(message) or (content.startswith(b"\xff\xd8") and "mjpeg"):
-            packet = av.Packet(content)
-            packet.pts = time_ns
-            pictures = self._through_ffmpeg(codec, packet) if content else []
+        if content.startswith(b"\xff\xd8"):
+            pixels = rgb_of(self._still("mjpeg", content))
         else:
-            pictures = [Picture(time_ns, self._png(message.format, content))]
+            pixels = self._png(message.format, content)
         # image_transport says "compressed bgr8" unless the codec was given RGB as it is.
-        if re.search(r";.*compressed rgb", encoding_of(message)):
-            return [Picture(t_ns, cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB)) for t_ns, bgr in pictures]
-        return pictures
+        if pixels.ndim == 3 and re.search(r";.*compressed rgb", message.format):
+            pixels = cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)
+        return [Picture(stamp_ns(message), pixels)]
 
-    def flush(self) -> list[Picture]:
-        """The pictures that a video's decoder still holds after the last message."""
-        return [picture for name in self._codecs for picture in self._through_ffmpeg(name, None)]
+    @converts
+    def video_frames(self, message: Message, pts: int) -> list[av.VideoFrame]:
+        """The frames that the message completes. Its own will come with this `pts`."""
+        packet, codec = av.Packet(message.data.tobytes()), video_codec(message)
+        packet.pts = pts
+        return self._frames(codec, packet) if codec and packet.size else []
+
+    def flush(self) -> list[av.VideoFrame]:
+        """The frames that a video's decoder still holds after the last message."""
+        return [frame for codec in self._codecs for frame in self._frames(codec, None)]
 
     def _raw(self, message: Message) -> NDArray[Any]:
-        width, height, encoding = message.width, message.height, message.encoding
+        width, height, encoding = message.width, message.height, message.encoding.lower()
         if encoding in _DEPTH_ENCODINGS:
             dtype = np.dtype("<>"[bool(message.is_bigendian)] + _DEPTH_ENCODINGS[encoding])
             size = dtype.itemsize
         elif encoding in _COLOR_ENCODINGS:
             size, conversion = _COLOR_ENCODINGS[encoding]
         else:
-            raise MessageError(f"has the encoding {encoding!r:.40}, which is not colour or depth")
+            raise MessageError(
+                f"has the encoding {message.encoding!r:.40}, which is not colour or depth"
+            )
         # Rows may be padded; and some publishers leave `step` at 0, or give it in pixels.
         if min(width, height) < 2 or len(message.data) // height < size * width:
-            raise MessageError(f"has {len(message.data)} bytes for {width}x{height} {encoding}")
+            raise MalformedError(f"has {len(message.data)} bytes for {width}x{height} {encoding}")
         step = message.step if message.step >= size * width else size * width
         rows = message.data[: height * step].reshape(height, step)[:, : size * width]
         if encoding in _DEPTH_ENCODINGS:
@@ -115,29 +119,28 @@ class ImageDecoder:
     def _counts(self, depth_m: NDArray[Any]) -> NDArray[np.uint16]:
         with np.errstate(all="ignore"):
             counts = np.rint(depth_m / self._scale_m)
-        fits = (counts >= 0) & (counts <= 0xFFFF)
-        self.out_of_range += int(np.count_nonzero(np.isfinite(depth_m) & ~fits))
-        return np.where(fits, counts, 0).astype(np.uint16)
+        fits = (counts >= 0) & (counts <= 0xFFFF)  # else 0, which is no reading
+        return np.asarray(np.where(fits, counts, 0), np.uint16)
 
     def _png(self, encoding: str, content: bytes) -> NDArray[Any]:
         is_depth = "compressedDepth" in encoding and not content.startswith(_PNG)
         png = content[_DEPTH_HEADER.size :] if is_depth else content
         if not png.startswith(_PNG):
             raise MessageError(f"has a picture of {encoding!r:.60} that is no JPEG, PNG or video")
-        packet = av.Packet(png)
-        packet.is_keyframe = True  # or FFmpeg adds it to the picture before
-        frames = self._frames("png", packet)
-        if frames[0].format.name != "gray16be":
-            return _rgb(frames[0])
-        counts: NDArray[Any] = frames[0].to_ndarray().astype(np.uint16)
+        frame = self._still("png", png)
+        if frame.format.name != "gray16be":
+            return rgb_of(frame)
+        counts: NDArray[Any] = frame.to_ndarray().astype(np.uint16)
         if not (is_depth and encoding.startswith("32FC1")):
             return counts
         numerator, offset = _DEPTH_HEADER.unpack_from(content)
         with np.errstate(all="ignore"):
             return self._counts(np.where(counts, numerator / (counts - offset), np.nan))
 
-    def _through_ffmpeg(self, codec: str, packet: av.Packet[Any] | None) -> list[Picture]:
-        return [Picture(frame.pts or 0, _rgb(frame)) for frame in self._frames(codec, packet)]
+    def _still(self, codec: str, content: bytes) -> av.VideoFrame:
+        packet = av.Packet(content)
+        packet.is_keyframe = True  # or FFmpeg adds a PNG to the one before
+        return self._frames(codec, packet)[0]
 
     def _frames(self, codec: str, packet: av.Packet[Any] | None) -> list[av.VideoFrame]:
         """OpenCV would log each frame of some webcams, and fill a damaged one with grey."""
@@ -148,11 +151,11 @@ class ImageDecoder:
         try:
             frames: list[av.VideoFrame] = self._codecs[codec].decode(packet)
         except av.FFmpegError:
-            raise MessageError("has a picture that does not decode") from None
+            raise MalformedError("has a picture that does not decode") from None
         return frames
 
 
-def _rgb(frame: av.VideoFrame) -> NDArray[Any]:
+def rgb_of(frame: av.VideoFrame) -> NDArray[Any]:
     return np.ascontiguousarray(frame.to_ndarray(format="rgb24", threads=1))
 
 

@@ -16,6 +16,10 @@ from rig.errors import RigError
 type Message = Any
 """A dataclass that rosbags generates from a definition."""
 
+_STANDARD_PACKAGES = re.compile(
+    r"(std|sensor|geometry|nav|trajectory|tf2|foxglove|ffmpeg_image_transport)_msgs"
+    r"|builtin_interfaces|tf"
+)
 _MAX_DEFINITION_CHARS = 1 << 20
 _MAX_FIXED_ITEMS = 1024  # rosbags writes out code for each string or message of a fixed array
 # A .db3 of ROS 2 Humble or earlier holds no definitions.
@@ -29,7 +33,15 @@ _COMMON_DEFINITIONS = {
 
 
 class MessageError(RigError):
-    """A message gives no sample. The text follows the name of its topic."""
+    """A message gives no sample. `cause` is said of its topic, and `remedy` of the config."""
+
+    def __init__(self, cause: str, remedy: str = "") -> None:
+        super().__init__(f"{cause}; {remedy}" if remedy else cause)
+        self.cause, self.remedy = cause, remedy
+
+
+class MalformedError(MessageError):
+    """A message is of a kind that we read, but its bytes are wrong."""
 
 
 class MessageType(NamedTuple):
@@ -42,13 +54,19 @@ class MessageType(NamedTuple):
 
     @property
     def short_name(self) -> str:
-        return self.name.rpartition("/")[2]
+        return _short_name(self.name)
+
+
+@lru_cache(maxsize=1024)
+def _short_name(name: str) -> str:
+    """A standard type goes without its package. Others keep it: turtlesim has a `Pose` too."""
+    package, short = name.partition("/")[0], name.rpartition("/")[2]
+    return short if not name or _STANDARD_PACKAGES.fullmatch(package) else f"{package}/{short}"
 
 
 def type_of(message: Message) -> str:
-    """The name of the message's type without its package; empty for a number, string or array."""
-    name: str = getattr(message, "__msgtype__", "")
-    return name.rpartition("/")[2]
+    """The short name of the message's type; empty for a number, string or array."""
+    return _short_name(getattr(message, "__msgtype__", ""))
 
 
 def converts[**P, T](function: Callable[P, T]) -> Callable[P, T]:
@@ -88,7 +106,7 @@ def decode(message_type: MessageType, content: Buffer) -> Message:
         compiled = store.get_msgdef(name)
         return compiled.deserialize_ros1(view, 0, compiled.cls, store)[0]
     except Exception as error:  # generated code, run on foreign bytes
-        raise MessageError(f"has a message that is no {message_type.name}") from error
+        raise MalformedError(f"has a message that is no {message_type.name}") from error
 
 
 @lru_cache(maxsize=1024)
@@ -106,7 +124,7 @@ def _typestore(message_type: MessageType) -> Typestore | str:
         store.fielddefs = standard.fielddefs | store.fielddefs
         store.types = standard.types | store.types
         if name not in store.types:
-            return f"is a {name}, whose definition was not recorded; record it as MCAP, which does"
+            return f"is a {name}, whose definition was not recorded (MCAP records them)"
         store.get_msgdef(name)
     except Exception:  # a parser and a compiler, run on foreign text
         return f"has a definition of {message_type.name} that is incomplete or malformed"

@@ -67,12 +67,14 @@ def numbers_of(message: Message, path: str = "") -> list[Numbers]:
 def _field(message: Message, step: str) -> Any:
     if isinstance(message, list | np.ndarray):
         if not (step.removeprefix("-").isdecimal() and -len(message) <= int(step) < len(message)):
-            raise MessageError(f"has no [{step}] in an array of {len(message)}; correct the field")
+            raise MessageError(
+                f"has no [{step}] in an array of {len(message)}", "correct the field"
+            )
         return message[int(step)]
     fields = vars(message) if type_of(message) else {}
     if step not in fields:
         advice = nearest(step, fields) if fields else "shorten the path"
-        raise MessageError(f"has no field {step!r}; {advice}")
+        raise MessageError(f"has no field {step!r}", advice)
     return fields[step]
 
 
@@ -87,7 +89,7 @@ def _joint_names(message: Message) -> tuple[str, ...]:
 def _array(numbers: Any, joints: tuple[str, ...], kind: Kind = "vector") -> Numbers:
     values = np.array(numbers, np.float64, ndmin=1)
     if len(values) > MAX_VALUES:
-        raise MessageError(f"has over {MAX_VALUES} numbers in a message; name a field of it")
+        raise MessageError(f"has over {MAX_VALUES} numbers in a message", "name a field of it")
     # A field that was left empty, such as `effort`, still tells whose message it is.
     if joints and not len(values):
         values = np.full(len(joints), np.nan)
@@ -99,7 +101,9 @@ def _trajectory(message: Message, joints: tuple[str, ...]) -> list[Numbers]:
     points: list[Numbers] = []
     for point in message.points:
         if not len(point.positions):
-            raise MessageError("commands no positions; name a field, such as points[0].velocities")
+            raise MessageError(
+                "commands no positions", "name a field, such as points[0].velocities"
+            )
         after_ns = nanoseconds(point.time_from_start) if points else 0
         if not points or after_ns > points[-1].after_ns:
             points.append(_array(point.positions, joints, "joints")._replace(after_ns=after_ns))

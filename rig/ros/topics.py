@@ -68,15 +68,18 @@ def is_command(topic: str, short_type: str) -> bool:
 
 def measured_rate_hz(times_ns: ArrayLike) -> float | None:
     """The rate that a topic is published at, whatever was lost, late or sent in bursts."""
-    intervals = np.diff(np.sort(times_ns)).astype(float)
+    ordered_ns = np.sort(times_ns)
+    intervals = np.diff(ordered_ns).astype(float)
     if len(intervals) < _LEAST_INTERVALS or not intervals.any():
         return None
-    periods = intervals / (np.median(intervals) or np.inf)
-    on_beat = np.abs(periods - 1) < 0.2
+    period_ns = np.median(intervals) or np.inf
+    on_beat = np.abs(intervals / period_ns - 1) < 0.2
     if on_beat.mean() > 0.7 and intervals[on_beat].sum() > intervals.sum() / 2:
-        # Count beats, not samples: a loss is two, and a late stamp two and then none.
-        kept = periods < 10
-        beats = np.rint(periods[kept]).sum()
+        # Count the beats between the samples that were on time, so that lost ones count too.
+        is_late = np.append(intervals < 0.8 * period_ns, False)
+        intervals = np.diff(ordered_ns[~is_late]).astype(float)
+        kept = intervals < 10 * period_ns
+        beats = np.rint(intervals[kept] / period_ns).sum()
     else:
         kept = intervals <= 3 * np.quantile(intervals, 0.99, method="lower")  # but for outages
         beats = kept.sum()

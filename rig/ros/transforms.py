@@ -83,7 +83,7 @@ class FrameTracker:
             for path, end in zip((up, down), self._ends, strict=True)
         ]
         if tops[0] != tops[1]:
-            raise MessageError(self._why_apart())
+            raise self._why_apart()
         stamps_ns = [link.stamp_ns for link in up + down if link.child in news]
         if not stamps_ns:
             return None
@@ -97,9 +97,11 @@ class FrameTracker:
             frame = path[-1].parent
         return path
 
-    def _why_apart(self) -> str:
+    def _why_apart(self) -> MessageError:
         known = {*self._links, *(link.parent for link in self._links.values())}
         for frame in self._ends:
             if frame not in known:
-                return f"has no frame {frame!r}; {nearest(frame, known)}"
-        return "does not connect {} and {}; choose frames of one tree".format(*self._ends)
+                return MessageError(f"has no frame {frame!r}", nearest(frame, known))
+        return MessageError(
+            f"does not connect {' and '.join(self._ends)}", "choose frames of one tree"
+        )

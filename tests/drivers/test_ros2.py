@@ -168,7 +168,8 @@ def test_a_frame_is_followed_through_the_moving_and_the_static_links_of_tf():
         run.send("/tf_static", ROS2.tf(1, links[0], *links[2:]))
         t_ns = time.time_ns()
         run.send("/tf", ROS2.tf(t_ns, links[1]), ROS2.tf(t_ns + 1, ("base", "wheel", *POSE)))
-        assert "no frame 'toll'; did you mean 'tool'?" in run.fact("typo", "warning")
+        assert run.fact("typo", "warning") == "/tf has no frame 'toll'"
+        assert run.fact("typo", "remedy") == "did you mean 'tool'?"
         (reading,) = run.get("tool")
     got = RigidTransform.from_components(reading.value[:3], Rotation.from_quat(reading.value[3:]))
     np.testing.assert_allclose(got.as_matrix(), (camera.inv() * base * arm * tool).as_matrix())
@@ -299,7 +300,7 @@ def test_losses_are_counted_where_they_were_and_lateness_is_no_loss():
 def test_a_topic_may_come_and_go_and_a_bad_message_costs_only_itself():
     with running(state={"topic": "/joint_states", **ARM}) as run:
         run.bridge.advertise("/arm/joint_states", "sensor_msgs/msg/JointState")
-        assert "did you mean '/arm/joint_states'?" in run.fact("state", "warning")
+        assert run.fact("state", "remedy") == "did you mean '/arm/joint_states'?"
         run.send("/joint_states", ROS2.joints(0, pan=1, lift=2))
         run.get("state")
         run.bridge.unadvertise("/joint_states")
