@@ -65,9 +65,9 @@ def test_a_bag_keeps_its_times_and_matches_joints_by_name(tmp_path, form):
     assert len(episode.streams["robot/joint_states_finger"]) == 12
 
 
-def test_a_gap_in_a_bag_is_found_and_a_cut_bag_is_named(tmp_path):
+def test_a_gap_in_a_bag_is_found_and_a_bag_cut_before_any_message_is_named(tmp_path):
     write_bag(tmp_path / "gap.bag", "ros1", [*range(15), *range(25, 40)])
-    (tmp_path / "short.bag").write_bytes((tmp_path / "gap.bag").read_bytes()[:9000])
+    (tmp_path / "short.bag").write_bytes((tmp_path / "gap.bag").read_bytes()[:4200])
     gap, cut = checked(tmp_path)
     assert {it["value"] for it in gap["findings"] if it["cause"] == "gap"} == {550}
     assert (cut["id"], cut["verdict"]) == ("short.bag", "fail")

@@ -1,178 +1,173 @@
-"""ROS 1 and ROS 2 bags and MCAP files. A bag is one episode; each stream keeps its times."""
+"""ROS 1 and ROS 2 bags and MCAP files. A recording is one episode; each stream keeps its times."""
 
-import re
-from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from rosbags.highlevel import AnyReader
-from rosbags.typesys import Stores, get_typestore
 
-from rig.episode.layout import WILD_STAMP_NS
-from rig.exchange.imports import ros_values
-from rig.exchange.imports.take import Beat, Listing, Take, is_command
-from rig.exchange.inside import inside
-from rig.streams import MAX_RATE_HZ
+from rig.errors import RigError
+from rig.exchange.imports import ros_files
+from rig.exchange.imports.ros_images import intrinsics, pictures_of
+from rig.exchange.imports.ros_numbers import Roles, add_numbers
+from rig.exchange.imports.ros_series import BagContent, Series, Source
+from rig.exchange.imports.ros_times import subset, timed
+from rig.exchange.imports.take import Listing, Take
+from rig.ros.images import MILLIMETRE_M, ImageDecoder
+from rig.ros.messages import MalformedError, MessageError
+from rig.ros.topics import absolute, camera_name
+from rig.settings import nearest
+from rig.streams import MAX_SIDE_PX, StreamSpec
 
 _STEPS_HZ = 30  # without a camera to follow
-_LEAST_FOR_A_RATE = 5
-_READ = ("JointState", *ros_values.IMAGES, *ros_values.KINDS, *ros_values.PLAIN)
-_CHATTER = re.compile(r"/(rosout(_agg)?|parameter_events|file_version|events/.*)")
-_REALSENSE = re.compile(r"/device_\d+/")
-_OF_IMAGES = re.compile(r"image.*|compressed.*|colou?r(_0)?|rgb|depth(_0)?|data|sensor_\d+", re.I)
-
-
-@dataclass
-class _Series:
-    """Messages of one topic about the same things."""
-
-    first: Any
-    stamps_ns: list[int] = field(default_factory=list)
-    arrivals_ns: list[int] = field(default_factory=list)
-    rows: dict[str, list[Any]] = field(default_factory=lambda: defaultdict(list))
 
 
 def list_episodes(path: Path) -> Listing:
-    if path.is_dir():  # rosbags takes only the last part of each path in metadata.yaml
-        for file in path.iterdir():
-            inside(path, file.name)
     return Listing({"": None})
 
 
-def _kind(typed: Any) -> str:
-    package, _, kind = typed.rpartition("/")
-    return str(kind if package.startswith(("sensor_msgs", "geometry_msgs", "std_msgs")) else typed)
-
-
-def _messages(bag: AnyReader, topics: list[str]) -> Iterator[tuple[str, int, Any, bytes]]:
-    if connections := [it for it in bag.connections if it.topic in topics]:
-        for connection, arrival_ns, raw in bag.messages(connections):
-            yield connection.topic, arrival_ns, bag.deserialize(raw, connection.msgtype), raw
-
-
 @contextmanager
-def read(path: Path, where: None, rate_hz: float | None) -> Iterator[Take]:
-    with AnyReader([path], default_typestore=get_typestore(Stores.LATEST)) as bag:
-        take = Take(_STEPS_HZ)
-        topics = {it.topic: _kind(it.msgtype) for it in bag.connections if it.msgcount}
-        # RealSense's own recorder writes each setting as a topic.
-        settings = {it for it in topics if _REALSENSE.match(it) and not it.endswith("/data")}
-        wanted = [it for it in topics if topics[it] in _READ and it not in settings]
-        unread = sorted(
-            it for it in topics.keys() - {*wanted, *settings} if not _CHATTER.fullmatch(it)
-        )
-        if unread:
-            take.notes.append(f"topics of other types are left out: {', '.join(unread)}")
-        scales = [it for it in settings if re.search(r"/option/Depth.Units/value$", it)]
-        scales_m = {it.split("/option/")[0]: m.data for it, _, m, _ in _messages(bag, scales)}
-
-        found = _gather(bag, wanted, take)
-        for (topic, about), series in sorted(found.items()):
-            if (kind := topics[topic]) in ros_values.IMAGES:
-                scale_m = next(
-                    (m for it, m in scales_m.items() if topic.startswith(f"{it}/")), None
-                )
-                _add_images(take, bag, topic, series, scale_m)
+def read(
+    path: Path,
+    where: Sequence[Path] | None,
+    rate_hz: float | None,
+    state: Sequence[str] = (),
+    command: Sequence[str] = (),
+) -> Iterator[Take]:
+    """`where` has the parts of a recording that was split."""
+    take, states, commands = Take(_STEPS_HZ), _sources(state), _sources(command)
+    content = BagContent([*states, *commands], take.content.update)
+    with ExitStack() as stack:
+        _read_parts(take, content, path, where, stack)
+        found = content.series()
+        _require(content, found, [*states, *commands])
+        _note_omissions(take, content, found)
+        foreign = []
+        for series in found:
+            if series.first is None:
+                _add_images(take, content, series)
+            elif (own := _exported(series)) and not (states or commands):
+                _add_exported(take, series, *own)
             else:
-                shared = sum(it == topic for it, _ in found) > 1
-                _add_numbers(take, topic, kind, about, series, shared)
-        rates_hz = [(it.spec.kind, it.spec.rate_hz) for it in take.tracks.values()]
-        cameras_hz = [hz for kind in ("color", "depth") for it, hz in rates_hz if it == kind and hz]
+                foreign.append(series)
+        add_numbers(take, foreign, Roles(states, commands), content.end_ns)
+        rates_hz = [(track.spec.kind, track.spec.rate_hz) for track in take.tracks.values()]
+        cameras_hz = [hz for kind in ("color", "depth") for of, hz in rates_hz if of == kind and hz]
         fastest_hz = max((hz for _, hz in rates_hz if hz), default=_STEPS_HZ)
         take.rate_hz = rate_hz or next(iter(cameras_hz), min(fastest_hz, _STEPS_HZ))
         yield take
 
 
-def _gather(bag: AnyReader, topics: list[str], take: Take) -> dict[tuple[str, Any], _Series]:
-    """One pass for all times and numbers. Pictures are read again when they are written."""
-    found: dict[tuple[str, Any], _Series] = {}
-    for topic, arrival_ns, message, raw in _messages(bag, topics):
-        kind, rows = _kind(message.__msgtype__), {}
-        about: tuple[str, ...] = ()
-        if kind == "JointState":
-            # Publishers list joints in any order, and several may share a topic.
-            names = list(message.name) or [f"j{i}" for i in range(len(message.position))]
-            order = sorted(range(len(names)), key=lambda i: _naturally(names[i]))
-            about = tuple(names[i] for i in order)
-            for part in ("position", "velocity", "effort"):
-                values = getattr(message, part)
-                rows[part] = values[order] if len(values) == len(names) else [np.nan] * len(names)
-        elif kind in ros_values.IMAGES:
-            take.content.update(raw)
-        else:
-            rows[""] = ros_values.numbers(kind, message)
-            about = (getattr(message, "child_frame_id", f"{len(rows[''])}_values"),)
-        series = found.setdefault((topic, about), _Series(message))
-        series.stamps_ns.append(ros_values.stamp_ns(message))
-        series.arrivals_ns.append(arrival_ns)
-        for part, row in rows.items():
-            series.rows[part].append(row)
-    return found
+def _sources(words: Sequence[str]) -> list[Source]:
+    parts = (word.partition(":") for word in words)
+    return [Source(absolute(topic), field.strip()) for topic, _, field in parts]
 
 
-def _naturally(name: str) -> list[Any]:
-    return [int(it) if place % 2 else it for place, it in enumerate(re.split(r"(\d+)", name))]
-
-
-def _beat(take: Take, topic: str, series: _Series) -> Beat:
-    stamps_ns, arrivals_ns = np.array(series.stamps_ns), np.array(series.arrivals_ns)
-    beat = Beat(stamps_ns, None, "publisher", arrivals_ns)
-    if not stamps_ns.all() or abs(np.median(arrivals_ns - stamps_ns)) > WILD_STAMP_NS:
-        beat = Beat(arrivals_ns, None, "arrival", arrivals_ns)
-        why = "another clock's stamps" if stamps_ns.all() else "messages without a stamp"
-        take.notes.append(f"{topic} has {why}, so it is timed by the bag's receive times")
-    intervals_ns = np.diff(beat.t_ns)
-    # Commands come only while someone steers, so they are events.
-    if len(intervals_ns) < _LEAST_FOR_A_RATE or is_command(topic):
-        return beat
-    # The mean, so that bursts do not mislead; but without the gaps, which the rules must find.
-    usual_ns = intervals_ns[intervals_ns <= 1.5 * np.quantile(intervals_ns, 0.9)].mean()
-    rate_hz = float(f"{1e9 / usual_ns:.3g}") if usual_ns > 0 else None
-    return beat._replace(rate_hz=rate_hz if rate_hz and rate_hz <= MAX_RATE_HZ else None)
-
-
-def _add_images(
-    take: Take, bag: AnyReader, topic: str, series: _Series, scale_m: float | None
+def _read_parts(
+    take: Take, content: BagContent, path: Path, where: Sequence[Path] | None, stack: ExitStack
 ) -> None:
+    if path.is_dir():
+        parts, absent = ros_files.parts_of(path)
+    else:
+        parts = list(where or [path])
+        absent = ros_files.absent_between(parts)
+    take.missing += [f"{name} of the recording is missing" for name in absent]
+    for part in parts:
+        try:
+            file = ros_files.open_file(part, stack)
+            for record in file.records():
+                content.add(record)
+        except RigError as error:
+            if len(parts) == 1:
+                raise
+            take.missing.append(f"a part of the recording cannot be read: {error}")
+            continue
+        if file.is_cut_off:
+            take.missing.append(f"{part.name} was cut off; its whole messages are kept")
+        if file.damaged_chunks:
+            take.missing.append(f"{part.name} is damaged, and the messages there are lost")
+
+
+def _require(content: BagContent, found: list[Series], chosen: list[Source]) -> None:
+    """What the user named must be there."""
+    for source in chosen:
+        if chosen.count(source) > 1:
+            raise RigError(f"{source} is named twice; give each topic to --state or --command once")
+        if source.topic not in content.topics:
+            raise RigError(
+                f"it has no topic {source.topic}; {nearest(source.topic, content.topics)}"
+            )
+        if not any(series.source == source and series.first for series in found):
+            why = content.refusals.get(source) or "holds no numbers"
+            raise RigError(f"{source.topic} {why}")
+
+
+def _note_omissions(take: Take, content: BagContent, found: list[Series]) -> None:
+    if content.unread:
+        topics = ", ".join(sorted(content.unread))
+        take.notes.append(f"topics of other types are left out: {topics}")
+    kept = {series.source for series in found}
+    for source, count in sorted(content.refused.items()):
+        error = content.refusals[source]
+        if source.field and content.refusals.get(Source(source.topic)):  # said of the topic itself
+            continue
+        if source in kept or isinstance(error, MalformedError):
+            take.missing.append(f"{count} of the messages of {source} are lost: it {error.cause}")
+        else:
+            take.leave_out(str(source), f"it {error.cause}")
+
+
+def _exported(series: Series) -> tuple[str, StreamSpec] | None:
+    """The name and declaration that `rig export` gave the channel."""
+    metadata = series.channel.metadata
+    with suppress(KeyError, ValueError, RecursionError):
+        spec = StreamSpec.model_validate(json.loads(metadata["rig.spec"]))
+        width = len(series.first.values) if series.first else 0
+        if metadata["rig.stream"].count("/") == 1 and len(spec.names) == width:
+            return metadata["rig.stream"], spec
+    return None
+
+
+def _add_exported(take: Take, series: Series, name: str, spec: StreamSpec) -> None:
+    if not series.source.field:
+        values = np.array(series.samples, np.float64)
+        beat = timed(take, series)._replace(rate_hz=spec.rate_hz, time_source=spec.time_source)
+        keys = spec.model_dump(exclude_unset=True, exclude={"rate_hz", "time_source"})
+        take.add_numbers(series.source.topic, name, beat, values, **keys)
+
+
+def _add_images(take: Take, content: BagContent, series: Series) -> None:
+    topic, own = series.source.topic, _exported(series)
+    scale_m = (own and own[1].scale_m) or content.realsense.scale_m(topic) or MILLIMETRE_M
     try:
-        first = ros_values.picture(series.first)
-    except ros_values.UnsupportedError as error:
-        take.leave_out(topic, str(error))
+        kept, frames, shape, encoding, is_video = pictures_of(series, ImageDecoder(scale_m))
+    except MalformedError as error:
+        take.missing.append(f"the pictures of {topic} are lost: it {error.cause}")
         return
-    if first.ndim == 3:
-        scale_m = None
-    elif "depth" not in topic.lower() and getattr(series.first, "encoding", "") != "16UC1":
+    except MessageError as error:
+        take.leave_out(topic, f"it {error.cause}")
+        return
+    is_depth, is_float = len(shape) == 2, "FC1" in encoding
+    if is_depth and not ("depth" in topic.lower() or "C1" in encoding or own):
         take.leave_out(topic, "it is 16-bit grey, and not named as depth")
         return
-    else:  # REP 118 makes 16-bit depth millimetres; a stated scale is a float32
-        scale_m = float(f"{scale_m or 0.001:.6g}")
-    camera = "_".join(it for it in topic.split("/") if it and not _OF_IMAGES.fullmatch(it))
-    frames = (ros_values.picture(message) for _, _, message, _ in _messages(bag, [topic]))
-    beat = _beat(take, topic, series)
-    take.add_images(topic, camera or "camera", beat, frames, first.shape, scale_m)
-
-
-def _add_numbers(
-    take: Take, topic: str, kind: str, about: tuple[str, ...], series: _Series, shared: bool
-) -> None:
-    *folders, channel = topic.strip("/").split("/")
-    name = f"{'_'.join(folders) or 'robot'}/{channel}" + (
-        f"_{about[0]}" if shared and about else ""
-    )
-    beat = _beat(take, topic, series)
-    for part, rows in series.rows.items():
-        values = np.array(rows, np.float64)
-        if kind != "JointState":
-            take.add_numbers(topic, name, beat, values, kind=ros_values.KINDS.get(kind, "vector"))
-        elif not np.isnan(values).all():
-            # Radians or metres, as a joint turns or slides; the message does not say which.
-            stream, its_kind = (
-                (name, "joints") if part == "position" else (f"{name}_{part}", "vector")
-            )
-            take.add_numbers(
-                f"{topic}.{part}", stream, beat, values, kind=its_kind, names=list(about)
-            )
+    if max(shape) > MAX_SIDE_PX or min(shape) < 2:
+        take.leave_out(topic, f"its sides are not from 2 to {MAX_SIDE_PX} pixels")
+        return
+    if is_float and not own:
+        most_m = 0xFFFF * scale_m
+        take.notes.append(
+            f"{topic} is rounded to {scale_m:g} m; beyond {most_m:.0f} m it has no reading"
+        )
+    if undecoded := len(series.samples) - len(kept):
+        take.notes.append(f"{undecoded} messages of {topic} give no picture, as before a key frame")
+    beat = subset(timed(take, series), kept)
+    if is_video:  # video may be sent in another order than it is shown
+        beat = beat._replace(t_ns=np.sort(beat.t_ns))
+    if own:
+        beat = beat._replace(rate_hz=own[1].rate_hz, time_source=own[1].time_source)
+    camera = own[0].partition("/")[0] if own else camera_name(topic)
+    track = take.add_images(topic, camera, beat, frames, shape, scale_m if is_depth else None)
+    if lens := intrinsics(topic, shape, content):
+        track.info["intrinsics"] = lens
