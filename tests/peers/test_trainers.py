@@ -29,16 +29,24 @@ def run_peer(form, tmp_path, *arguments):
     return done.stdout + done.stderr
 
 
-def export_and_read(form, tmp_path, *options):
-    run_rig("export", tmp_path / "data", "--format", form, "--out", tmp_path / "out", *options)
+def read_back(form, tmp_path):
+    """Returns the columns of each episode in `out`, as its trainer's libraries read them."""
     script = Path(__file__).with_name("read_back.py")
     run_peer(form, tmp_path, script, form, tmp_path / "out", tmp_path / "read.npz")
     episodes = {}
     with np.load(tmp_path / "read.npz") as saved:
         for key, column in saved.items():
-            values = list(map(number_of, column)) if column.ndim == 4 else column.tolist()
-            episodes.setdefault(key.split()[0], []).append(values)
-    return [Read(*it[:7], *{*it[7]} if it[7:] else ()) for it in episodes.values()]
+            episodes.setdefault(key.split()[0], []).append(column)
+    return list(episodes.values())
+
+
+def export_and_read(form, tmp_path, *options):
+    run_rig("export", tmp_path / "data", "--format", form, "--out", tmp_path / "out", *options)
+    episodes = [
+        [list(map(number_of, column)) if column.ndim == 4 else column.tolist() for column in own]
+        for own in read_back(form, tmp_path)
+    ]
+    return [Read(*own[:7], *{*own[7]} if own[7:] else ()) for own in episodes]
 
 
 @pytest.mark.parametrize("stride", [1, 3])
