@@ -29,7 +29,7 @@ def annotate(
     now: BoardDetection | None,
     drift: Drift,
 ) -> Image:
-    """An RGB copy of a grey or RGB frame, with the corners then and now and a caption below."""
+    """Returns an RGB copy of a frame, with the corners then and now and a caption below."""
     picture = cv2.cvtColor(frame, cv2.COLOR_GRAY2RGB) if frame.ndim == 2 else frame.copy()
     colour = _COLOURS[drift.verdict]
     for old in baseline.view.pixels if baseline else ():
@@ -41,12 +41,7 @@ def annotate(
                 tip = _whole(old + ARROW_GAIN * (new - old))
                 cv2.arrowedLine(picture, _whole(old), tip, colour, 1, cv2.LINE_AA, tipLength=0.2)
                 cv2.circle(picture, _whole(new), 2, colour, -1, cv2.LINE_AA)
-    texts = [f"{name}: {drift.verdict.upper()}", drift.reason]
-    if drift.geometry:
-        texts[0] += (
-            f"  {drift.displacement_mm:.1f} mm, {drift.rotation_deg:.2f} deg"
-            f"  (noise floor {drift.floor_mm:.1f} mm, {drift.floor_deg:.2f} deg)"
-        )
+    texts = [f"{name}: {drift.verdict.upper()}  {drift.figures}", drift.text]
     texts.append(f"rings: baseline   dots: now   arrows: {ARROW_GAIN} times the motion")
     lines = [line for text in texts for line in textwrap.wrap(text, picture.shape[1] // 9)]
     caption = np.zeros((_LINE_PX * len(lines) + 10, picture.shape[1], 3), np.uint8)
@@ -57,9 +52,9 @@ def annotate(
     return np.vstack([picture, caption])
 
 
-def side_by_side(pictures: Sequence[Image]) -> Image:
-    height = max(len(picture) for picture in pictures)
-    return np.hstack([np.pad(it, ((0, height - len(it)), (0, 0), (0, 0))) for it in pictures])
+def side_by_side(tiles: Sequence[Image]) -> Image:
+    height = max(map(len, tiles))
+    return np.hstack([np.pad(tile, ((0, height - len(tile)), (0, 0), (0, 0))) for tile in tiles])
 
 
 def _whole(pixel: Floats) -> tuple[int, int]:

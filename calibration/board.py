@@ -75,7 +75,7 @@ class Board:
         return board
 
     def ink_mm(self) -> list[tuple[float, float, float]]:
-        """Every black square as (left, top, side), from the top left outer corner."""
+        """Returns every black square as (left, top, side), from the top left outer corner."""
         side_mm, first_is_white = self.square_mm, self.legacy and self.rows % 2 == 1
         ink = [
             (column * side_mm, row * side_mm, side_mm)

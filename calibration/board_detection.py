@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Self
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from rig.calibration.camera import Intrinsics
 from rig.calibration.detect import Image, View, detect
 from rig.calibration.errors import CalibrationError
 from rig.calibration.poses import Floats, angles_deg, displacements_mm, floats, rms
+from rig.calibration.results import StoredDetection
 
 MIN_FRAMES = 5
 MIN_PLACEMENTS = 3
@@ -25,34 +26,33 @@ class BoardDetection:
     noise_mm: float
     noise_deg: float
 
-    def to_dict(self) -> dict[str, Any]:
-        view = self.view
-        corners = {"ids": view.ids.tolist(), "pixels": view.pixels.round(4).tolist()}
-        facts = {key: value for key, value in vars(self).items() if key != "view"}
-        return {"board": str(view.board), "size": list(view.size), **corners, **facts}
+    def stored(self, t_ns: int = 0) -> StoredDetection:
+        view, noise = self.view, (self.noise_mm, self.noise_deg)
+        corners = view.ids.tolist(), view.pixels.round(4).tolist()
+        return StoredDetection(str(view.board), view.size, *corners, self.frames, *noise, t_ns)
 
     @classmethod
-    def from_dict(cls, fields: dict[str, Any]) -> "BoardDetection":
-        corners = np.array(fields["ids"], np.intp), floats(fields["pixels"])
-        view = View(parse_board(fields["board"]), *corners, tuple(fields["size"]))
-        return cls(view, fields["frames"], fields["noise_mm"], fields["noise_deg"])
+    def of(cls, stored: StoredDetection) -> Self:
+        corners = np.array(stored.ids, np.intp), floats(stored.pixels)
+        view = View(parse_board(stored.board), *corners, stored.size)
+        return cls(view, stored.frames, stored.noise_mm, stored.noise_deg)
 
 
 def by_id(view: View) -> Floats:
-    """A row for each of the board's corners; NaN where unseen."""
+    """Returns a row for each of the board's corners, with NaN where it is not seen."""
     pixels = np.full((len(view.board.grid), 2), np.nan)
     pixels[view.ids] = view.pixels
     return pixels
 
 
 def numbered_like(view: View, reference: View) -> View:
-    """A symmetric chess board, numbered from the same end as in `reference`."""
+    """Returns the view of a symmetric chess board, numbered from the same end as in `reference`."""
     known = by_id(reference)
     return min(view.lookalikes(), key=lambda each: float(np.nansum((by_id(each) - known) ** 2)))
 
 
-def sight(board: Board, camera: Intrinsics, frames: Iterable[Image]) -> BoardDetection | None:
-    """None unless MIN_FRAMES of the frames show the board. 15 frames are a good number."""
+def detect_mean(board: Board, camera: Intrinsics, frames: Iterable[Image]) -> BoardDetection | None:
+    """Returns the board's mean corners, or None unless MIN_FRAMES of the frames show it."""
     views = [view for frame in frames if (view := detect(board, frame))]
     if len(views) < MIN_FRAMES or not (mean := _average(views)):
         return None
@@ -64,7 +64,7 @@ def sight(board: Board, camera: Intrinsics, frames: Iterable[Image]) -> BoardDet
 
 
 def combine_placements(camera: Intrinsics, placements: Sequence[BoardDetection]) -> BoardDetection:
-    """A baseline for a board, or an arm, that is put in place anew for each check.
+    """Returns a baseline for a board, or an arm, that is put in place anew for each check.
 
     Its noise is what one more placement will differ by, which more frames do not reduce.
     """
@@ -86,7 +86,7 @@ def _average(views: Sequence[View]) -> View | None:
 
 
 def _scatter(camera: Intrinsics, mean: View, views: Sequence[View]) -> Floats:
-    """The standard deviation of the views' poses, in millimetres and degrees."""
+    """Returns the standard deviation of the views' poses, in millimetres and degrees."""
     if len(views) < 2:
         return np.zeros(2)
     centre = camera.locate(mean)

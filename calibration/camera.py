@@ -1,19 +1,22 @@
 """The pinhole camera with OpenCV's lens distortion. x runs right, y down and z forwards."""
 
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import cv2
+import msgspec
 import numpy as np
 
 from rig.calibration.detect import View
 from rig.calibration.errors import CalibrationError
 from rig.calibration.poses import Floats, floats, from_vector, rms_length, to_vector, transform
+from rig.calibration.results import StoredIntrinsics
 
 
 @dataclass(frozen=True)
 class Intrinsics:
-    """In pixels; `distortion` is k1, k2, p1, p2, k3."""
+    """A camera's parameters in pixels. `distortion` is k1, k2, p1, p2, k3."""
 
     width: int
     height: int
@@ -24,31 +27,32 @@ class Intrinsics:
     distortion: tuple[float, ...] = (0.0,) * 5
 
     @classmethod
-    def from_dict(cls, fields: Any) -> "Intrinsics":
-        try:
-            values = floats([*(fields[k] for k in ("fx", "fy", "cx", "cy")), *fields["distortion"]])
+    def of(cls, fields: object) -> Self:
+        """Takes a `StoredIntrinsics`, or the same as JSON."""
+        with suppress(msgspec.ValidationError):
+            stored = msgspec.convert(fields, StoredIntrinsics, strict=False)
+            camera = msgspec.convert(stored, cls, from_attributes=True)
+            values = camera.vector
             if values.shape == (9,) and np.isfinite(values).all() and values[:2].min() > 0:
-                return cls(int(fields["width"]), int(fields["height"]), 1, 1, 0, 0).updated(values)
-        except (KeyError, TypeError, ValueError, OverflowError):
-            pass
+                return camera
         raise CalibrationError(
             "intrinsics need the numbers width, height, fx, fy, cx, cy and a list distortion of "
             "k1, k2, p1, p2, k3, as `rig calibrate intrinsics --json` prints them"
         )
 
     @classmethod
-    def from_device(cls, fields: Any) -> "Intrinsics | None":
-        """From a stream's fact `intrinsics`; None unless it has a model like ours."""
+    def from_device(cls, fields: Any) -> Self | None:
+        """Takes the `intrinsics` of a stream's info. Returns None unless its model is like ours."""
         try:
             # The RealSense variants differ from OpenCV's only in where p1 and p2 are applied.
             usual = fields.get("model", "none").endswith(("none", "brown_conrady"))
             coeffs = fields.get("distortion") or fields.get("coeffs") or [0] * 5
-            return cls.from_dict(fields | {"distortion": coeffs}) if usual else None
-        except (AttributeError, CalibrationError):
+            return cls.of(fields | {"distortion": coeffs}) if usual else None
+        except AttributeError, CalibrationError:
             return None
 
-    def to_dict(self) -> dict[str, Any]:
-        return {**asdict(self), "distortion": list(self.distortion)}
+    def stored(self) -> StoredIntrinsics:
+        return StoredIntrinsics(**asdict(self))
 
     @property
     def matrix(self) -> Floats:
@@ -58,12 +62,12 @@ class Intrinsics:
     def vector(self) -> Floats:
         return floats((self.fx, self.fy, self.cx, self.cy, *self.distortion))
 
-    def updated(self, vector: Floats) -> "Intrinsics":
+    def updated(self, vector: Floats) -> Self:
         fx, fy, cx, cy, *distortion = map(float, vector)
         return replace(self, fx=fx, fy=fy, cx=cx, cy=cy, distortion=tuple(distortion))
 
-    def nudged(self, step: Floats) -> "Intrinsics":
-        """With `step` added to the first values of `vector`."""
+    def nudged(self, step: Floats) -> Self:
+        """Returns a copy with `step` added to the first values of `vector`."""
         vector = self.vector
         vector[: len(step)] += step
         return self.updated(vector)
@@ -78,7 +82,7 @@ class Intrinsics:
         return np.column_stack([self.fx * across + self.cx, self.fy * down + self.cy])
 
     def rays(self, pixels: Floats) -> Floats:
-        """The point at z = 1 that each pixel sees."""
+        """Returns the point at z = 1 that each pixel sees."""
         flat = cv2.undistortPoints(pixels.reshape(-1, 1, 2), self.matrix, floats(self.distortion))
         rays = floats(np.column_stack([flat.reshape(-1, 2), np.ones(len(pixels))]))
         # OpenCV stops after five steps, which leaves tenths of a pixel in the image's corners.
@@ -90,7 +94,7 @@ class Intrinsics:
         return self.project(transform(camera_from_board, view.points_m)) - view.pixels
 
     def locate(self, view: View, near: Floats | None = None) -> Floats:
-        """camera_from_board. Of the two tilts that fit a distant plane, prefers the one `near`."""
+        """Returns camera_from_board. Of two tilts that fit a distant plane, takes that `near`."""
         if view.size != (self.width, self.height):
             raise CalibrationError(
                 f"the image is {view.size[0]}x{view.size[1]} but the intrinsics are for "

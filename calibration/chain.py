@@ -7,7 +7,6 @@ Both mounts close one chain. The camera is bolted to a `holder` and the board to
 """
 
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -23,8 +22,8 @@ from rig.calibration.poses import (
     mean_pose,
     pose,
 )
+from rig.calibration.results import Mount
 
-Mount = Literal["wrist", "fixed"]
 MIN_SWING_DEG = 3.0
 _UNITS = {"millimetres": 0.001, "centimetres": 0.01, "inches": 0.0254}
 
@@ -43,12 +42,12 @@ class Chain:
 
 
 def links_of(base_from_flange: Floats, mount: Mount) -> Floats:
-    """carrier_from_holder for each view."""
+    """Returns carrier_from_holder for each view."""
     return base_from_flange if mount == "wrist" else inverse(base_from_flange)
 
 
 def swing(poses: Floats) -> tuple[Floats, Floats]:
-    """The RMS swing in degrees of three axes, widest first, and the axis that swung least.
+    """Returns the RMS swing in degrees of three axes, widest first, and the axis that swung least.
 
     An offset along an axis that never swings looks the same in every view, so it cannot be found.
     """
@@ -71,7 +70,7 @@ def require_motion(base_from_flange: Floats) -> None:
 
 
 def closed_form(links: Floats, camera_from_board: Floats, free_scale: bool = False) -> Chain:
-    """Rotation from a Kronecker product (Shah's method), then translation by least squares."""
+    """Solves the rotation by Shah's method, then the translation by least squares."""
     arm, seen = links[:, :3, :3], camera_from_board[:, :3, :3]
     product = np.einsum("nij,nkl->iljk", arm, seen).reshape(9, 9)
     rough = np.linalg.svd(product)[2][0].reshape(3, 3)
@@ -94,7 +93,7 @@ def closed_form(links: Floats, camera_from_board: Floats, free_scale: bool = Fal
 def consensus(
     links: Floats, camera_from_board: Floats, board: Board, free_scale: bool = False
 ) -> tuple[Chain, Floats]:
-    """The closed form that most views agree on (least median), and each view's miss in mm."""
+    """Returns the closed form of least median error, and each view's error in mm."""
     random, count = np.random.default_rng(0), len(links)
 
     def attempt(chosen: np.ndarray) -> tuple[Chain, Floats]:

@@ -1,28 +1,17 @@
 """Checks a depth camera against the plane of a board that its colour camera has located."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from rig.calibration.camera import Intrinsics
 from rig.calibration.detect import Image, View
-from rig.calibration.drift import Verdict, judge
+from rig.calibration.drift import judge
 from rig.calibration.poses import Floats, floats, transform
+from rig.calibration.results import DepthResult
 
 # Stereo depth cameras are commonly specified to 2% of the distance.
 WARN_PERCENT, FAIL_PERCENT = 2.0, 4.0
-
-
-@dataclass(frozen=True)
-class DepthCheck:
-    """`offset_mm` is positive where depth reads too far; `scatter_mm` is about that offset."""
-
-    verdict: Verdict
-    reason: str
-    valid_share: float
-    offset_mm: float | None = None
-    scatter_mm: float | None = None
 
 
 def check_depth(
@@ -31,7 +20,7 @@ def check_depth(
     depth_camera: Intrinsics,
     depth_from_board: Floats,
     view: View,
-) -> DepthCheck:
+) -> DepthResult:
     """`depth_from_board` is the colour camera's pose of the board, if depth is aligned to it.
 
     Only the surroundings of the corners in `view` count, as the rest may be hidden by the arm.
@@ -42,9 +31,9 @@ def check_depth(
     size = depth_camera.width, depth_camera.height
     pixels = pixels[((pixels >= 0) & (pixels < size)).all(axis=1)]
     if any(frame.shape[::-1] != size for frame in frames):
-        return DepthCheck("inconclusive", "the depth frames differ in size from their lens", 0.0)
+        return DepthResult("inconclusive", "the depth frames differ in size from their intrinsics")
     if not len(pixels) or not len(frames):
-        return DepthCheck("inconclusive", "no depth frame shows the board", 0.0)
+        return DepthResult("inconclusive", "no depth frame shows the board")
     normal, origin_m = depth_from_board[:3, 2], depth_from_board[:3, 3]
     expected_m = normal @ origin_m / (depth_camera.rays(pixels) @ normal)
     columns, rows = pixels.astype(int).T
@@ -52,14 +41,13 @@ def check_depth(
     valid = measured_m > 0
     share = float(valid.mean())
     if share < 0.3:
-        reason = f"only {share:.0%} of the board has depth; move it into range, out of glare"
-        return DepthCheck("inconclusive", reason, share)
+        reason = f"only {share:.0%} of the board has depth"
+        return DepthResult("inconclusive", reason, "move it into range, out of glare", share)
     errors_mm = 1000 * (measured_m - expected_m)[valid]
     offset_mm, distance_mm = float(np.median(errors_mm)), 1000 * float(np.median(expected_m))
     scatter_mm = 1.4826 * float(np.median(np.abs(errors_mm - offset_mm)))
     offset, scatter = 100 * abs(offset_mm) / distance_mm, 100 * scatter_mm / distance_mm
     verdict = judge(offset, scatter, WARN_PERCENT, FAIL_PERCENT)
     reason = f"depth is {offset_mm:+.1f} mm from the board's plane, scattered by {scatter_mm:.1f}"
-    if verdict != "pass":
-        reason += "; check the depth scale and the board's size, then calibrate the depth sensor"
-    return DepthCheck(verdict, reason, share, offset_mm, scatter_mm)
+    remedy = "check the depth scale and the board's size, then calibrate the depth sensor"
+    return DepthResult(verdict, reason, remedy * (verdict != "pass"), share, offset_mm, scatter_mm)

@@ -32,25 +32,25 @@ class View:
     def points_m(self) -> Floats:
         return self.board.points_m[self.ids]
 
-    def only(self, keep: NDArray[np.bool_]) -> "View":
+    def only(self, keep: NDArray[np.bool_]) -> View:
         return replace(self, ids=self.ids[keep], pixels=self.pixels[keep])
 
-    def lookalikes(self) -> list["View"]:
-        """This view, then the other numberings that a symmetric chess board allows."""
+    def lookalikes(self) -> list[View]:
+        """Returns this view, then the other numberings that a symmetric chess board allows."""
         board = self.board
         ids = np.arange(len(board.grid)).reshape(board.rows, board.columns)
         turned = (np.rot90(ids, turns).ravel()[self.ids] for turns in board.lookalike_turns)
         return [replace(self, ids=numbering) for numbering in turned]
 
     def fixes_a_pose(self) -> bool:
-        """Whether there are enough corners, and they are well clear of a straight line."""
+        """Tells whether there are enough corners, well clear of a straight line."""
         if len(self.ids) < MIN_CORNERS:
             return False
         return bool(np.linalg.eigvalsh(np.cov(self.board.grid[self.ids].T))[0] > 0.17)
 
 
 def detect(board: Board, image: Image) -> View | None:
-    """The board in a grey or RGB uint8 image. A ChArUco board may be partly hidden."""
+    """Finds the board in a grey or RGB uint8 image. A ChArUco board may be partly hidden."""
     grey = image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
     found = _charuco(board, grey) if board.dictionary else _chess(board, grey)
     if found is None or not found.fixes_a_pose():
@@ -84,7 +84,7 @@ def _sample(image: Image, pixels: Floats) -> Floats:
 
 
 def _symmetric_reach(board: Board) -> float:
-    """How far around a corner, in squares, the print looks the same after half a turn."""
+    """Returns how many squares around a corner the print looks the same after half a turn."""
     if not board.dictionary:
         return 0.3
     marker = board.marker_mm / board.square_mm
@@ -167,7 +167,7 @@ def _chess(board: Board, grey: Image) -> View | None:
 
 
 def explain_absence(board: Board, image: Image) -> str:
-    """The likely reason why `detect` finds nothing here. Takes up to a few seconds."""
+    """Returns the likely reason why `detect` finds nothing here. Takes up to a few seconds."""
     grey = image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
     seen = {name: _count_markers(name, grey) for name in DICTIONARIES}
     # Dictionaries of one family begin alike, so the smallest that reads most is named.

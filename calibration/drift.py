@@ -1,10 +1,10 @@
-"""The morning check: has a camera moved since its baseline?"""
+"""The drift check, which tells whether a camera has moved since its baseline."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+import dataclasses
+from collections.abc import Mapping
 
 import numpy as np
+from msgspec.structs import replace
 
 from rig.calibration.board_detection import BoardDetection, by_id, numbered_like
 from rig.calibration.camera import Intrinsics
@@ -19,47 +19,21 @@ from rig.calibration.poses import (
     rms,
     transform,
 )
+from rig.calibration.results import CameraResult, Limits, Moved, Verdict, worst
 
-Verdict = Literal["pass", "inconclusive", "warn", "fail"]
-Moved = Literal["nothing", "camera", "board", "camera or board"]
-_SEVERITY: tuple[Verdict, ...] = ("pass", "inconclusive", "warn", "fail")
 # The noise floor in RMS errors: what noise alone hardly ever exceeds.
 FLOOR_SIGMAS = 3.0
 # Cameras this close together may share a mount, so their agreement does not clear them.
 SAME_MOUNT_M = 0.25
-
-
-@dataclass(frozen=True)
-class Limits:
-    warn_mm: float = 3.0
-    fail_mm: float = 5.0
-    warn_deg: float = 0.3
-    fail_deg: float = 0.5
-
-
 DEFAULT_LIMITS = Limits()
 
 
-@dataclass(frozen=True, eq=False)
-class Drift:
-    """One camera's result. The figures are None where the board could not be compared."""
+class Drift(CameraResult):
+    geometry: tuple[Floats, Floats, Floats] | None = None
+    """camera_from_board at the baseline and now, and the board's points that were compared."""
 
-    verdict: Verdict
-    reason: str
-    moved: Moved = "nothing"
-    displacement_mm: float | None = None
-    rotation_deg: float | None = None
-    floor_mm: float | None = None
-    floor_deg: float | None = None
-    # camera_from_board at the baseline and now, and the board's points that were compared
-    geometry: tuple[Floats, Floats, Floats] | None = field(default=None, repr=False)
-
-    def to_dict(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key != "geometry"}
-
-
-def worst(verdicts: Iterable[Verdict]) -> Verdict:
-    return max(verdicts, key=_SEVERITY.index, default="inconclusive")
+    def stored(self) -> CameraResult:
+        return CameraResult(*(getattr(self, name) for name in CameraResult.__struct_fields__))
 
 
 def judge(value: float, floor: float, warn: float, fail: float) -> Verdict:
@@ -78,15 +52,18 @@ def compare(
     limits: Limits = DEFAULT_LIMITS,
 ) -> Drift:
     if now is None:
-        return Drift("inconclusive", "the board is not in view; put it in its place, well lit")
+        return Drift("inconclusive", "the board is not in view", "put it in its place, well lit")
     if (now.view.board, now.view.size) != (baseline.view.board, baseline.view.size):
-        return Drift("inconclusive", "the baseline is of another board or resolution; renew it")
-    # The same corners on both sides, so that flaws of the print and the lens model cancel.
+        return Drift("inconclusive", "the baseline is of another board or resolution", "renew it")
+    # The same corners on both sides, so that flaws of the print and the intrinsics cancel.
     pixels = by_id(numbered_like(now.view, baseline.view))[baseline.view.ids]
     shared = np.isfinite(pixels[:, 0])
-    old, new = baseline.view.only(shared), replace(baseline.view, pixels=pixels).only(shared)
+    old, new = (
+        baseline.view.only(shared),
+        dataclasses.replace(baseline.view, pixels=pixels).only(shared),
+    )
     if not old.fixes_a_pose():
-        return Drift("inconclusive", "too little of the board is in view; uncover it")
+        return Drift("inconclusive", "too little of the board is in view", "uncover it")
     before = camera.locate(old)
     after = camera.locate(new, before)
     moved_mm = float(displacements_mm(before, after, old.points_m))
@@ -102,26 +79,24 @@ def compare(
         ]
     )
     moved: Moved = "nothing"
-    reason = "in place"
+    reason, remedy = "in place", ""
     if verdict == "inconclusive":
-        reason = (
-            f"the noise floor is {floor_mm:.1f} mm and {floor_deg:.2f} degrees; bring the board "
-            "closer or use a larger one, tilt it, light it well and keep it still"
+        reason = f"the noise floor is {floor_mm:.1f} mm and {floor_deg:.2f} degrees"
+        remedy = (
+            "bring the board closer or use a larger one, tilt it, light it well and keep it still"
         )
     elif verdict != "pass":
         moved = "camera or board"
-        reason = (
-            f"the camera or the board moved by {moved_mm:.1f} mm and {moved_deg:.2f} degrees; "
-            "seat the board and check again, or calibrate the camera and renew its baseline"
-        )
-    geometry = before, after, old.points_m
-    return Drift(verdict, reason, moved, moved_mm, moved_deg, floor_mm, floor_deg, geometry)
+        reason = f"the camera or the board moved by {moved_mm:.1f} mm and {moved_deg:.2f} degrees"
+        remedy = "seat the board and check again, or calibrate the camera and renew its baseline"
+    figures = moved_mm, moved_deg, floor_mm, floor_deg
+    return Drift(verdict, reason, remedy, moved, *figures, (before, after, old.points_m))
 
 
 def _pose_noise(
     camera: Intrinsics, view: View, located: Floats, unexplained_px: Floats
 ) -> tuple[float, float]:
-    """The pose error that follows from changes in the corners that no rigid motion explains.
+    """Returns the pose error from changes in the corners that no rigid motion explains.
 
     A shadow or a change of focus is the same in every frame, so the frames' scatter misses it.
     """
@@ -159,7 +134,8 @@ def attribute(drifts: Mapping[str, Drift], limits: Limits = DEFAULT_LIMITS) -> d
                 verdict="warn",
                 moved="board",
                 reason=f"the board moved, for {', '.join(alike)} saw the same motion (unless the "
-                "cameras share a mount that moved); seat the board and check again",
+                "cameras share a mount that moved)",
+                remedy="seat the board and check again",
             )
         elif still := [
             key for key, other in others.items() if other.verdict == "pass" and key not in agreeing
@@ -169,7 +145,8 @@ def attribute(drifts: Mapping[str, Drift], limits: Limits = DEFAULT_LIMITS) -> d
                 moved="camera",
                 reason=f"the camera moved by {drift.displacement_mm:.1f} mm and "
                 f"{drift.rotation_deg:.2f} degrees, for the board is in place for "
-                f"{', '.join(still)}; tighten its mount, calibrate it and renew its baseline",
+                f"{', '.join(still)}",
+                remedy="tighten its mount, calibrate it and renew its baseline",
             )
     return result
 
@@ -180,13 +157,13 @@ def _far_apart(*pair: Drift) -> bool:
 
 
 def _agree(first: Drift, second: Drift, limits: Limits) -> bool:
-    """Whether two cameras saw the board make the same motion, in the board's own frame."""
+    """Tells whether two cameras saw the board make the same motion, in the board's own frame."""
     if first.geometry is None or second.geometry is None:
         return False
     (before, after, points_m), (other_before, other_after, _) = first.geometry, second.geometry
     motion, other = inverse(before) @ after, inverse(other_before) @ other_after
     apart_mm = displacements_mm(motion, other, points_m)
-    # Each lens model errs by a little, and that grows with the motion.
+    # Each camera's intrinsics err by a little, and that grows with the motion.
     slack_mm = 0.05 * rms(displacements_mm(before, after, points_m))
     slack_deg = 0.05 * rms(angles_deg(before, after))
     return bool(

@@ -1,4 +1,4 @@
-"""Guided capture: is this view new, and what is still missing?"""
+"""Tells a guided capture whether a view is new, and what is still missing."""
 
 from collections.abc import Sequence
 
@@ -22,30 +22,30 @@ _REGIONS = {(0, 0): "top left", (2, 0): "top right", (0, 2): "bottom left", (2, 
 
 
 def shift_px(first: View, second: View) -> float:
-    """The RMS motion of the corners that both views show; infinite where there are none."""
+    """Returns the RMS motion of the corners that both views show, or infinity without any."""
     apart = by_id(numbered_like(first, second)) - by_id(second)
     apart = apart[np.isfinite(apart[:, 0])]
     return rms_length(apart) if len(apart) else np.inf
 
 
 def is_still(recent: Sequence[View], within_px: float = STILL_PX) -> bool:
-    """Whether the board rested throughout these views; half a second of them is enough."""
+    """Tells whether the board rested in these views. Half a second of them is enough."""
     return len(recent) > 1 and all(shift_px(view, recent[-1]) < within_px for view in recent)
 
 
 def is_new_view(view: View, taken: Sequence[View]) -> bool:
-    """For intrinsics: whether the board looks different from every view so far."""
+    """Tells whether the board looks different from every view so far."""
     return all(shift_px(view, other) > NEW_SHARE_OF_WIDTH * view.size[0] for other in taken)
 
 
 def is_new_pose(base_from_flange: Floats, taken: Sequence[Floats]) -> bool:
-    """For hand-eye: whether the flange is away from every pose so far."""
+    """Tells whether the flange is away from every pose so far."""
     apart = (difference(base_from_flange, other) for other in taken)
     return all(mm > NEW_MM or degrees > NEW_DEG for mm, degrees in apart)
 
 
 def missing_for_intrinsics(views: Sequence[View], corners: bool = True) -> list[str]:
-    """What to do next, most useful first; empty when the capture is complete."""
+    """Returns what to do next, most useful first, or nothing when the capture is complete."""
     if not views:
         return ["show the board to the camera"]
     width, height = views[0].size
@@ -56,7 +56,7 @@ def missing_for_intrinsics(views: Sequence[View], corners: bool = True) -> list[
         for region, name in _REGIONS.items()
         if corners and region not in reached
     ]
-    # A typical lens judges tilt and relative distance well enough.
+    # Typical intrinsics judge tilt and relative distance well enough.
     rough = Intrinsics(width, height, 0.9 * width, 0.9 * width, width / 2, height / 2)
     located = floats([rough.locate(view) for view in views])
     if tilt_range_deg(located) < WANTED_TILT_DEG:
@@ -69,7 +69,7 @@ def missing_for_intrinsics(views: Sequence[View], corners: bool = True) -> list[
 
 
 def missing_for_hand_eye(base_from_flange: Sequence[Floats]) -> list[str]:
-    """The same for the arm's motion. Add `missing_for_intrinsics` if the lens is unknown."""
+    """Does the same for the arm's motion. Add `missing_for_intrinsics` if those are unknown."""
     if not base_from_flange:
         return ["move the arm until the camera sees the board, and hold still"]
     poses, advice = floats(base_from_flange), []

@@ -1,16 +1,12 @@
 """Where a camera sits on the flange (`wrist`) or in the robot's base frame (`fixed`)."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from rig.calibration.camera import Intrinsics
-from rig.calibration.capture import Capture
 from rig.calibration.chain import (
     Chain,
-    Mount,
     closed_form,
     consensus,
     links_of,
@@ -22,7 +18,6 @@ from rig.calibration.intrinsics import fit_intrinsics, quality, require_views, t
 from rig.calibration.poses import (
     Floats,
     angles_deg,
-    describe,
     difference,
     displacements_mm,
     floats,
@@ -30,45 +25,14 @@ from rig.calibration.poses import (
     mean_pose,
     rms,
     rms_length,
+    to_quaternion,
 )
+from rig.calibration.refinement import HandEyeSolver
+from rig.calibration.results import Fit, HandEye, Mount, Pose
 
 POOR_SPREAD_MM = 5.0
 POOR_UNCERTAINTY_MM, POOR_UNCERTAINTY_DEG = 5.0, 0.5
 FOLDS = 10
-
-
-@dataclass(frozen=True, eq=False)
-class HandEye:
-    """`holder` is the flange and `carrier` the base for a wrist camera; the reverse if fixed."""
-
-    mount: Mount
-    holder_from_camera: Floats
-    carrier_from_board: Floats
-    intrinsics: Intrinsics
-    spread_mm: float
-    error_px: float
-    left_out_mm: float
-    closed_form_left_out_mm: float
-    left_out_px: float
-    closed_form_left_out_px: float
-    uncertainty_mm: float
-    uncertainty_deg: float
-    used: list[str]
-    outliers: list[str]
-    problems: list[str]
-
-    def to_dict(self) -> dict[str, Any]:
-        facts = dict(vars(self))
-        camera, board = facts.pop("holder_from_camera"), facts.pop("carrier_from_board")
-        holder, carrier = ("flange", "base") if self.mount == "wrist" else ("base", "flange")
-        return {
-            **describe(camera),
-            "frame": holder,
-            "quality": quality(self.problems),
-            **facts,
-            "intrinsics": self.intrinsics.to_dict(),
-            "board_pose": {"frame": carrier, **describe(board)},
-        }
 
 
 def fit_hand_eye(
@@ -76,7 +40,7 @@ def fit_hand_eye(
     base_from_flange: Mapping[str, Floats],
     mount: Mount,
     intrinsics: Intrinsics | None = None,
-) -> HandEye:
+) -> Fit[HandEye]:
     """Solves from the views, each with the flange pose of the same name.
 
     Raises CalibrationError for input that is mistaken or cannot determine the answer. An answer
@@ -86,10 +50,10 @@ def fit_hand_eye(
     require_views(len(names))
     flanges = floats([base_from_flange[name] for name in names])
     require_motion(flanges)
-    lens, camera = None, intrinsics
+    estimated, camera = None, intrinsics
     if camera is None:
-        lens = fit_intrinsics(views)
-        camera = lens.intrinsics
+        estimated = fit_intrinsics(views)
+        camera = Intrinsics.of(estimated.result)
     seen = _number_alike(list(views.values()), flanges, camera)
     board, located = seen[0].board, floats([camera.locate(view) for view in seen])
     refuse_mistakes(flanges, located, board, mount)
@@ -97,42 +61,39 @@ def fit_hand_eye(
     keep = typical(consensus(links, located, board)[1], floor=2.0)
     require_views(len(keep))
     require_motion(flanges[keep])
-    seen, flanges, links, located = (
-        [seen[i] for i in keep],
-        flanges[keep],
-        links[keep],
-        located[keep],
-    )
+    seen = [seen[i] for i in keep]
+    flanges, links, located = flanges[keep], links[keep], located[keep]
 
-    capture, chain, refined = Capture(seen, flanges, mount), closed_form(links, located), camera
-    noise_px = max(rms(capture.corners.misses_px(camera, located)), 0.01)
-    # The arm helps to pin down the lens, unless that would undo the allowance for a bent board.
-    lens_too = lens is not None and lens.board_flaw_mm is None
+    solver = HandEyeSolver(seen, flanges, mount)
+    chain, refined = closed_form(links, located), camera
+    noise_px = max(rms(solver.corners.misses_px(camera, located)), 0.01)
+    # The arm helps to fit the intrinsics, unless that undoes the allowance for a bent board.
+    intrinsics_too = estimated is not None and estimated.result.board_flaw_mm is None
     for _ in range(3):
-        slop = capture.slop(chain, refined, noise_px)
-        chain, refined = capture.refine(chain, refined, slop, lens_too)
+        arm_noise = solver.arm_noise(chain, refined, noise_px)
+        chain, refined = solver.refine(chain, refined, arm_noise, intrinsics_too)
     # A real arm's errors are not quite random, so the plain fit is tried too. It wins if it
     # predicts unseen views clearly better and depends less on which views it is given.
-    trials = _leave_out(seen, capture, located, camera, slop, lens_too)
-    plain = _leave_out(seen, capture, located, camera, 0 * slop, False)
+    trials = _leave_out(seen, solver, located, camera, arm_noise, intrinsics_too)
+    plain = _leave_out(seen, solver, located, camera, 0 * arm_noise, False)
     if plain[0][1] < 0.8 * trials[0][1] and np.all(floats(plain[2]) < floats(trials[2])):
         trials = plain
-        chain, refined = capture.refine(chain, camera, 0 * slop, False)
-    unseen, closed_unseen, (doubt_mm, doubt_deg) = trials
+        chain, refined = solver.refine(chain, camera, 0 * arm_noise, False)
+    unseen, closed_unseen, (uncertainty_mm, uncertainty_deg) = trials
     placed = links @ chain.holder_from_camera @ floats([refined.locate(view) for view in seen])
     spread_mm = 1000 * rms_length(placed[:, :3, 3] - placed[:, :3, 3].mean(axis=0))
 
-    problems = list(lens.problems) if lens else []
+    problems = list(estimated.problems) if estimated else []
     if spread_mm > POOR_SPREAD_MM:
         problems.append(
             f"the views disagree by {spread_mm:.1f} mm (limit {POOR_SPREAD_MM:g}): the poses are "
             "inconsistent with the images. Look for play or wrong offsets in the joints, a loose "
             "board or camera, or images taken while the arm moved"
         )
-    if doubt_mm > POOR_UNCERTAINTY_MM or doubt_deg > POOR_UNCERTAINTY_DEG:
+    if uncertainty_mm > POOR_UNCERTAINTY_MM or uncertainty_deg > POOR_UNCERTAINTY_DEG:
         problems.append(
-            f"the answer is uncertain by {doubt_mm:.1f} mm and {doubt_deg:.2f} degrees: add views "
-            "with larger rotations about all three axes"
+            f"the answer is uncertain by {uncertainty_mm:.1f} mm and {uncertainty_deg:.2f} "
+            "degrees: add views with larger rotations about all three axes"
         )
     if len(keep) < 0.75 * len(names):
         problems.append(
@@ -140,23 +101,25 @@ def fit_hand_eye(
             "the camera may have slipped during the capture; fix both and capture again"
         )
     used = [names[i] for i in keep]
-    return HandEye(
+    holder, carrier = ("flange", "base") if mount == "wrist" else ("base", "flange")
+    result = HandEye(
+        *to_quaternion(chain.holder_from_camera),
+        frame=holder,
         mount=mount,
-        holder_from_camera=chain.holder_from_camera,
-        carrier_from_board=chain.carrier_from_board,
-        intrinsics=refined,
+        intrinsics=refined.stored(),
+        board_pose=Pose(*to_quaternion(chain.carrier_from_board), carrier),
         spread_mm=spread_mm,
-        error_px=rms_length(capture.misses_px(chain, refined)),
         left_out_mm=unseen[0],
         closed_form_left_out_mm=closed_unseen[0],
         left_out_px=unseen[1],
         closed_form_left_out_px=closed_unseen[1],
-        uncertainty_mm=doubt_mm,
-        uncertainty_deg=doubt_deg,
-        used=used,
-        outliers=[name for name in names if name not in used],
-        problems=problems,
+        uncertainty_mm=uncertainty_mm,
+        uncertainty_deg=uncertainty_deg,
+        quality=quality(problems),
+        error_px=rms_length(solver.misses_px(chain, refined)),
+        board=str(board),
     )
+    return Fit(result, used, [name for name in names if name not in used], problems)
 
 
 def _number_alike(views: list[View], flanges: Floats, camera: Intrinsics) -> list[View]:
@@ -180,29 +143,29 @@ def _number_alike(views: list[View], flanges: Floats, camera: Intrinsics) -> lis
 
 def _leave_out(
     views: list[View],
-    capture: Capture,
+    solver: HandEyeSolver,
     located: Floats,
     camera: Intrinsics,
-    slop: Floats,
-    lens_too: bool,
+    arm_noise: Floats,
+    intrinsics_too: bool,
 ) -> list[tuple[float, float]]:
-    """The error on unseen views in mm and pixels, refined and then for the closed form; and the
-    jackknife's uncertainty in mm and degrees."""
-    folds, links = min(FOLDS, len(views)), links_of(capture.flanges, capture.mount)
+    """Returns the error on unseen views in mm and pixels, refined and then for the closed form,
+    and the jackknife's uncertainty in mm and degrees."""
+    folds, links = min(FOLDS, len(views)), links_of(solver.flanges, solver.mount)
     refined, closed, answers = [], [], []
 
-    def miss(index: int, chain: Chain, lens: Intrinsics) -> tuple[float, float]:
+    def miss(index: int, chain: Chain, fitted: Intrinsics) -> tuple[float, float]:
         view, link = views[index], links[index]
         expected = inverse(link @ chain.holder_from_camera) @ chain.carrier_from_board
-        apart_mm = displacements_mm(expected, lens.locate(view), view.board.points_m)
-        return float(apart_mm), rms_length(lens.misses_px(view, expected))
+        apart_mm = displacements_mm(expected, fitted.locate(view), view.board.points_m)
+        return float(apart_mm), rms_length(fitted.misses_px(view, expected))
 
     for fold in range(folds):
         kept = [i for i in range(len(views)) if i % folds != fold]
-        fit = Capture([views[i] for i in kept], capture.flanges[kept], capture.mount)
+        fit = HandEyeSolver([views[i] for i in kept], solver.flanges[kept], solver.mount)
         start = closed_form(links[kept], located[kept])
-        chain, lens = fit.refine(start, camera, slop, lens_too)
-        refined += [miss(i, chain, lens) for i in range(fold, len(views), folds)]
+        chain, fitted = fit.refine(start, camera, arm_noise, intrinsics_too)
+        refined += [miss(i, chain, fitted) for i in range(fold, len(views), folds)]
         closed += [miss(i, start, camera) for i in range(fold, len(views), folds)]
         answers.append(chain.holder_from_camera)
     centre = mean_pose(floats(answers))

@@ -1,8 +1,8 @@
 """Estimates a camera's focal length, principal point and lens distortion."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import asdict
+from typing import Literal
 
 import cv2
 import numpy as np
@@ -12,6 +12,7 @@ from rig.calibration.camera import Intrinsics
 from rig.calibration.detect import View
 from rig.calibration.errors import CalibrationError
 from rig.calibration.poses import Floats, floats, rms, rms_length
+from rig.calibration.results import Fit, StoredIntrinsics
 
 MIN_VIEWS = 6
 MIN_TILT_DEG = 10.0
@@ -19,22 +20,7 @@ POOR_FOCAL_PERCENT, REFUSED_FOCAL_PERCENT = 1.0, 5.0
 POOR_ERROR_PX = 1.0
 
 
-@dataclass(frozen=True)
-class IntrinsicsFit:
-    intrinsics: Intrinsics
-    error_px: float
-    focal_uncertainty_percent: float
-    board_flaw_mm: float | None  # how far the print is from its spec, where that shows
-    used: list[str]
-    outliers: list[str]
-    problems: list[str]
-
-    def to_dict(self) -> dict[str, Any]:
-        facts = {key: value for key, value in vars(self).items() if key != "intrinsics"}
-        return self.intrinsics.to_dict() | {"quality": quality(self.problems)} | facts
-
-
-def quality(problems: Sequence[str]) -> str:
+def quality(problems: Sequence[str]) -> Literal["good", "poor"]:
     return "poor" if problems else "good"
 
 
@@ -47,17 +33,17 @@ def require_views(count: int) -> None:
 
 
 def typical(errors: Floats, floor: float) -> list[int]:
-    """The indices of the errors that are no outliers. Nothing under `floor` is one."""
+    """Returns the indices of the errors that are no outliers. Nothing under `floor` is one."""
     return np.flatnonzero(errors <= max(4 * float(np.median(errors)), floor)).tolist()
 
 
 def tilt_range_deg(camera_from_board: Floats) -> float:
-    """The widest angle between two of the board's planes."""
+    """Returns the widest angle between two of the board's planes."""
     normals = camera_from_board[:, :3, 2]
     return float(np.degrees(np.arccos(np.clip((normals @ normals.T).min(), -1, 1))))
 
 
-def fit_intrinsics(views: Mapping[str, View]) -> IntrinsicsFit:
+def fit_intrinsics(views: Mapping[str, View]) -> Fit[StoredIntrinsics]:
     """Raises CalibrationError where the views cannot determine the focal length."""
     require_views(len(views))
     names = list(views)
@@ -85,11 +71,18 @@ def fit_intrinsics(views: Mapping[str, View]) -> IntrinsicsFit:
         problems.append(f"the focal length is uncertain by {focal_percent:.1f}%: {remedy}")
     if error_px > POOR_ERROR_PX:
         problems.append(
-            f"corners miss the lens model by {error_px:.1f} px: use a flat board, hold it "
+            f"corners miss the camera model by {error_px:.1f} px: use a flat board, hold it "
             "still and turn autofocus off; fisheye lenses are not supported"
         )
-    outliers = [name for name in names if name not in used]
-    return IntrinsicsFit(camera, error_px, focal_percent, flaw_mm, used, outliers, problems)
+    result = StoredIntrinsics(
+        **asdict(camera),
+        focal_uncertainty_percent=focal_percent,
+        board_flaw_mm=flaw_mm,
+        quality=quality(problems),
+        error_px=error_px,
+        board=str(kept[0].board),
+    )
+    return Fit(result, used, [name for name in names if name not in used], problems)
 
 
 def _allow_for_flaws(
@@ -117,7 +110,7 @@ def _allow_for_flaws(
 
 
 def _solve(views: Sequence[View], flags: int) -> tuple[Intrinsics, Floats, float]:
-    """The camera, each view's RMS error, and the focal length's standard deviation in percent."""
+    """Returns the camera, each view's RMS error, and the focal length's deviation in percent."""
     width, height = views[0].size
     # OpenCV's own first guess fails on strong distortion with little tilt.
     start = Intrinsics(width, height, width, width, (width - 1) / 2, (height - 1) / 2)

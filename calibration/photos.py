@@ -30,7 +30,7 @@ def list_images(folder: Path, pattern: str = "*") -> dict[str, Path]:
 
 
 def match_images(folder: Path, names: Iterable[str]) -> dict[str, Path]:
-    """The file that each name means, though a spreadsheet made `7` of `007.png`."""
+    """Returns the file that each name means, though a spreadsheet made `7` of `007.png`."""
     images = list_images(folder)
     matched: dict[str, Path] = {}
     for name in names:
@@ -55,7 +55,7 @@ def _same_image(name: str, path: Path) -> bool:
 
 
 def pair_images(left: Mapping[str, Path], right: Mapping[str, Path]) -> dict[str, str]:
-    """The right image's name for each left one: the file whose name has the same numbers."""
+    """Returns the right image for each left one: that whose name ends in the same number."""
 
     def by_number(names: Iterable[str]) -> dict[tuple[int, ...], str]:
         keyed: dict[tuple[int, ...], str] = {}
@@ -84,7 +84,7 @@ def read_image(path: Path) -> Image:
 
 
 def read_views(board: Board, images: Mapping[str, Path]) -> dict[str, View]:
-    """The images that show the board. Raises, with the likely cause, where too few do."""
+    """Returns the images that show the board. Raises, with the likely cause, if too few do."""
     if len(images) > MAX_IMAGES:
         raise CalibrationError(
             f"{len(images)} images are more than the limit of {MAX_IMAGES}; 15 to 40 varied "
@@ -107,6 +107,6 @@ def read_intrinsics(path: Path) -> Intrinsics:
     except ValueError:
         fields = None
     try:
-        return Intrinsics.from_dict(fields)
+        return Intrinsics.of(fields)
     except CalibrationError as error:
         raise CalibrationError(f"{path}: {error}") from error

@@ -14,7 +14,7 @@ _Rows = list[tuple[int, list[str]]]
 
 
 def read_poses(path: Path) -> dict[str, Floats]:
-    """base_from_flange by image name, in the file's order."""
+    """Returns base_from_flange by image name, in the file's order."""
     if path.stat().st_size > MAX_BYTES:
         raise CalibrationError(f"{path} is over 1 MB; it should hold one row for each image")
     # Only a title or a note can hold other bytes harmlessly; in a name they match no image.
@@ -58,7 +58,7 @@ def read_poses(path: Path) -> dict[str, Floats]:
 
 
 def _table(path: Path, lines: list[str]) -> tuple[list[str], _Rows]:
-    """The header and the rows below it. The separator is the one that reveals the header."""
+    """Returns the header and its rows. The separator is the one that reveals the header."""
     bare: _Rows = []
     for separator in ",;\t| ":
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)

@@ -1,7 +1,5 @@
 """Rigid poses as 4x4 matrices in metres. `a_from_b` maps points in frame b into frame a."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.spatial.transform import Rotation
@@ -21,7 +19,7 @@ def pose(rotation: ArrayLike, translation_m: ArrayLike) -> Floats:
 
 
 def from_vector(vector: ArrayLike) -> Floats:
-    """From a rotation vector in radians followed by a translation."""
+    """Takes a rotation vector in radians followed by a translation."""
     values = floats(vector)
     return pose(Rotation.from_rotvec(values[..., :3]).as_matrix(), values[..., 3:])
 
@@ -34,10 +32,10 @@ def from_quaternion(translation_m: ArrayLike, quaternion_xyzw: ArrayLike) -> Flo
     return pose(Rotation.from_quat(floats(quaternion_xyzw)).as_matrix(), translation_m)
 
 
-def describe(a_from_b: Floats) -> dict[str, Any]:
-    """The keyword arguments of `from_quaternion`, ready for JSON."""
+def to_quaternion(a_from_b: Floats) -> tuple[list[float], list[float]]:
+    """Returns the arguments of `from_quaternion`."""
     quaternion = Rotation.from_matrix(a_from_b[:3, :3]).as_quat(canonical=True)
-    return {"translation_m": a_from_b[:3, 3].tolist(), "quaternion_xyzw": quaternion.tolist()}
+    return a_from_b[:3, 3].tolist(), quaternion.tolist()
 
 
 def inverse(poses: Floats) -> Floats:
@@ -45,24 +43,25 @@ def inverse(poses: Floats) -> Floats:
 
 
 def transform(poses: Floats, points_m: Floats) -> Floats:
-    """Points (N, 3) through one pose or a stack of poses."""
-    return points_m @ np.swapaxes(poses[..., :3, :3], -1, -2) + poses[..., None, :3, 3]
+    """Maps points (N, 3) through one pose or a stack of poses."""
+    moved: Floats = points_m @ np.swapaxes(poses[..., :3, :3], -1, -2) + poses[..., None, :3, 3]
+    return moved
 
 
 def angles_deg(first: Floats, second: Floats) -> Floats:
-    """The rotation between poses, or between stacks of them."""
+    """Returns the rotation between poses, or between stacks of them."""
     chord = np.linalg.norm(first[..., :3, :3] - second[..., :3, :3], axis=(-2, -1))
     return floats(np.degrees(2 * np.arcsin(np.minimum(chord / np.sqrt(8), 1))))
 
 
 def displacements_mm(first: Floats, second: Floats, points_m: Floats) -> Floats:
-    """The RMS distance between the points as each of two poses (or stacks) places them."""
+    """Returns the RMS distance between the points as two poses (or stacks) place them."""
     apart_m = transform(first, points_m) - transform(second, points_m)
     return floats(1000 * np.sqrt((apart_m**2).sum(axis=-1).mean(axis=-1)))
 
 
 def difference(first: Floats, second: Floats) -> tuple[float, float]:
-    """How far apart two poses are, in millimetres and degrees."""
+    """Returns how far apart two poses are, in millimetres and degrees."""
     apart_mm = displacements_mm(first, second, np.zeros((1, 3)))
     return float(apart_mm), float(angles_deg(first, second))
 

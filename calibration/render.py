@@ -22,7 +22,7 @@ def _rays(camera: Intrinsics) -> Floats:
 
 @lru_cache(maxsize=16)
 def _texture(board: Board, blur_texels: float) -> Image:
-    """The print, with a margin of one square."""
+    """Returns the print, with a margin of one square."""
     shape = (board.rows + 3) * _SQUARE_TEXELS, (board.columns + 3) * _SQUARE_TEXELS
     texture = np.full(shape, _PAPER, np.float32)
     for left, top, side in floats(board.ink_mm()) / board.square_mm:
@@ -35,7 +35,7 @@ def _texture(board: Board, blur_texels: float) -> Image:
 def render(
     board: Board, camera: Intrinsics, camera_from_board: Floats, blur_px: float = 0.8
 ) -> Image:
-    """The light on the sensor, as float grey levels; `expose` makes frames of it."""
+    """Returns the light on the sensor, as float grey levels. `expose` makes frames of it."""
     board_from_camera = inverse(camera_from_board)
     eye, rays = board_from_camera[:3, 3], cv2.transform(_rays(camera), board_from_camera[:3, :3])
     reach = -eye[2] / np.maximum(rays[..., 2], 1e-6)
@@ -53,6 +53,6 @@ def render(
 def expose(
     light: Image, random: np.random.Generator, noise: float = 3.0, gain: float = 1.0
 ) -> Image:
-    """One grey uint8 frame; `noise` is the standard deviation in grey levels."""
+    """Returns a grey uint8 frame. `noise` is the standard deviation in grey levels."""
     grain = random.standard_normal(light.shape, np.float32)
-    return np.clip(gain * light + noise * grain + 0.5, 0, 255).astype(np.uint8)
+    return np.asarray(np.clip(gain * light + noise * grain + 0.5, 0, 255), np.uint8)

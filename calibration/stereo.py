@@ -1,8 +1,6 @@
 """The pose of one camera in another, from views of a board that both saw at the same moment."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -13,37 +11,21 @@ from rig.calibration.errors import CalibrationError
 from rig.calibration.intrinsics import POOR_ERROR_PX, quality, require_views, typical
 from rig.calibration.poses import (
     Floats,
-    describe,
     displacements_mm,
     floats,
     from_vector,
     inverse,
     rms,
     rms_length,
+    to_quaternion,
 )
-
-
-@dataclass(frozen=True, eq=False)
-class Stereo:
-    left_from_right: Floats
-    error_px: float
-    epipolar_px: float
-    used: list[str]
-    outliers: list[str]
-    problems: list[str]
-
-    def to_dict(self) -> dict[str, Any]:
-        facts = dict(vars(self))
-        placed = facts.pop("left_from_right")
-        baseline_mm = 1000 * float(np.linalg.norm(placed[:3, 3]))
-        summary = {"frame": "left", "baseline_mm": baseline_mm, "quality": quality(self.problems)}
-        return describe(placed) | summary | facts
+from rig.calibration.results import Fit, Stereo
 
 
 def epipolar_misses_px(
     pair: tuple[View, View], left: Intrinsics, right: Intrinsics, left_from_right: Floats
 ) -> Floats:
-    """How far each corner that both saw lies from its epipolar line in the left image."""
+    """Returns how far each corner that both saw lies from its epipolar line in the left image."""
     _, in_left, in_right = np.intersect1d(pair[0].ids, pair[1].ids, return_indices=True)
     if not len(in_left):
         return np.zeros(0)
@@ -56,7 +38,7 @@ def epipolar_misses_px(
 def epipolar_error_px(
     pair: tuple[View, View], left: Intrinsics, right: Intrinsics, left_from_right: Floats
 ) -> float | None:
-    """The RMS for one pair of views; None where they share no corner."""
+    """Returns the RMS for one pair of views, or None where they share no corner."""
     misses_px = (
         epipolar_misses_px((pair[0], view), left, right, left_from_right)
         for view in pair[1].lookalikes()
@@ -66,7 +48,7 @@ def epipolar_error_px(
 
 def fit_stereo(
     pairs: Mapping[str, tuple[View, View]], left: Intrinsics, right: Intrinsics
-) -> Stereo:
+) -> Fit[Stereo]:
     require_views(len(pairs))
     names, views = list(pairs), list(pairs.values())
     in_left = floats([left.locate(view) for view, _ in views])
@@ -108,5 +90,15 @@ def fit_stereo(
         problems.append(
             f"the two cameras disagree by {worst_px:.1f} px: hold the board still for each pair"
         )
-    outliers = [name for name in names if name not in used]
-    return Stereo(placed, error_px, rms(lines_px), used, outliers, problems)
+    result = Stereo(
+        *to_quaternion(placed),
+        frame="left",
+        baseline_mm=1000 * float(np.linalg.norm(placed[:3, 3])),
+        epipolar_px=rms(lines_px),
+        left=left.stored(),
+        right=right.stored(),
+        quality=quality(problems),
+        error_px=error_px,
+        board=str(views[0][0].board),
+    )
+    return Fit(result, used, [name for name in names if name not in used], problems)

@@ -48,7 +48,7 @@ class Kinematics:
 
 
 def read_urdf(path: Path, flange: str | None, base: str | None = None) -> Kinematics:
-    """The chain from the link `base` (by default the root) to the link `flange`."""
+    """Reads the chain from the link `base` (by default the root) to the link `flange`."""
     try:
         robot = ElementTree.parse(path).getroot()
         if any("xacro" in element.tag for element in robot.iter()):

@@ -1,6 +1,7 @@
 """`rig calibrate`: the board, and the fits from files or from a running rig."""
 
 import sys
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,8 +14,8 @@ from rig.errors import RigError
 
 if TYPE_CHECKING:
     from rig.calibration.board import Board
-    from rig.calibration.chain import Mount
-    from rig.daemon.calibration.fits import Session
+    from rig.calibration.results import Fit, Mount
+    from rig.daemon.calibration.fits import RigCameras
 
 EXIT_POOR = 3
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -75,21 +76,20 @@ def board(spec: str | None, paper: str, out: Path) -> None:
     say("Print it at 100%, measure both rulers, and glue it to something flat and stiff.")
 
 
-def _session(config: Path | None, spec: str | None, *names: str | None) -> Session:
-    from rig.daemon.calibration.fits import Session
+def _rig_cameras(config: Path | None, spec: str | None, *names: str | None) -> RigCameras:
+    from rig.daemon.calibration.fits import RigCameras
 
-    def tell(text: str) -> None:
-        say(text, err=True)
-        if text.startswith("view ") and sys.stderr.isatty():  # the operator looks at the arm
+    def ring() -> None:
+        if sys.stderr.isatty():  # the operator looks at the arm
             click.echo("\a", nl=False, err=True)
 
-    return Session(config, names, spec, tell)
+    return RigCameras(config, names, spec, partial(say, err=True), ring)
 
 
-def _board(spec: str | None, session: Session | None = None) -> Board:
+def _board(spec: str | None, rig: RigCameras | None = None) -> Board:
     from rig.calibration.board import parse_board
 
-    return session.board if session else parse_board(spec or DEFAULT_BOARD)
+    return rig.board if rig else parse_board(spec or DEFAULT_BOARD)
 
 
 @click.command()
@@ -111,10 +111,10 @@ def intrinsics(
     from rig.daemon.calibration.fits import intrinsics_from
 
     if not images:
-        return report(_session(config, spec, camera).intrinsics(seconds), as_json)
-    session = _session(config, spec, camera) if camera else None
-    fit = intrinsics_from(images, _board(spec, session))
-    return report(session.store("intrinsics", fit) if session else fit, as_json)
+        return report(_rig_cameras(config, spec, camera).guide_intrinsics(seconds), as_json)
+    rig = _rig_cameras(config, spec, camera) if camera else None
+    fit = intrinsics_from(images, _board(spec, rig))
+    return report(rig.store(fit) if rig else fit, as_json)
 
 
 @click.command("hand-eye")
@@ -134,7 +134,7 @@ def intrinsics(
 )
 @click.option(
     "--intrinsics",
-    "lens_file",
+    "intrinsics_file",
     type=_FILE,
     help="What `rig calibrate intrinsics --json` printed. Default: the rig's, or else estimated.",
 )
@@ -149,7 +149,7 @@ def hand_eye(
     flange: str | None,
     images: Path | None,
     poses: Path | None,
-    lens_file: Path | None,
+    intrinsics_file: Path | None,
     spec: str | None,
     config: Path | None,
     seconds: float,
@@ -159,17 +159,17 @@ def hand_eye(
     from rig.calibration.photos import read_intrinsics
     from rig.daemon.calibration.fits import hand_eye_from
 
-    lens = read_intrinsics(lens_file) if lens_file else None
+    known = read_intrinsics(intrinsics_file) if intrinsics_file else None
     if not (images or poses):
-        live = _session(config, spec, camera)
-        live.lenses[0] = lens or live.lenses[0]
-        return report(live.hand_eye(seconds, mount, arm, flange), as_json)
+        cameras = _rig_cameras(config, spec, camera)
+        cameras.intrinsics[0] = known or cameras.intrinsics[0]
+        return report(cameras.guide_hand_eye(seconds, mount, arm, flange), as_json)
     if not (images and poses and mount) or arm or flange:
         raise click.UsageError("files need --images, --poses and --mount, and no --arm or --flange")
-    session = _session(config, spec, camera) if camera else None
-    lens = lens or (session.lenses[0] if session else None)
-    fit = hand_eye_from(images, poses, _board(spec, session), mount, lens)
-    return report(session.store("hand_eye", fit) if session else fit, as_json)
+    rig = _rig_cameras(config, spec, camera) if camera else None
+    known = known or (rig.intrinsics[0] if rig else None)
+    fit = hand_eye_from(images, poses, _board(spec, rig), mount, known)
+    return report(rig.store(fit) if rig else fit, as_json)
 
 
 @click.command()
@@ -196,13 +196,13 @@ def stereo(
     """
     from rig.daemon.calibration.fits import stereo_from
 
-    session = _session(config, spec, *cameras) if cameras else None
+    rig = _rig_cameras(config, spec, *cameras) if cameras else None
     if folders:
-        fit = stereo_from(folders, _board(spec, session), session.lenses if session else [None] * 2)
-        return report(session.store("stereo", fit) if session else fit, as_json)
-    if not session:
+        fit = stereo_from(folders, _board(spec, rig), rig.intrinsics if rig else [None] * 2)
+        return report(rig.store(fit) if rig else fit, as_json)
+    if not rig:
         raise click.UsageError("name two cameras with --cameras, or give two folders of images")
-    return report(session.stereo(seconds), as_json)
+    return report(rig.guide_stereo(seconds), as_json)
 
 
 calibrate = _Group("calibrate", help="Measure cameras, and check that they have not moved.")
@@ -212,24 +212,28 @@ calibrate.add_section(
 calibrate.add_section("Each day", drift_check.check, drift_check.override, drift_check.history)
 
 
-def report(result: dict[str, Any], as_json: bool) -> None:
+def report(fit: Fit[Any], as_json: bool) -> None:
     """Prints a fit, and exits with EXIT_POOR where it should not be used."""
+    import msgspec
+
+    fields = msgspec.to_builtins(fit)
+    fields = fields.pop("result") | fields
     if as_json:
-        print_json(result)
+        print_json(fields)
     else:
-        shown = result | {"used": f"{len(result['used'])} views", "problems": None}
+        fields |= {"used": f"{len(fit.used)} views", "problems": None}
         print_table(
             (key, _brief(value))
-            for key, value in shown.items()
+            for key, value in fields.items()
             if value not in (None, []) and not isinstance(value, dict)
         )
-    for problem in result["problems"]:
+    for problem in fit.problems:
         say(f"rig: poor calibration: {problem}", err=True)
-    if result["problems"]:
+    if fit.problems:
         sys.exit(EXIT_POOR)
 
 
 def _brief(value: object, decimals: int = 2) -> str:
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         return "  ".join(_brief(item, 5) for item in value)
     return f"{value:.{decimals}f}" if isinstance(value, float) else str(value)

@@ -11,8 +11,7 @@ from pathlib import Path
 import click
 from msgspec import to_builtins
 
-from rig.cli.drift_check import CHECK_TIMEOUT_S
-from rig.cli.shared import ask, print_saved, say
+from rig.cli.shared import print_saved, say
 from rig.cli.tui import has_terminal, show
 from rig.control.client import send
 from rig.control.requests import GetStatus, Inject, Start, Stop
@@ -93,10 +92,12 @@ def _is_ready(config: Path, daemon_pid: int) -> bool:
 
 
 def _check_cameras(config: Path) -> None:
-    """The morning check; on the first morning, the baseline."""
+    """Checks the cameras, or the first time takes their baseline."""
+    from rig.daemon.calibration.requests import CalibrationBaseline, CheckCameras
+
     known = send(config, GetStatus()).calibration.cameras
-    command = "calibration_check" if len(known) == 2 else "calibration_baseline"
-    say(f"calibration check: {ask(config, command, timeout_s=CHECK_TIMEOUT_S)['verdict']}")
+    check = send(config, CheckCameras() if len(known) == 2 else CalibrationBaseline())
+    say(f"calibration check: {check.verdict}")
 
 
 def _record(config: Path, takes: int, seconds: float) -> None:

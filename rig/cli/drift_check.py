@@ -3,19 +3,21 @@
 import sys
 import time
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import click
 
-from rig.cli.shared import ask, config_option, json_option, print_json, print_table, say
+from rig.cli.shared import config_option, json_option, print_json, print_table, say
 from rig.errors import RigError
 
+if TYPE_CHECKING:
+    from rig.daemon.calibration.records import CheckOutcome
+
 EXIT_STATUS = {"pass": 0, "fail": 3, "warn": 4, "inconclusive": 5}
-CHECK_TIMEOUT_S = 240
 _PLACEMENTS = 5
 
 
-def _conclude(check: dict[str, Any], as_json: bool) -> None:
+def _conclude(check: CheckOutcome, as_json: bool) -> None:
     from rig.daemon.calibration.text import check_notes, check_rows
 
     if as_json:
@@ -24,18 +26,21 @@ def _conclude(check: dict[str, Any], as_json: bool) -> None:
         print_table(check_rows(check))
         for note in check_notes(check):
             say(note)
-    sys.exit(EXIT_STATUS[check["verdict"]])
+    sys.exit(EXIT_STATUS[check.verdict])
 
 
 @click.command()
 @config_option
 @json_option
 def check(config: Path | None, as_json: bool) -> None:
-    """Compare each camera with its baseline: the morning check.
+    """Compare each camera with its baseline.
 
     Exits with 0 for a pass, 3 for a failure, 4 for a warning and 5 if inconclusive.
     """
-    _conclude(ask(config, "calibration_check", timeout_s=CHECK_TIMEOUT_S), as_json)
+    from rig.control.client import send
+    from rig.daemon.calibration.requests import CheckCameras
+
+    _conclude(send(config, CheckCameras()), as_json)
 
 
 @click.command()
@@ -52,19 +57,25 @@ def check(config: Path | None, as_json: bool) -> None:
 def baseline(config: Path | None, placements: int | None, board_moved: bool, as_json: bool) -> None:
     """Note where each camera sees the board, for the checks to compare with."""
     from rig.config import load_config
+    from rig.control.client import send
     from rig.daemon.calibration.cameras import checked_cameras
+    from rig.daemon.calibration.requests import (
+        CalibrationBaseline,
+        CalibrationBegin,
+        CalibrationPlace,
+    )
     from rig.tap import find_config
 
     if placements == 2:
         raise click.BadParameter("a noise floor takes 3 or more", param_hint="--placements")
-    record = ask(config, "calibration_begin")
+    record = send(config, CalibrationBegin())
     cameras = checked_cameras(load_config(find_config(config)), record)
-    riding = [name for name, camera in cameras.items() if camera.rides_to_the_board]
+    riding = [name for name, camera in cameras.items() if camera.depends_on_arm]
     if riding and not placements:
         say(f"{', '.join(riding)} rides on the arm: put the arm in its rest pose", err=True)
     earlier = (placements or (_PLACEMENTS if riding else 1)) - 1
     for number in range(earlier):
-        unseen = ask(config, "calibration_place", timeout_s=CHECK_TIMEOUT_S, number=number)
+        unseen = send(config, CalibrationPlace(number))
         for name, reason in unseen.items():
             say(f"{name}: {reason}", err=True)
         say(
@@ -74,8 +85,7 @@ def baseline(config: Path | None, placements: int | None, board_moved: bool, as_
         )
         if not sys.stdin.readline():
             raise RigError("each placement waits for Enter; run this in a terminal")
-    arguments = {"earlier": earlier, "board_moved": board_moved}
-    _conclude(ask(config, "calibration_baseline", timeout_s=CHECK_TIMEOUT_S, **arguments), as_json)
+    _conclude(send(config, CalibrationBaseline(earlier, board_moved)), as_json)
 
 
 @click.command()
@@ -83,8 +93,11 @@ def baseline(config: Path | None, placements: int | None, board_moved: bool, as_
 @click.argument("reason", nargs=-1, required=True)
 def override(config: Path | None, reason: tuple[str, ...]) -> None:
     """Allow takes despite a failed or expired check. REASON is stored in each of them."""
-    now = ask(config, "calibration_override", timeout_s=CHECK_TIMEOUT_S, reason=" ".join(reason))
-    say(f"takes are allowed, although {now['text']}")
+    from rig.control.client import send
+    from rig.control.requests import CalibrationOverride
+
+    status = send(config, CalibrationOverride(" ".join(reason)))
+    say(f"takes are allowed, although {status.text}")
 
 
 @click.command()
@@ -93,25 +106,26 @@ def override(config: Path | None, reason: tuple[str, ...]) -> None:
 @click.option("--dry-run", is_flag=True, help="Measure, and change nothing.")
 @json_option
 def latency(config: Path | None, seconds: float, dry_run: bool, as_json: bool) -> None:
-    """Measure each camera's delay while you wave the arm, and correct its stamps."""
-    ask(config, "calibration_begin")
+    """Measure each camera's delay while you wave the arm, and correct its timestamps."""
+    from rig.control.client import send
+    from rig.daemon.calibration.requests import CalibrationBegin, CalibrationLatency
+
+    send(config, CalibrationBegin())
     say(f"wave the arm in the cameras' view for {seconds:g} s, in uneven bursts", err=True)
-    arguments = {"seconds": seconds, "apply": not dry_run}
-    result = ask(config, "calibration_latency", timeout_s=CHECK_TIMEOUT_S, **arguments)
-    cameras = result["cameras"]
+    outcome = send(config, CalibrationLatency(seconds, apply=not dry_run))
     if as_json:
-        print_json(result)
+        print_json(outcome)
     else:
         verb = "would be" if dry_run else "is now"
         print_table(
             (
                 name,
-                None if it["lag_ms"] is None else f"{it['lag_ms']:+.1f} ± {it['error_ms']:.1f} ms",
-                it["problem"] or f"{it['latency_ms']:g} ms {verb} taken off its stamps",
+                None if found.lag_ms is None else f"{found.lag_ms:+.1f} ± {found.error_ms:.1f} ms",
+                found.problem or f"{found.latency_ms:g} ms {verb} taken off its timestamps",
             )
-            for name, it in cameras.items()
+            for name, found in outcome.cameras.items()
         )
-    if any(it["problem"] for it in cameras.values()):
+    if any(found.problem for found in outcome.cameras.values()):
         sys.exit(EXIT_STATUS["inconclusive"])
 
 
@@ -136,9 +150,8 @@ def history(data: Path | None, config: Path | None, days: int, as_json: bool) ->
 
         data = load_config(find_config(config)).rig.data
     since_ns = time.time_ns() - days * 86_400 * 10**9
-    checks = sorted(
-        (it for it in read_checks(data) if it["t_ns"] > since_ns), key=lambda it: it["t_ns"]
-    )
+    checks = [check for check in read_checks(data) if check.t_ns > since_ns]
+    checks.sort(key=lambda check: check.t_ns)
     if as_json:
         return print_json(checks)
     if not checks:

@@ -4,48 +4,28 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
-import msgspec
-
 from rig.catalog.cache import Cache
 from rig.catalog.row import day_of
 from rig.catalog.scan import Damage
 from rig.daemon.calibration import records
+from rig.daemon.calibration.records import Check
 from rig.errors import DamagedError
 from rig.report.groups import Row
 from rig.storage.location import Location, each, locate
 
 
-class _Camera(msgspec.Struct, gc=False):
-    verdict: str
-    displacement_mm: float | None = None
-    rotation_deg: float | None = None
-
-
-class _Limits(msgspec.Struct, gc=False):
-    warn_mm: float | None = None
-    fail_mm: float | None = None
-
-
-class Check(msgspec.Struct, gc=False):
-    id: str
-    t_ns: int
-    rig: str | None
-    cameras: dict[str, _Camera]
-    limits: _Limits
-
-
 def _read(path: Location) -> Check | Damage:
     try:
-        return msgspec.convert(records.read(path), Check)
-    except DamagedError, OSError, msgspec.ValidationError:
+        return records.read(path, Check)
+    except DamagedError, OSError:
         return Damage(str(path), f"the check {path} is unreadable; restore it from a copy")
 
 
 def _checks_of(data: Location) -> list[Check | Damage]:
     """A check's name holds a digest of its content, so what was read once stays true."""
-    if not (paths := {it.name: it for it in records.paths(data, "checks")}):
+    if not (paths := {it.name: it for it in records.paths(data, Check)}):
         return []
-    cache = Cache(str(data / records.FOLDER), 1, Check)
+    cache = Cache(str(data / records.FOLDER), 2, Check)
     known = cache.current(dict.fromkeys(paths, 0))
     unread = [name for name in paths if name not in known]
     read = dict(zip(unread, each(_read, map(paths.__getitem__, unread)), strict=True))
@@ -80,8 +60,12 @@ def drift(checks: Iterable[Check]) -> list[Row]:
         rows.append(
             {"rig": rig or None, "camera": name, "checks": len(history)}
             | {"inconclusive": len(history) - len(told), "last_day": day_of(check.t_ns)}
-            | msgspec.structs.asdict(camera)
+            | {
+                "verdict": camera.verdict,
+                "displacement_mm": camera.displacement_mm,
+                "rotation_deg": camera.rotation_deg,
+            }
             | {"worst_mm": max(worst_mm.values(), default=None), "worst_mm_by_day": worst_mm}
-            | msgspec.structs.asdict(check.limits)
+            | {"warn_mm": check.limits.warn_mm, "fail_mm": check.limits.fail_mm}
         )
     return rows

@@ -12,7 +12,6 @@ from pathlib import Path
 from rig.catalog.episode import Episode
 from rig.catalog.folder import RECENT_TAKES, newest
 from rig.daemon.calibration import records
-from rig.daemon.calibration.state import has_drifted
 from rig.daemon.operator.tally import Tally, entry_of
 from rig.episode.hold import held
 from rig.episode.names import IMPORTING, MANIFEST, STORE
@@ -70,14 +69,14 @@ class Needs:
         os.close(descriptor)
         if has_daemon:
             self._recent = {episode.id for episode in newest(data, RECENT_TAKES)}
-        self._last_checks = {it["rig"]: it for it in records.read_checks(data)}
+        self._latest_results = {check.rig: check.latest for check in records.read_checks(data)}
 
     def reason(self, source: Sealed) -> str | None:
         if source.id in self._recent:
             return "among the last takes of a running rig, which its operator may relabel"
         # A check that finds a camera moved flags the episodes since it was last in place.
-        cameras = self._last_checks.get(source.attrs.get("rig"), {}).get("standing", {}).values()
-        settled_ns = [it["t_ns"] if has_drifted(it) else it["good_ns"] for it in cameras]
+        cameras = self._latest_results.get(source.attrs.get("rig"), {}).values()
+        settled_ns = [camera.t_ns if camera.has_drifted else camera.good_ns for camera in cameras]
         unchecked = any(source.attrs["stop_ns"] > it for it in settled_ns)
         if unchecked and _age_days(source) < _UNCHECKED_DAYS:
             return "newer than the last good check of the cameras; run `rig calibrate check`"

@@ -12,7 +12,7 @@ from textual.app import App, ComposeResult
 from textual.binding import BindingType
 from textual.containers import Horizontal, Vertical
 
-from rig.control.client import ask, send
+from rig.control.client import send
 from rig.control.requests import (
     CalibrationOverride,
     ChooseTask,
@@ -32,6 +32,7 @@ from rig.control.requests import (
     Stop,
 )
 from rig.control.status import Status
+from rig.daemon.calibration.requests import CheckCameras
 from rig.errors import RigError
 from rig.tui import views
 from rig.tui.banner import banner, headline
@@ -41,7 +42,7 @@ from rig.tui.previews import Previews
 from rig.tui.views import AMBER, BLUE, DIM, GROUND, INK, line
 
 _STATUS_EVERY_S, _PREVIEWS_EVERY_S = 0.2, 0.5
-_STATUS_TIMEOUT_S, _COMMAND_TIMEOUT_S = 2, 120
+_STATUS_TIMEOUT_S = 2
 _NOTICE_S = 5
 _HELD_S = 0.7  # terminals report no release, and a held key repeats after at most 0.66 s
 _SAVED = "Saved {0.duration_s:.1f} s: outcome {0.outcome}, verdict {0.verdict}"
@@ -232,13 +233,11 @@ class RigApp(App[None]):
     async def _check_cameras(self) -> None:
         self._say("Checking the cameras; keep the board and the arm still", BLUE)
         try:
-            result = await asyncio.to_thread(
-                ask, self._config, "calibration_check", _COMMAND_TIMEOUT_S
-            )
+            result = await asyncio.to_thread(send, self._config, CheckCameras())
         except (RigError, OSError) as error:
             self._say(str(error))
         else:
-            self._say(f"Calibration check: {result['verdict']}", BLUE)
+            self._say(f"Calibration check: {result.verdict}", BLUE)
             # A page would swallow the key that stops a take.
             if not (self.status and self.status.take):
                 self.push_screen(Page(views.check(result)))

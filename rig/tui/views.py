@@ -3,13 +3,13 @@
 import math
 import time
 from collections.abc import Iterable
-from typing import Any
 
 from rich.console import Console
 from rich.text import Text
 
 from rig.catalog.status import Exclusion
 from rig.control.status import Alert, Status, StreamStatus
+from rig.daemon.calibration.records import CheckOutcome
 from rig.daemon.calibration.text import check_notes, check_rows
 from rig.errors import printable
 
@@ -147,8 +147,8 @@ def alerts(status: Status) -> list[Text]:
     return list(map(_alert, status.alerts))
 
 
-def check(result: dict[str, Any]) -> list[Text]:
-    """Returns the morning check's page."""
+def check(result: CheckOutcome) -> list[Text]:
+    """Returns the drift check's page."""
     lines = [line(("CALIBRATION CHECK", DIM))]
     for verdict, name, text in check_rows(result):
         lines += [

@@ -16,8 +16,8 @@ from rig.calibration.guidance import (
 from rig.calibration.poses import from_vector, rms_length
 from rig.calibration.printing import board_pdf
 from rig.calibration.render import expose, render
+from tests.support.boards import BOARD, CAMERA, flange_for, place
 from tests.support.harness import run_rig
-from tools.calibration_trials import BOARD, CAMERA, flange_for, place
 
 
 def photo(board=BOARD, seed=1, roll_deg=180):

@@ -1,19 +1,20 @@
-import json
 from dataclasses import replace
 
+import msgspec
 import numpy as np
 import pytest
 
 from rig.calibration.annotate import annotate
 from rig.calibration.board import parse_board
-from rig.calibration.board_detection import BoardDetection, combine_placements, sight
+from rig.calibration.board_detection import BoardDetection, combine_placements, detect_mean
 from rig.calibration.depth import check_depth
 from rig.calibration.detect import View
 from rig.calibration.drift import attribute, compare, judge
 from rig.calibration.errors import CalibrationError
 from rig.calibration.poses import from_vector, transform
 from rig.calibration.render import expose, render
-from tools.calibration_trials import BOARD, CAMERA, drift_trial, film, morning
+from rig.calibration.results import StoredDetection
+from tests.support.boards import BOARD, CAMERA, detection, drift_trial, frames_of
 
 TOP = from_vector([0.4, 0.1, 0, -0.07, -0.1, 0.6])
 SIDE = from_vector([-0.3, -0.5, 0.2, -0.03, -0.1, 0.55])
@@ -55,20 +56,21 @@ def test_limits(value, floor, verdict):
 
 def test_a_stored_baseline_passes_under_a_shadow_and_a_hand():
     random = np.random.default_rng(0)
-    baseline = BoardDetection.from_dict(json.loads(json.dumps(morning(TOP, random).to_dict())))
+    stored = msgspec.json.encode(detection(TOP, random).stored(), enc_hook=float)
+    baseline = BoardDetection.of(msgspec.json.decode(stored, type=StoredDetection))
     light = render(BOARD, CAMERA, TOP) * np.linspace(0.2, 1.2, 640, dtype=np.float32)
     light[:200, :310] = 70
-    now = sight(BOARD, CAMERA, [expose(light, random) for _ in range(10)])
+    now = detect_mean(BOARD, CAMERA, [expose(light, random) for _ in range(10)])
     assert len(now.view.ids) < len(baseline.view.ids)
     assert compare(CAMERA, baseline, now).verdict == "pass"
 
 
 def test_a_shaking_or_absent_board_is_inconclusive():
     random = np.random.default_rng(0)
-    frames = [next(film(shift(mm) @ TOP, random)) for mm in (-6, -5, 0, 1, 6, 5)]
-    shaking = compare(CAMERA, exact(TOP), sight(BOARD, CAMERA, frames))
+    frames = [next(frames_of(shift(mm) @ TOP, random)) for mm in (-6, -5, 0, 1, 6, 5)]
+    shaking = compare(CAMERA, exact(TOP), detect_mean(BOARD, CAMERA, frames))
     assert shaking.verdict == "inconclusive" and shaking.floor_mm > 3
-    nothing = sight(BOARD, CAMERA, [np.zeros((480, 640, 3), np.uint8)] * 6)
+    nothing = detect_mean(BOARD, CAMERA, [np.zeros((480, 640, 3), np.uint8)] * 6)
     assert compare(CAMERA, exact(TOP), nothing).verdict == "inconclusive"
 
 

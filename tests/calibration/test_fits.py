@@ -1,5 +1,5 @@
 import json
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import cv2
 import numpy as np
@@ -14,25 +14,26 @@ from rig.calibration.intrinsics import fit_intrinsics
 from rig.calibration.photos import list_images, match_images, read_intrinsics, read_views
 from rig.calibration.pose_table import read_poses
 from rig.calibration.poses import (
-    describe,
     difference,
     from_quaternion,
     from_vector,
     inverse,
     pose,
+    to_quaternion,
     transform,
 )
 from rig.calibration.stereo import fit_stereo
-from tests.support.harness import run_rig
-from tools.calibration_trials import (
+from tests.support.boards import (
     BOARD,
     CAMERA,
     TRUTH,
     flange_for,
     hand_eye_trial,
+    matrix_of,
     photograph,
     place,
 )
+from tests.support.harness import run_rig
 
 HEADER = "image,x,y,z,qx,qy,qz,qw"
 
@@ -57,7 +58,7 @@ def assert_near(found, truth):
 
 def hand_eye(images, table, flanges, spec, mount):
     rows = [
-        ",".join([name, *(str(value) for part in describe(at).values() for value in part)])
+        ",".join([name, *(str(value) for part in to_quaternion(at) for value in part)])
         for name, at in flanges.items()
     ]
     table.write_text("\n".join([HEADER, *rows]))
@@ -90,25 +91,25 @@ def test_the_arm_tells_which_way_up_a_symmetric_board_is(spec):
     views, flanges = capture("fixed", parse_board(spec))
     random = np.random.default_rng(0)
     views = {name: random.choice(view.lookalikes()) for name, view in views.items()}
-    result = fit_hand_eye(views, flanges, "fixed", CAMERA)
-    assert_near(result.holder_from_camera, TRUTH["fixed"][0])
-    assert result.outliers == []
+    fit = fit_hand_eye(views, flanges, "fixed", CAMERA)
+    assert_near(matrix_of(fit), TRUTH["fixed"][0])
+    assert fit.outliers == []
 
 
 def test_wrong_poses_are_left_out():
     views, flanges = capture()
     flanges["2"], flanges["9"] = flanges["9"], flanges["2"]
     flanges["5"] = flanges["5"] @ from_vector([0, 0, 0, 0.008, 0, 0])
-    result = fit_hand_eye(views, flanges, "wrist", CAMERA)
-    assert (result.outliers, result.problems) == (["2", "5", "9"], [])
-    assert_near(result.holder_from_camera, TRUTH["wrist"][0])
+    fit = fit_hand_eye(views, flanges, "wrist", CAMERA)
+    assert (fit.outliers, fit.problems) == (["2", "5", "9"], [])
+    assert_near(matrix_of(fit), TRUTH["wrist"][0])
 
 
 def test_an_arms_own_errors_are_not_amplified():
     views, flanges = capture()
     errors = np.random.default_rng(0).normal(0, [0.002] * 3 + [0.0005] * 3, (len(flanges), 6))
     sloppy = {name: flanges[name] @ from_vector(errors[int(name)]) for name in flanges}
-    found = fit_hand_eye(views, sloppy, "wrist", CAMERA).holder_from_camera
+    found = matrix_of(fit_hand_eye(views, sloppy, "wrist", CAMERA))
     mm, degrees = difference(found, TRUTH["wrist"][0])
     assert mm < 2 and degrees < 0.2
 
@@ -118,7 +119,7 @@ def scaled(factor):
 
 
 def w_first(at):
-    return from_quaternion(at[:3, 3], np.roll(describe(at)["quaternion_xyzw"], 1))
+    return from_quaternion(at[:3, 3], np.roll(to_quaternion(at)[1], 1))
 
 
 @pytest.mark.parametrize("mount", ["wrist", "fixed"])
@@ -176,10 +177,10 @@ def test_stereo_finds_a_known_pair_despite_a_symmetric_board_and_a_stray_pair():
         right = seen(inverse(truth) @ placed, random, board).lookalikes()[index % 2]
         pairs[str(index)] = seen(placed, random, board), right
     pairs["0"] = pairs["0"][0], pairs["1"][1]
-    result = fit_stereo(pairs, CAMERA, CAMERA)
-    assert_near(result.left_from_right, truth)
-    assert result.outliers == ["0"]
-    assert result.epipolar_px == pytest.approx(0.1 * np.sqrt(2), rel=0.2)
+    fit = fit_stereo(pairs, CAMERA, CAMERA)
+    assert_near(matrix_of(fit), truth)
+    assert fit.outliers == ["0"]
+    assert fit.result.epipolar_px == pytest.approx(0.1 * np.sqrt(2), rel=0.2)
 
 
 @pytest.mark.parametrize(
@@ -230,7 +231,7 @@ def test_files_are_matched_and_bad_ones_named(tmp_path):
         read_views(BOARD, matched)
     with pytest.raises(CalibrationError, match="intrinsics need"):
         read_intrinsics(tmp_path / "c.png")
-    (tmp_path / "lens.json").write_text(json.dumps(CAMERA.to_dict()))
+    (tmp_path / "lens.json").write_text(json.dumps(asdict(CAMERA)))
     assert read_intrinsics(tmp_path / "lens.json") == CAMERA
 
 
@@ -250,11 +251,13 @@ def test_a_real_fixed_camera(shared_data):
         values = [float(fields[key]) for key in HEADER.split(",")[1:]]
         flanges[f"{path.stem}.png"] = from_quaternion(values[:3], values[3:])
     board = parse_board("charuco:5x7:36.195:18.256:6X6_250")
-    result = fit_hand_eye(read_views(board, list_images(folder / "images")), flanges, "fixed")
-    assert result.spread_mm <= 2.5 and result.problems == []
-    assert result.left_out_px < result.closed_form_left_out_px
-    assert (result.intrinsics.fx, result.intrinsics.fy) == pytest.approx((1352, 1356), rel=0.01)
-    assert result.holder_from_camera[:3, 3] == pytest.approx([-0.019, 1.266, 0.288], abs=0.004)
+    fit = fit_hand_eye(read_views(board, list_images(folder / "images")), flanges, "fixed")
+    assert fit.result.spread_mm <= 2.5 and fit.problems == []
+    assert fit.result.left_out_px < fit.result.closed_form_left_out_px
+    assert (fit.result.intrinsics.fx, fit.result.intrinsics.fy) == pytest.approx(
+        (1352, 1356), rel=0.01
+    )
+    assert matrix_of(fit)[:3, 3] == pytest.approx([-0.019, 1.266, 0.288], abs=0.004)
 
 
 def test_a_real_arm_with_inconsistent_poses_is_poor(shared_data, tmp_path):

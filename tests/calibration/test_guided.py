@@ -10,13 +10,13 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from rig.calibration.poses import describe, difference, from_quaternion, from_vector, inverse
+from rig.calibration.poses import difference, from_quaternion, from_vector, inverse, to_quaternion
 from rig.daemon.calibration.arms import Flange
 from rig.daemon.calibration.fits import hand_eye_from
-from rig.daemon.calibration.guided import Guide, Shot
+from rig.daemon.calibration.guided import GuidedCapture, Shot
+from tests.support.boards import BOARD, CAMERA, TRUTH, flange_for, matrix_of, photograph, place
 from tests.support.harness import wait_for
 from tests.support.staged import RATE, StagedCamera, camera_table
-from tools.calibration_trials import BOARD, CAMERA, TRUTH, flange_for, photograph, place
 
 LEFT_FROM_RIGHT = from_vector([0, -0.08, 0, 0.05, 0.002, 0])
 AXES = {"x": "1 0 0", "y": "0 1 0", "z": "0 0 1", "rz": "0 0 1", "ry": "0 1 0", "rx": "1 0 0"}
@@ -86,7 +86,7 @@ def test_every_guided_capture_finds_the_truth(make_rig, tmp_path):
             lights, flange = (left.light(placed), right.light(seen)), flange_for(placed, "wrist")
             angles_deg = Rotation.from_matrix(flange[:3, :3]).as_euler("ZYX", degrees=True)
             arms["joints"] = [*1000 * flange[:3, 3], *angles_deg]
-            arms["pose"] = np.concatenate([*describe(flange_for(seen, "fixed")).values()])
+            arms["pose"] = np.concatenate(to_quaternion(flange_for(seen, "fixed")))
             left.switch(lights[0])
             right.switch(lights[1])
             patience_s = time.monotonic() + 3  # a view that is not new is never taken
@@ -126,14 +126,14 @@ def test_every_guided_capture_finds_the_truth(make_rig, tmp_path):
 def test_views_that_gave_no_fit_are_kept_as_the_file_commands_read_them(tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     images, flanges = photograph(0, "wrist", 8)
-    guide = Guide(["top/color"], BOARD, [False], Flange("arm/pose", {}, None))
+    guide = GuidedCapture(["top/color"], BOARD, [False], Flange("arm/pose", {}, None))
     guide.shots = {name: Shot([image], [], flanges[name]) for name, image in images.items()}
     folder = guide.keep()
     fit = hand_eye_from(folder, folder / "poses.csv", BOARD, "wrist", CAMERA)
-    assert difference(pose_of(fit), TRUTH["wrist"][0])[0] < 1
+    assert difference(matrix_of(fit), TRUTH["wrist"][0])[0] < 1
 
 
-def test_a_measured_latency_corrects_the_stamps_and_outlasts_a_restart(make_rig):
+def test_a_measured_latency_corrects_the_timestamps_and_outlasts_a_restart(make_rig):
     camera = 'driver = "sim"\npart = "wrist"\nwidth = 160\nheight = 120\n'
     camera += 'faults = [{ kind = "lag", ms = 70 }]'
     rig = make_rig(f'[devices.top]\n{camera}\n[devices.arm]\ndriver = "sim"\npart = "arm"')

@@ -1,8 +1,8 @@
-"""The morning check on a real daemon, whose cameras show rendered boards."""
+"""The drift check on a real daemon, whose cameras show rendered boards."""
 
 import json
 import time
-from dataclasses import replace
+from dataclasses import asdict
 from pathlib import Path
 
 import cv2
@@ -13,13 +13,15 @@ import pytest
 from rig.calibration.poses import from_vector
 from rig.config import load_config
 from rig.daemon.calibration import records
+from rig.daemon.calibration.records import Check
 from rig.daemon.calibration.state import expiry
+from rig.episode.calibration import CalibrationRecord
 from rig.episode.labels import add_label, new_label
 from rig.errors import RigError
 from tests.calibration.test_drift import SIDE, TOP, shift
+from tests.support.boards import CAMERA
 from tests.support.harness import Rig, run_rig, wait_for
 from tests.support.staged import RATE, StagedCamera, camera_table
-from tools.calibration_trials import CAMERA
 
 ARM = """
 [devices.arm]
@@ -58,7 +60,9 @@ def test_a_day_with_a_bump(make_rig):
 
     good = rig.take(0.2)
     assert good.attrs["calibration_id"] == baseline["calibration_id"]
-    assert good.attrs["calibration"] == records.newest(rig.data, "records", "test")
+    assert good.attrs["calibration"] == json.loads(
+        records.paths(rig.data, CalibrationRecord)[-1].read_text()
+    )
     assert "z forwards" in good.attrs["calibration"]["conventions"]["camera_axes"]
 
     def move_board(mm):
@@ -84,7 +88,7 @@ def test_a_day_with_a_bump(make_rig):
     assert alert["blocks"] and alert["severity"] == "fault" and alert["streams"] == ["top/color"]
     assert "the camera moved by 6.0 mm" in alert["text"]
     (flag,) = wait_for(lambda: flags(rig, spoilt))
-    assert flag["streams"] == ["top/color"] and not flags(rig, good)
+    assert flag.streams == ("top/color",) and not flags(rig, good)
     assert "override" in rig.cli("start", check=False).stderr
 
     top.show(None)
@@ -105,12 +109,12 @@ def test_a_day_with_a_bump(make_rig):
     assert failed["blocks"], "a new failure ends an override"
     renewed = check(rig, "baseline", status=0)
     assert renewed["calibration_id"] != baseline["calibration_id"] and not state(rig)["blocks"]
-    assert len(records.paths(rig.data, "records")) == 2
+    assert len(records.paths(rig.data, CalibrationRecord)) == 2
 
     out = rig.data.parent / "exported"
     for episode in (good, spoilt, forced):  # a busy machine may have failed them
         add_label(episode.path, new_label("review", "accept", "reviewer-a"))
-    run_rig("export", rig.data, "--format", "mcap", "--out", out)
+    run_rig("export", rig.data, "--format", "mcap", "--out", out, "--real-names")
     exported = json.loads(min(out.rglob("episode_*.json")).read_text())["attrs"]
     assert exported["calibration"] == good.attrs["calibration"]
 
@@ -154,11 +158,12 @@ def test_the_noise_floor_is_that_of_the_placements_and_an_arm_elsewhere_is_no_dr
 
 
 def test_wrong_depth_fails_and_a_new_baseline_hides_no_stale_hand_eye(hobby):
-    fit = {"mount": "wrist", "intrinsics": CAMERA.to_dict()}
+    fit = {"mount": "wrist", "intrinsics": asdict(CAMERA), "frame": "flange"}
+    fit |= {"translation_m": [0, 0, 0], "quaternion_xyzw": [0, 0, 0, 1]}
     with pytest.raises(RigError, match="resolution that you record"):
-        small = {"intrinsics": replace(CAMERA, width=320).to_dict()}
-        hobby.ask("calibration_store", kind="hand_eye", streams=["wrist"], fit=fit | small)
-    hobby.ask("calibration_store", kind="hand_eye", streams=["wrist"], fit=fit)
+        small = {"intrinsics": asdict(CAMERA) | {"width": 320}}
+        hobby.ask("calibration_store", streams=["wrist"], hand_eye=fit | small)
+    hobby.ask("calibration_store", streams=["wrist"], hand_eye=fit)
     hobby.camera.show(from_vector([0, 0, 0.012, 0, 0, 0]) @ TOP)
     hobby.camera.show_depth(1.05)
     turned = hobby.ask("calibration_check")
@@ -183,12 +188,11 @@ def test_the_process_that_looks_at_pictures_is_replaced(hobby):
 
 def test_a_check_expires_only_between_blocks(hobby, make_rig):
     rig = make_rig(camera_table("wrist") + "optional = true\n[calibration]", RATE, start=False)
-    record = records.newest(hobby.data, "records", "test")
-    records.write(rig.data, "records", {k: v for k, v in record.items() if k != "id"})
+    records.write(rig.data, records.newest(hobby.data, CalibrationRecord, "test"))
 
     def start_with_a_check_of(hours_ago):
         at_ns = time.time_ns() - hours_ago * 3600 * 10**9
-        records.write(rig.data, "checks", {"rig": "test", "checked_ns": at_ns, "standing": {}})
+        records.write(rig.data, Check(rig="test", checked_ns=at_ns))
         rig.start()
 
     start_with_a_check_of(23)
@@ -211,15 +215,15 @@ def test_a_check_from_the_future_does_not_hold():
 
 
 def test_an_edited_record_is_not_used_and_another_rigs_is_passed_over(tmp_path):
-    own = records.write(tmp_path, "records", {"rig": "a", "fx": 600})
-    records.write(tmp_path, "records", {"rig": "b", "fx": 700})
-    assert records.newest(tmp_path, "records", "a") == own
-    path = Path(records.paths(tmp_path, "records")[0])
+    own = records.write(tmp_path, CalibrationRecord(rig="a", change="fx 600"))
+    records.write(tmp_path, CalibrationRecord(rig="b", change="fx 700"))
+    assert records.newest(tmp_path, CalibrationRecord, "a") == own
+    path = Path(records.paths(tmp_path, CalibrationRecord)[0])
     assert not path.stat().st_mode & 0o222
     path.chmod(0o644)
-    path.write_text(path.read_text().replace('"fx": 600', '"fx": 601'))
+    path.write_text(path.read_text().replace("fx 600", "fx 601"))
     with pytest.raises(RigError, match="edited"):
-        records.newest(tmp_path, "records", "a")
+        records.newest(tmp_path, CalibrationRecord, "a")
 
 
 @pytest.mark.parametrize(

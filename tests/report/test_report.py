@@ -7,6 +7,7 @@ import math
 import os
 import shutil
 import time
+from dataclasses import asdict
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from msgspec.structs import replace
 from pytest import approx
 
 from rig.calibration.camera import Intrinsics
+from rig.calibration.results import CameraResult
 from rig.catalog.listing import list_episodes
 from rig.catalog.rubric import RUBRIC
 from rig.catalog.selection import Selection
@@ -290,11 +292,9 @@ def test_drift_of_several_data_folders(tmp_path):
     ):
         write_episode(tmp_path / rig, rig=rig)
         for day, (verdict, mm) in enumerate(history):
-            cameras = {"top/color": {"verdict": verdict, "displacement_mm": mm}}
-            check = {"t_ns": MONDAY_NS + day * DAY_NS, "rig": rig, "cameras": cameras}
-            records.write(
-                tmp_path / rig, "checks", check | {"limits": {"warn_mm": 3, "fail_mm": 5}}
-            )
+            cameras = {"top/color": CameraResult(verdict, displacement_mm=mm)}
+            check = records.Check(cameras, t_ns=MONDAY_NS + day * DAY_NS, rig=rig)
+            records.write(tmp_path / rig, check)
     (tmp_path / "b/calibration/checks/000009-0.json").write_text("{")
     report = report_of(tmp_path)
     assert [(it["rig"], it["checks"], it["worst_mm"], it["verdict"]) for it in report["drift"]] == [
@@ -395,7 +395,7 @@ def test_a_calibrated_lens_outranks_what_the_device_states(take, tmp_path):
         streams(focal_px=700)["top/color"]["info"]["intrinsics"]
         | {"model": "none", "coeffs": [0] * 5}
     )
-    take(1, rig="cell-2", calibration={"cameras": {"top/color": {"intrinsics": lens.to_dict()}}})
+    take(1, rig="cell-2", calibration={"cameras": {"top/color": {"intrinsics": asdict(lens)}}})
     (row,) = report_of(tmp_path)["disagreements"]
     assert (row["of"], row["variants"][1]["value"][:6]) == ("top/color", "fx 700")
 

@@ -1,12 +1,14 @@
 """Cameras that show a running rig a rendered board, through the tap."""
 
+from dataclasses import asdict
+
 import cv2
 import numpy as np
 
 from rig.calibration.render import render
 from rig.tap import Subscriber
+from tests.support.boards import BOARD, CAMERA
 from tests.support.harness import wait_for
-from tools.calibration_trials import BOARD, CAMERA
 
 RATE = "rate_hz = 15"
 _GRAIN = np.random.default_rng(0).integers(0, 8, (480 + 97, 640), np.uint8)
@@ -23,7 +25,7 @@ class StagedCamera:
         self._light = self.light(camera_from_board)
         self.feed = rig.feed(f"{name}/color", 15, self._frame)
         if described:
-            self.feed.tap.describe("color", intrinsics=CAMERA.to_dict())
+            self.feed.tap.describe("color", intrinsics=asdict(CAMERA))
 
     @staticmethod
     def light(camera_from_board):

@@ -181,11 +181,11 @@ def test_kills_at_random_moments_lose_nothing(data, dest):
 
 def test_calibrations_go_along_and_stay(data, dest):
     small_episode(data)
-    check = {"verdict": "pass", "rig": "a"}
-    records.write(data, "checks", check)
+    check = records.Check(verdict="pass", rig="a")
+    records.write(data, check)
     sync(data, dest, free=True)
-    newer = records.write(data, "checks", check)
-    records.picture_path(data, newer["id"]).write_bytes(b"a picture")
+    newer = records.write(data, check)
+    records.picture_path(data, newer).write_bytes(b"a picture")
     sync(data, dest)
     sent = files_of(dest / "calibration")
     assert len(sent) == 3 and sent == files_of(data / "calibration")

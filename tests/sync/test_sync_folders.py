@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
+from rig.calibration.results import CameraResult
 from rig.catalog.episode import Episode
 from rig.catalog.folder import find_episodes
 from rig.catalog.sync_history import read_history
@@ -257,14 +258,17 @@ def test_keep_days(data, nas, monkeypatch):
 
 
 def test_an_episode_waits_a_week_for_the_check_that_may_flag_it(data, episode):
-    source, now_ns, last = Sealed(episode, Pace([], math.inf, math.inf)), time.time_ns(), {}
+    source, now_ns, last = (
+        Sealed(episode, Pace([], math.inf, math.inf)),
+        time.time_ns(),
+        records.Check(),
+    )
 
     def is_kept_after(verdict, check_days, take_days):
         nonlocal last
-        check = {"rig": "a", "t_ns": now_ns - check_days * DAY_NS, "trigger": "command"}
-        check |= {"cameras": {"top/color": {"verdict": verdict, "reason": "", "moved": None}}}
-        check |= {"depth": {}, "stereo": {}}
-        last = records.write(data, "checks", check | carried_on(last, check, {}))
+        cameras = {"top/color": CameraResult(verdict)}
+        check = records.Check(cameras, rig="a", t_ns=now_ns - check_days * DAY_NS)
+        last = records.write(data, carried_on(last, check, {}))
         take_ns = now_ns - take_days * DAY_NS
         source.attrs |= {"rig": "a", "start_ns": take_ns, "stop_ns": take_ns}
         return bool(free.Needs(data).reason(source))

@@ -1,7 +1,7 @@
 """Where an arm is: its flange for hand-eye, and its rest pose against the baseline."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from rig.calibration.poses import Floats, difference, floats, from_quaternion, m
 from rig.calibration.urdf import read_urdf
 from rig.config import Config
 from rig.daemon.calibration.cameras import arm_states
+from rig.daemon.calibration.records import RestResult
 from rig.errors import RigError
 from rig.settings import nearest
 from rig.streams import PER_RADIAN, StreamSpec, device_of
@@ -44,10 +45,10 @@ def _pose(spec: StreamSpec, values: Floats) -> Floats:
 
 
 def flange_of(config: Config, arm: str | None, link: str | None) -> Flange:
-    """From the arm's pose stream; without one, or with a `link`, from its joints and URDF."""
+    """Uses the arm's pose stream; without one, or with a `link`, its joints and URDF."""
     usable = {
         name: spec
-        for name, spec in arm_states(config.streams.items()).items()
+        for name, spec in arm_states(config.streams).items()
         if (_is_flange(spec) and not link)
         or (spec.kind == "joints" and config.devices[device_of(name)].urdf)
     }
@@ -87,24 +88,26 @@ def flange_of(config: Config, arm: str | None, link: str | None) -> Flange:
 
 
 def resting_flange(poses: Sequence[Floats]) -> Floats | None:
-    """Their mean, unless the flange moved."""
+    """Returns the poses' mean, unless the flange moved."""
     centre = mean_pose(floats(poses))
     apart = floats([difference(pose, centre) for pose in poses])
     return centre if (apart <= (_STILL["mm"], _STILL["deg"])).all() else None
 
 
-def _offsets(spec: StreamSpec, usual: Floats, rows: Floats) -> tuple[list[str], list[str], Floats]:
-    """The names, the units, and how far each row is from the mean of `usual`."""
+def _offsets(
+    spec: StreamSpec, reference: Floats, rows: Floats
+) -> tuple[list[str], list[str], Floats]:
+    """Returns the names, the units, and how far each row is from the mean of `reference`."""
     if spec.kind == "pose":
-        centre = mean_pose(floats([_pose(spec, row) for row in usual]))
+        centre = mean_pose(floats([_pose(spec, row) for row in reference]))
         apart = floats([difference(_pose(spec, row), centre) for row in rows])
         return ["position", "rotation"], ["mm", "deg"], apart
     scales, units = zip(*(_SHOWN.get(unit, (1.0, unit)) for unit in spec.units), strict=True)
-    return spec.names, list(units), (rows - usual.mean(axis=0)) * scales
+    return spec.names, list(units), (rows - reference.mean(axis=0)) * scales
 
 
 def rest_of(spec: StreamSpec, rows: Sequence[Floats]) -> list[float] | None:
-    """The middle sample, unless the arm moved or its samples say nothing."""
+    """Returns the middle sample, unless the arm moved or its samples say nothing."""
     table = floats(rows[:: max(1, len(rows) // 20)])
     if (
         not len(table)
@@ -122,22 +125,20 @@ def rest_of(spec: StreamSpec, rows: Sequence[Floats]) -> list[float] | None:
 
 def compare_rest(
     spec: StreamSpec, placements: list[list[float]], now: list[float] | None
-) -> dict[str, Any]:
-    """`in_place` is by how well the arm came back during the baseline; None if unknown."""
+) -> RestResult:
+    """Judges an arm's pose by how well it came back to that pose during the baseline."""
     if not placements:
-        return {"in_place": None, "text": "it was not at rest during the baseline"}
+        return RestResult(None, "it was not at rest during the baseline")
     if now is None:
-        return {"in_place": False, "text": "it is not at rest"}
+        return RestResult(False, "it is not at rest")
     names, units, offsets = _offsets(spec, floats(placements), floats([*placements, now]))
     scatter = np.sqrt((offsets[:-1] ** 2).sum(axis=0) / max(1, len(placements) - 1))
-    allowed = np.maximum(_SCATTERS * scatter, [_SAME_PLACE.get(it, _OTHER_UNIT) for it in units])
+    allowed = np.maximum(
+        _SCATTERS * scatter, [_SAME_PLACE.get(unit, _OTHER_UNIT) for unit in units]
+    )
     shares = np.abs(offsets[-1]) / allowed
     shown = [0, 1] if spec.kind == "pose" else [int(shares.argmax())]
     figures = ", ".join(f"{names[i]} {offsets[-1, i]:+.2f} {units[i]}" for i in shown)
     in_place = bool(shares.max() <= 1)
-    return {
-        "in_place": in_place,
-        "text": f"{'at' if in_place else 'away from'} its rest pose ({figures})",
-        "offsets": dict(zip(names, offsets[-1].tolist(), strict=True)),
-        "units": units,
-    }
+    text = f"{'at' if in_place else 'away from'} its rest pose ({figures})"
+    return RestResult(in_place, text, dict(zip(names, offsets[-1].tolist(), strict=True)), units)

@@ -1,22 +1,28 @@
 """What the config and the calibration in force say of each camera. No NumPy."""
 
 import re
-from collections.abc import Iterable
-from typing import Any, Literal, NamedTuple
+from collections.abc import Callable, Iterable, Mapping
 
+import msgspec
+
+from rig.calibration.results import Mount
 from rig.config import Config
 from rig.config.calibration import CalibrationSettings
-from rig.daemon.calibration.records import Entry
+from rig.episode.calibration import (
+    CalibrationRecord,
+    CameraCalibration,
+    MeasuredLatency,
+    RestPose,
+    StreamMode,
+)
 from rig.errors import RigError
 from rig.settings import nearest
 from rig.streams import StreamSpec, device_of
 
-EMPTY: Entry = {"id": None, "cameras": {}, "stereo": [], "latency": {}, "rest": {}}
 
-
-class Camera(NamedTuple):
+class CheckedCamera(msgspec.Struct):
     stream: str
-    mount: Literal["fixed", "wrist"]
+    mount: Mount
     board: str
     own_target: bool
     arm: str | None
@@ -27,8 +33,8 @@ class Camera(NamedTuple):
     """A codec may repeat a still scene exactly."""
 
     @property
-    def rides_to_the_board(self) -> bool:
-        """Its view of the board depends on where the arm is put."""
+    def depends_on_arm(self) -> bool:
+        """Whether its view of the board depends on where the arm is put."""
         return self.mount == "wrist" and not self.own_target
 
 
@@ -41,7 +47,7 @@ def colour_streams(config: Config) -> list[str]:
 
 
 def colour_stream(config: Config, name: str | None) -> str:
-    """The stream that a user means by a device's name, or by none."""
+    """Returns the stream that a user means by a device's name, or by none."""
     every = colour_streams(config)
     fits = [stream for stream in every if name in (None, stream, device_of(stream))]
     if len(fits) == 1:
@@ -55,67 +61,81 @@ def colour_stream(config: Config, name: str | None) -> str:
 
 
 def depth_beside(config: Config, colour: str) -> list[str]:
-    """The depth streams of a device that has no other colour stream."""
+    """Returns the depth streams of a device that has no other colour stream."""
     own = {n: spec for n, spec in config.streams.items() if device_of(n) == device_of(colour)}
     alone = sum(spec.kind == "color" for spec in own.values()) == 1
     return [name for name, spec in own.items() if spec.kind == "depth" and alone]
 
 
-def arm_states(streams: Iterable[tuple[str, StreamSpec]]) -> dict[str, StreamSpec]:
-    return {n: it for n, it in streams if it.kind in ("joints", "pose") and it.role == "state"}
+def arm_states(specs: Mapping[str, StreamSpec]) -> dict[str, StreamSpec]:
+    return {
+        name: spec
+        for name, spec in specs.items()
+        if spec.kind in ("joints", "pose") and spec.role == "state"
+    }
 
 
-def camera_of(config: Config, record: Entry, stream: str) -> Camera:
+def camera_of(config: Config, record: CalibrationRecord, stream: str) -> CheckedCamera:
     settings = settings_of(config)
-    own = settings.of(stream)
-    named_wrist = re.search(r"wrist|hand|gripper", stream, re.IGNORECASE)
-    measured = record["cameras"].get(stream, {}).get("hand_eye", {})
-    mount = own.mount or measured.get("mount") or ("wrist" if named_wrist else "fixed")
+    own, hand_eye = settings.of(stream), record.camera(stream).hand_eye
+    by_name: Mount = "wrist" if re.search("wrist|hand|gripper", stream, re.IGNORECASE) else "fixed"
+    mount = own.mount or (hand_eye.mount if hand_eye else by_name)
     # A tag on the gripper is nearer than a depth camera can see.
     no_depth = own.depth == "unchecked" or (mount == "wrist" and own.target)
-    depth = None if no_depth else next(iter(depth_beside(config, stream)), None)
-    board, arm = own.target or settings.board, own.arm or measured.get("arm")
-    aligned, replayed = (
-        own.depth == "aligned",
-        config.devices[device_of(stream)].origin == "replayed",
+    return CheckedCamera(
+        stream,
+        mount,
+        board=own.target or settings.board,
+        own_target=bool(own.target),
+        arm=own.arm or (hand_eye.arm if hand_eye else None),
+        depth=None if no_depth else next(iter(depth_beside(config, stream)), None),
+        aligned=own.depth == "aligned",
+        replayed=config.devices[device_of(stream)].origin == "replayed",
     )
-    return Camera(stream, mount, board, bool(own.target), arm, depth, aligned, replayed)
 
 
-def checked_cameras(config: Config, record: Entry) -> dict[str, Camera]:
+def checked_cameras(config: Config, record: CalibrationRecord) -> dict[str, CheckedCamera]:
     names = (name for name in colour_streams(config) if settings_of(config).of(name).check)
     return {name: camera_of(config, record, name) for name in names}
 
 
-def mode_of(spec: StreamSpec) -> dict[str, Any]:
-    """What a measured latency holds for."""
-    return spec.model_dump(include={"width", "height", "format", "rate_hz", "latency_ms"})
+def mode_of(spec: StreamSpec) -> StreamMode:
+    return msgspec.convert(spec, StreamMode, from_attributes=True)
 
 
-def in_force(record: Entry, config: Config) -> Entry:
-    """Without what was measured on streams that the config has since changed or removed."""
+def uncalibrated(config: Config, stream: str) -> CameraCalibration:
+    spec, device = config.streams[stream], config.devices[device_of(stream)]
+    return CameraCalibration([spec.width, spec.height], getattr(device, "rotation", 0))
+
+
+def in_force(record: CalibrationRecord, config: Config) -> CalibrationRecord:
+    """Returns a record without what was measured on streams that have since changed or gone."""
     specs = config.streams
-    cameras = {
-        name: camera
-        for name, camera in record["cameras"].items()
-        if name in specs and camera["size"] == [specs[name].width, specs[name].height]
-    }
-    return record | {
-        "cameras": cameras,
-        "stereo": [pair for pair in record["stereo"] if cameras.keys() >= set(pair["streams"])],
-        "latency": {
-            name: latency
-            for name, latency in record["latency"].items()
-            if name in specs and latency["mode"] == mode_of(specs[name])
-        },
-        "rest": {
-            name: rest
-            for name, rest in record["rest"].items()
-            if name in specs
-            and (rest["names"], rest["units"]) == (specs[name].names, specs[name].units)
-        },
-    }
+
+    def is_same_image(stream: str, camera: CameraCalibration) -> bool:
+        now = uncalibrated(config, stream)
+        return (camera.size, camera.rotation) == (now.size, now.rotation)
+
+    def is_same_timing(stream: str, latency: MeasuredLatency) -> bool:
+        is_realsense = type(config.devices[device_of(stream)]).__module__ == "rig.drivers.realsense"
+        return latency.mode == mode_of(specs[stream]) and (latency.version > 1 or not is_realsense)
+
+    def is_same_arm(stream: str, rest: RestPose) -> bool:
+        return (rest.names, rest.units) == (specs[stream].names, specs[stream].units)
+
+    def kept[Part](parts: dict[str, Part], holds: Callable[[str, Part], bool]) -> dict[str, Part]:
+        return {name: part for name, part in parts.items() if name in specs and holds(name, part)}
+
+    cameras = kept(record.cameras, is_same_image)
+    return msgspec.structs.replace(
+        record,
+        cameras=cameras,
+        stereo=[pair for pair in record.stereo if cameras.keys() >= set(pair.streams)],
+        latency=kept(record.latency, is_same_timing),
+        rest=kept(record.rest, is_same_arm),
+    )
 
 
 def pair_name(streams: Iterable[str]) -> str:
+    """Returns the key of a stereo pair in a check."""
     return " + ".join(streams)

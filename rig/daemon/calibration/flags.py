@@ -3,10 +3,10 @@
 import logging
 from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from rig.catalog.episode import Episode
-from rig.daemon.calibration.records import Entry
-from rig.episode.labels import add_label, new_label
+from rig.episode.labels import Flag, add_label, new_label
 from rig.episode.layout import new_id, sealed_folder
 from rig.errors import RigError
 
@@ -15,33 +15,40 @@ _DAY_NS = 86_400 * 10**9
 _REMEDY = "reject it if the task depends on where the camera is"
 
 
-def flag(episode: Episode, drifted: Mapping[str, Entry]) -> bool:
-    """Whether it got a label: once for each stream, if it ended after that was last in place."""
-    told = [it.value for it in episode.labels if it.kind == "flag"]
-    known = {name for it in told if it.check == "calibration" for name in it.streams}
+class Drifted(NamedTuple):
+    streams: tuple[str, ...]
+    reason: str
+    good_ns: int
+    """When they were last seen in place."""
+
+
+def flag(episode: Episode, drifted: Mapping[str, Drifted]) -> bool:
+    """Flags an episode that ended after a stream was last in place, once for each stream."""
+    flags = [label.value for label in episode.labels if label.kind == "flag"]
+    flagged = {name for flag in flags if flag.check == "calibration" for name in flag.streams}
     reasons = {
-        stream: f"{name}: {result['reason'].partition('; ')[0]}"
-        for name, result in drifted.items()
-        for stream in name.split(" + ")
-        if stream not in known and stream in episode.streams
-        if episode.attrs["stop_ns"] > result["good_ns"]
+        stream: f"{name}: {drift.reason}"
+        for name, drift in drifted.items()
+        for stream in drift.streams
+        if stream not in flagged and stream in episode.streams
+        if episode.metadata.stop_ns > drift.good_ns
     }
-    if not reasons or episode.attrs["origin"] == "imported":
+    if not reasons or episode.metadata.origin == "imported":
         return False
     text = "recorded after the last good calibration check; then " + ", and ".join(
         dict.fromkeys(reasons.values())
     )
-    value = {"check": "calibration", "cause": "drift", "streams": sorted(reasons)}
-    add_label(episode.path, new_label("flag", value | {"text": text, "remedy": _REMEDY}, None))
+    value = Flag("calibration", "drift", tuple(sorted(reasons)), text, _REMEDY)
+    add_label(episode.path, new_label("flag", value, None))
     return True
 
 
-def flag_since(data: Path, drifted: Mapping[str, Entry]) -> list[str]:
-    """The ids of the episodes that got a label. Opens none that is much older."""
+def flag_since(data: Path, drifted: Mapping[str, Drifted]) -> list[str]:
+    """Returns the ids of the episodes that got a label. Opens none that is much older."""
     if not drifted:
         return []
     # An id begins with the take's start, which may lie long before its end.
-    first_id = new_id(min(it["good_ns"] for it in drifted.values()) - _DAY_NS)
+    first_id = new_id(min(drift.good_ns for drift in drifted.values()) - _DAY_NS)
     flagged = []
     first_day = sealed_folder(data, first_id).parent
     days = [day for day in data.glob("episodes/*/") if day >= first_day]

@@ -14,7 +14,7 @@ import numpy as np
 from rig.calibration import guidance
 from rig.calibration.board import Board
 from rig.calibration.detect import Image, View, detect, explain_absence
-from rig.calibration.poses import Floats, describe
+from rig.calibration.poses import Floats, to_quaternion
 from rig.daemon.calibration.arms import Flange, resting_flange
 from rig.daemon.calibration.snapshot import latest
 from rig.errors import RigError
@@ -27,23 +27,23 @@ _FROZEN_PX = 1
 
 
 class Shot(NamedTuple):
-    """For each camera a frame and the board in it; and where the flange was."""
+    """Each camera's frame and the board in it, and where the flange was."""
 
     frames: list[Image]
     views: list[View]
     base_from_flange: Floats | None
 
 
-class Guide:
+class GuidedCapture:
     def __init__(
         self,
         streams: Sequence[str],
         board: Board,
-        unknown_lenses: Sequence[bool],
+        needs_intrinsics: Sequence[bool],
         flange: Flange | None = None,
     ) -> None:
         self._streams, self._board, self._flange = streams, board, flange
-        self._unknown_lenses = unknown_lenses
+        self._needs_intrinsics = needs_intrinsics
         self.shots: dict[str, Shot] = {}
         self._recent: deque[tuple[float, Shot]] = deque()
         self._last_ns = dict.fromkeys(streams, 0)
@@ -58,18 +58,20 @@ class Guide:
         return {name: pose for name, pose in poses.items() if pose is not None}
 
     def missing(self) -> list[str]:
-        """What to do next; empty when the capture is complete."""
+        """Returns what to do next, or nothing when the capture is complete."""
         advice = guidance.missing_for_hand_eye([*self.flanges().values()]) if self._flange else []
-        for camera, unknown in enumerate(self._unknown_lenses):
+        for camera, needed in enumerate(self._needs_intrinsics):
             views = [*self.views(camera).values()]
             # What two cameras both see need not reach the corners of either.
-            if unknown and not (self._flange and not views):
+            if needed and not (self._flange and not views):
                 advice += guidance.missing_for_intrinsics(views, corners=len(self._streams) == 1)
         more = guidance.missing_views(len(self.shots))
-        return [it for it in dict.fromkeys(advice) if it not in more] + more
+        return [step for step in dict.fromkeys(advice) if step not in more] + more
 
-    def run(self, config: Path, limit_s: float, tell: Callable[[str], None]) -> None:
-        """Until nothing is missing, the time is up, or Ctrl-C."""
+    def run(
+        self, config: Path, limit_s: float, tell: Callable[[str], None], ring: Callable[[], None]
+    ) -> None:
+        """Captures until nothing is missing, the time is up, or Ctrl-C."""
         ends_s, missing = time.monotonic() + limit_s, self.missing()
         tell(f"{missing[0]}; Ctrl-C ends the capture early")
         with Subscriber(config, timeout_s=2) as subscriber, contextlib.suppress(KeyboardInterrupt):
@@ -78,6 +80,7 @@ class Guide:
                     self.shots[f"{len(self.shots):03}.png"] = shot
                     missing = self.missing()
                     tell(f"view {len(self.shots)} taken; {'; '.join(missing[:2]) or 'complete'}")
+                    ring()
                 time.sleep(_POLL_S)
 
     def _next_shot(self, subscriber: Subscriber, tell: Callable[[str], None]) -> Shot | None:
@@ -96,7 +99,8 @@ class Guide:
             return None
         self._last_ns = {name: samples[name].t_ns for name in self._streams}
         frames = [
-            cv2.cvtColor(np.asarray(samples[it].data), cv2.COLOR_RGB2GRAY) for it in self._streams
+            cv2.cvtColor(np.asarray(samples[name].data), cv2.COLOR_RGB2GRAY)
+            for name in self._streams
         ]
         views = []
         for name, frame in zip(self._streams, frames, strict=True):
@@ -119,31 +123,30 @@ class Guide:
         return Shot(frames, views, self._flange.pose_of(values))
 
     def _settled(self, shot: Shot) -> Shot | None:
-        """The shot, if all has been still for a while in a new place."""
+        """Returns the shot, if all has been still for a while in a new place."""
         now_s = time.monotonic()
         self._recent.append((now_s, shot))
         while len(self._recent) > 3 and now_s - self._recent[1][0] >= _STILL_S:
             self._recent.popleft()
         if len(self._recent) < 3 or now_s - self._recent[0][0] < _STILL_S:
             return None
-        recent, taken = [it for _, it in self._recent], [*self.views().values()]
+        recent, taken = [earlier for _, earlier in self._recent], [*self.views().values()]
         # One camera alone needs only a sharp picture, which a steady hand gives.
         alone = len(self._streams) == 1 and not self._flange
         within_px = guidance.HAND_HELD_PX if alone else guidance.STILL_PX
         for camera in range(len(self._streams)):
-            if not guidance.is_still([it.views[camera] for it in recent], within_px):
+            if not guidance.is_still([earlier.views[camera] for earlier in recent], within_px):
                 return None
             # A frozen camera is still too, but shows another moment.
             if any(
-                guidance.shift_px(shot.views[camera], it.views[camera]) < _FROZEN_PX
-                for it in self.shots.values()
+                guidance.shift_px(shot.views[camera], other.views[camera]) < _FROZEN_PX
+                for other in self.shots.values()
             ):
                 return None
         if not self._flange:
             return shot if guidance.is_new_view(shot.views[0], taken) else None
-        pose = resting_flange(
-            [it.base_from_flange for it in recent if it.base_from_flange is not None]
-        )
+        poses = (earlier.base_from_flange for earlier in recent)
+        pose = resting_flange([pose for pose in poses if pose is not None])
         if pose is None or not guidance.is_new_pose(pose, [*self.flanges().values()]):
             return None
         return shot._replace(base_from_flange=pose)
@@ -159,7 +162,7 @@ class Guide:
         if self._flange:
             rows = ["image,x,y,z,qx,qy,qz,qw"]
             for name, pose in self.flanges().items():
-                numbers = (repr(number) for part in describe(pose).values() for number in part)
+                numbers = (repr(number) for part in to_quaternion(pose) for number in part)
                 rows.append(",".join([name, *numbers]))
             (folder / "poses.csv").write_text("\n".join(rows) + "\n")
         return folder

@@ -4,41 +4,48 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from rig.daemon.calibration.records import Entry
-from rig.daemon.calibration.state import worst
+from rig.calibration.results import CameraResult, worst
+from rig.daemon.calibration.records import Check
 
 _COLUMNS = 18  # the failure limit lies at two thirds
 _EIGHTHS = " ▏▎▍▌▋▊▉█"
 
 
-def _bar(value: float, warn: float, fail: float) -> str:
-    per_column = 1.5 * fail / _COLUMNS
+def _cells(values: list[float], unit: str, warn: float, fail: float) -> list[str]:
+    """Returns the largest value, and its bar."""
+    if not values:
+        return ["", ""]
+    value, per_column = max(values), 1.5 * fail / _COLUMNS
     eighths = min(8 * _COLUMNS, max(1, round(8 * value / per_column)))
     cells = [_EIGHTHS[min(8, max(0, eighths - 8 * column))] for column in range(_COLUMNS)]
     for limit, mark in ((warn, "┊"), (fail, "│")):
         if cells[column := round(limit / per_column)] == " ":
             cells[column] = mark
-    return "".join(cells)
+    return [f"{value:5.2f} {unit}", "".join(cells)]
 
 
-def history_rows(checks: Sequence[Entry]) -> Iterator[tuple[str, list[tuple[str, ...]]]]:
-    """For each camera, a row for each day with that day's largest drift."""
-    days: dict[str, dict[str, list[Entry]]] = defaultdict(lambda: defaultdict(list))
+def history_rows(checks: Sequence[Check]) -> Iterator[tuple[str, list[tuple[str, ...]]]]:
+    """Yields each camera with its rows: one a day, with that day's largest drift."""
+    days: dict[str, dict[str, list[CameraResult]]] = defaultdict(lambda: defaultdict(list))
+    baselines = set()
     for check in checks:
-        day = time.strftime("%Y-%m-%d", time.localtime(check["t_ns"] / 1e9))
-        for name, result in check["cameras"].items():
-            days[f"{name} of {check['rig']}"][day].append(result | {"trigger": check["trigger"]})
-    limits = checks[-1]["limits"]
+        day = time.strftime("%Y-%m-%d", time.localtime(check.t_ns / 1e9))
+        for camera, result in check.cameras.items():
+            conclusive = days[name := f"{camera} of {check.rig}"][day]
+            if result.verdict != "inconclusive":
+                conclusive.append(result)
+                if check.trigger == "baseline":
+                    baselines.add((name, day))
+    limits = checks[-1].limits
     for name, by_day in days.items():
         rows = []
         for day, results in by_day.items():
-            measured = [it for it in results if it["verdict"] != "inconclusive"]
-            cells = [day]
-            for key, unit in (("displacement_mm", "mm"), ("rotation_deg", "deg")):
-                most = max((it[key] for it in measured), default=None)
-                bounds = limits[f"warn_{unit}"], limits[f"fail_{unit}"]
-                cells += ["", ""] if most is None else [f"{most:5.2f} {unit}", _bar(most, *bounds)]
-            notes = ["board moved"] * any(it["moved"] == "board" for it in measured)
-            notes += ["baseline"] * any(it["trigger"] == "baseline" for it in measured)
-            rows.append((*cells, worst(measured), ", ".join(notes)))
+            mm = [result.displacement_mm or 0 for result in results]
+            degrees = [result.rotation_deg or 0 for result in results]
+            cells = _cells(mm, "mm", limits.warn_mm, limits.fail_mm)
+            cells += _cells(degrees, "deg", limits.warn_deg, limits.fail_deg)
+            notes = ["board moved"] * any(result.moved == "board" for result in results)
+            notes += ["baseline"] * ((name, day) in baselines)
+            verdict = worst(result.verdict for result in results)
+            rows.append((day, *cells, verdict, ", ".join(notes)))
         yield name, rows

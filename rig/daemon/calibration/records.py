@@ -1,19 +1,30 @@
-"""Calibrations, checks and overrides in the data folder: immutable JSON files. No NumPy."""
+"""Calibrations, checks and overrides in the data folder, as immutable JSON files. No NumPy."""
 
 import contextlib
 import hashlib
 import json
 import time
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
+import msgspec
+from msgspec import Struct, field
+
+from rig.calibration.results import (
+    CameraResult,
+    CheckResult,
+    DepthResult,
+    Limits,
+    StereoResult,
+    Verdict,
+)
+from rig.episode.calibration import CalibrationRecord, Record
 from rig.errors import DamagedError
 from rig.storage import durable
 from rig.storage.location import Location
 
 FOLDER = "calibration"
-Kind = Literal["records", "checks", "overrides"]
-Entry = dict[str, Any]
+Trigger = Literal["command", "baseline", "between takes"]
 
 CONVENTIONS = {
     "camera_axes": "x right, y down, z forwards",
@@ -25,48 +36,118 @@ CONVENTIONS = {
 }
 
 
-def _digest(fields: Entry) -> str:
-    return hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()[:12]
+class RestResult(Struct, omit_defaults=True):
+    """An arm against its rest pose. `in_place` is None if the baseline has none."""
+
+    in_place: bool | None
+    text: str
+    offsets: dict[str, float] = {}
+    units: list[str] = []
 
 
-def paths(data: Location, kind: Kind) -> list[Location]:
-    """Oldest first, for each rig."""
-    found: list[Location] = [*(data / FOLDER / kind).glob("[0-9]" * 6 + "-*.json")]
+class LatestResult(CameraResult, kw_only=True):
+    """The last conclusive result of a camera, a depth stream or a stereo pair."""
+
+    valid_share: float | None = None
+    offset_mm: float | None = None
+    scatter_mm: float | None = None
+    epipolar_px: float | None = None
+    t_ns: int
+    good_ns: int
+    """When it was last seen in place."""
+    found_ns: int | None
+    """When its drift was first seen."""
+
+
+class Check(Record):
+    """A drift check. The last four fields carry on from the checks before it."""
+
+    cameras: dict[str, CameraResult] = {}
+    depth: dict[str, DepthResult] = {}
+    stereo: dict[str, StereoResult] = {}
+    arms: dict[str, RestResult] = {}
+    compute_s: float = 0
+    trigger: Trigger = "command"
+    limits: Limits = Limits()
+    verdict: Verdict = "inconclusive"
+    calibration_id: str | None = None
+    override_id: str | None = None
+    latest: dict[str, LatestResult] = field(default={}, name="standing")
+    inconclusive: dict[str, str] = field(default={}, name="unsure")
+    """The reason for each that the last whole check could not judge."""
+    remedies: dict[str, str] = {}
+    """For each of those."""
+    checked_ns: int | None = None
+    """When the last whole check ran."""
+
+    @property
+    def results(self) -> dict[str, CheckResult]:
+        return {**self.cameras, **self.depth, **self.stereo}
+
+
+class CheckOutcome(Check):
+    """A check as its command returns it."""
+
+    picture: str | None = None
+    sent_to_review: list[str] = []
+    blocks: bool = False
+
+
+class Override(Record):
+    reason: str
+    check_id: str | None
+
+
+_SUBFOLDERS = {CalibrationRecord: "records", Check: "checks", Override: "overrides"}
+
+
+def _digest(document: object) -> str:
+    return hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest()[:12]
+
+
+def paths(data: Location, kind: type[Record]) -> list[Location]:
+    """Returns the files of a kind, which for each rig are oldest first."""
+    found: list[Location] = [*(data / FOLDER / _SUBFOLDERS[kind]).glob("[0-9]" * 6 + "-*.json")]
     return sorted(found, key=lambda path: path.name)
 
 
-def read(path: Location) -> Entry:
+def read[Kind: Record](path: Location, kind: type[Kind]) -> Kind:
     name = path.name.removesuffix(".json")
     with contextlib.suppress(ValueError, TypeError):
-        fields = dict(json.loads(path.read_bytes()))
-        if fields.pop("id", None) == name and name.endswith(_digest(fields)):
-            return {"id": name, **fields}
+        # The digest is of the file's own keys, which may be fewer or more than the type's.
+        document = dict(json.loads(path.read_bytes()))
+        if document.pop("id", None) == name and name.endswith(_digest(document)):
+            return msgspec.convert(document | {"id": name}, kind)
     raise DamagedError(f"{path} is damaged or was edited")
 
 
-def picture_path(data: Path, check_id: str) -> Path:
-    return data / FOLDER / "checks" / f"{check_id}.jpg"
+def picture_path(data: Path, check: Check) -> Path:
+    return data / FOLDER / _SUBFOLDERS[Check] / f"{check.id}.jpg"
 
 
-def write(data: Path, kind: Kind, fields: Entry) -> Entry:
-    """Its id is a running number, which no change of the clock can reorder, and a digest."""
-    fields = json.loads(json.dumps({"t_ns": time.time_ns()} | fields))
-    number = max((int(path.name[:6]) for path in paths(data, kind)), default=0) + 1
-    entry = {"id": f"{number:06}-{_digest(fields)}", **fields}
-    path = data / FOLDER / kind / f"{entry['id']}.json"
-    durable.replace_file(path, json.dumps(entry).encode(), durable.READ_ONLY)
-    return entry
+def write[Kind: Record](data: Path, record: Kind, *old: object) -> Kind:
+    """Stores a record under a running number, which no clock can reorder, and its digest."""
+    if old:
+        return write(data, msgspec.convert(old[0], Check))  # type: ignore[return-value]
+    document = msgspec.to_builtins(record) | {"t_ns": record.t_ns or time.time_ns()}
+    del document["id"]
+    number = max((int(path.name[:6]) for path in paths(data, type(record))), default=0) + 1
+    name = f"{number:06}-{_digest(document)}"
+    path = data / FOLDER / _SUBFOLDERS[type(record)] / f"{name}.json"
+    durable.replace_file(path, json.dumps({"id": name, **document}).encode(), durable.READ_ONLY)
+    return msgspec.structs.replace(record, id=name, t_ns=document["t_ns"])
 
 
-def newest(data: Path, kind: Kind, rig: str) -> Entry | None:
-    """A restored folder may hold other rigs' too. Raises DamagedError, and takes no older one."""
-    return next((it for it in map(read, reversed(paths(data, kind))) if it["rig"] == rig), None)
+def newest[Kind: Record](data: Path, kind: type[Kind], rig: str) -> Kind | None:
+    """Returns a rig's last record. If that is damaged it raises, and takes no older one."""
+    newest_first = (read(path, kind) for path in reversed(paths(data, kind)))
+    return next((record for record in newest_first if record.rig == rig), None)
 
 
-def read_checks(data: Path) -> list[Entry]:
-    """Oldest first, without those that are damaged."""
+def read_checks(data: Path) -> list[Check]:
+    """Returns the checks that are not damaged, oldest first."""
     checks = []
-    for path in paths(data, "checks"):
+    for path in paths(data, Check):
         with contextlib.suppress(DamagedError):
-            checks.append(read(path))
+            checks.append(read(path, Check))
     return checks

@@ -26,7 +26,7 @@ def latest(subscriber: Subscriber, stream: str) -> Received | None:
 
 
 class Snapshot:
-    """`samples` holds colour as grey; `pictures` has each camera's last frame in colour."""
+    """The samples, with colour as grey, and in `pictures` each camera's last frame in colour."""
 
     def __init__(self, subscriber: Subscriber, specs: Mapping[str, StreamSpec]) -> None:
         self.samples: dict[str, list[Image]] = defaultdict(list)

@@ -1,83 +1,68 @@
 """What the checks so far amount to, and whether that lets a take start. No NumPy.
 
-Each check carries a `standing` forward: for every camera, depth stream and stereo pair, its last
-conclusive result. So covering the board cannot clear a failure.
+Each check carries forward the last conclusive result of every camera, depth stream and stereo
+pair. So covering the board cannot clear a failure.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
-from rig.daemon.calibration.records import Entry
+from msgspec.structs import asdict, replace
+
+from rig.calibration.results import Verdict
+from rig.daemon.calibration.records import Check, LatestResult
 from rig.daemon.operator.text import span_text
 
-State = Literal["ok", "warning", "failed", "expired", "none"]
-SEVERITY = ("pass", "inconclusive", "warn", "fail")
-BETWEEN_TAKES = "between takes"
+State = Literal["failed", "expired", "warning", "ok", "none"]
+"""The worst comes first."""
 _CLOCK_SLACK_S = 300
 _CHECK = "run `rig calibrate check`"
 
 
-def results_of(check: Entry) -> dict[str, Entry]:
-    return {**check["cameras"], **check["depth"], **check["stereo"]}
-
-
-def worst(results: Iterable[Entry]) -> str:
-    verdicts = (it["verdict"] for it in results)
-    return str(max(verdicts, key=SEVERITY.index, default="inconclusive"))
-
-
-def has_drifted(result: Entry) -> bool:
-    return result["verdict"] in ("warn", "fail") and result.get("moved") != "board"
-
-
-def carried_on(previous: Entry, check: Entry, good_ns: Mapping[str, int]) -> Entry:
-    """The keys that a check gets from the one before. `good_ns` is when each was last in place."""
-    standing, t_ns = dict(previous.get("standing", {})), check["t_ns"]
-    whole = check["trigger"] != BETWEEN_TAKES
-    unsure = {} if whole else dict(previous.get("unsure", {}))
-    for name, result in results_of(check).items():
-        if result["verdict"] == "inconclusive":
-            unsure[name] = result["reason"]
-            continue
-        was = standing.get(name, {})
-        last_good_ns = max(was.get("good_ns", t_ns), good_ns.get(name, 0))
-        unsure.pop(name, None)
-        standing[name] = result | {
-            "t_ns": t_ns,
-            "good_ns": t_ns if result["verdict"] == "pass" else last_good_ns,
-            "found_ns": (was.get("found_ns") or t_ns) if has_drifted(result) else None,
-        }
-    checked_ns = t_ns if whole else previous.get("checked_ns")
-    return {"standing": standing, "unsure": unsure, "checked_ns": checked_ns}
-
-
 class Problem(NamedTuple):
     state: State
-    name: str | None
     text: str
     remedy: str
+    subject: str | None = None
+    """The camera, depth stream or stereo pair."""
 
 
-def _problem(state: State, name: str, reason: str) -> Problem:
-    text, _, remedy = reason.partition("; ")
-    return Problem(state, name, f"{name}: {text}", remedy or _CHECK)
+def carried_on(previous: Check, check: Check, good_ns: Mapping[str, int]) -> Check:
+    """Adds what `check` inherits from the one before. `good_ns` is when each was last in place."""
+    latest, whole = dict(previous.latest), check.trigger != "between takes"
+    reasons = {} if whole else dict(previous.inconclusive)
+    remedies = dict(previous.remedies)
+    for name, result in check.results.items():
+        if result.verdict == "inconclusive":
+            reasons[name], remedies[name] = result.reason, result.remedy
+            continue
+        reasons.pop(name, None)
+        now = LatestResult(**asdict(result), t_ns=check.t_ns, good_ns=check.t_ns, found_ns=None)
+        before, latest[name] = latest.get(name, now), now
+        if now.verdict != "pass":
+            now.good_ns = max(before.good_ns, good_ns.get(name, 0))
+        if now.has_drifted:
+            now.found_ns = before.found_ns or check.t_ns
+    return replace(
+        check,
+        latest=latest,
+        inconclusive=reasons,
+        remedies={name: remedies.get(name, "") for name in reasons},
+        checked_ns=check.t_ns if whole else previous.checked_ns,
+    )
 
 
-def findings(standing: Mapping[str, Entry], unsure: Mapping[str, str]) -> list[Problem]:
-    """Worst first."""
-    states: dict[str, State] = {"fail": "failed", "warn": "warning"}
-    found = [
-        _problem(state, name, it["reason"])
-        for verdict, state in states.items()
-        for name, it in standing.items()
-        if it["verdict"] == verdict
-    ]
-    told = {it.name for it in found}
-    return found + [
-        _problem("warning", name, f"not checked, as {reason}")
-        for name, reason in unsure.items()
-        if name not in told
-    ]
+def drift_problems(check: Check) -> list[Problem]:
+    states: dict[Verdict, State] = {"fail": "failed", "warn": "warning"}
+    problems = {
+        name: Problem(state, f"{name}: {result.reason}", result.remedy or _CHECK, name)
+        for name, result in check.latest.items()
+        if (state := states.get(result.verdict))
+    }
+    for name, reason in check.inconclusive.items():
+        text, remedy = f"{name}: not checked, as {reason}", check.remedies.get(name) or _CHECK
+        problems.setdefault(name, Problem("warning", text, remedy, name))
+    return list(problems.values())
 
 
 def has_expired(age_s: float, valid_s: float, block_s: float) -> bool:
@@ -90,15 +75,15 @@ def expiry(
 ) -> list[Problem]:
     if not has_baseline:
         remedy = "put the board in its place and run `rig calibrate baseline`"
-        return [Problem("expired", None, "the cameras have no baseline", remedy)]
+        return [Problem("expired", "the cameras have no baseline", remedy)]
     if age_s is None:
-        return [Problem("expired", None, "the cameras have not been checked", _CHECK)]
+        return [Problem("expired", "the cameras have not been checked", _CHECK)]
     if age_s < -_CLOCK_SLACK_S:
-        return [Problem("expired", None, "the clock was set back since the last check", _CHECK)]
+        return [Problem("expired", "the clock was set back since the last check", _CHECK)]
     text = f"the cameras were last checked {age_text(age_s)} ago"
     if has_expired(age_s, valid_s, block_s):
-        return [Problem("expired", None, text, _CHECK)]
-    return [Problem("warning", None, text, f"{_CHECK} after this block")] * (age_s > valid_s)
+        return [Problem("expired", text, _CHECK)]
+    return [Problem("warning", text, f"{_CHECK} after this block")] * (age_s > valid_s)
 
 
 def age_text(age_s: float) -> str:

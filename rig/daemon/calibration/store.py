@@ -3,118 +3,128 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Container
+from collections.abc import Container, Mapping
 
-from rig.config import Config
+from msgspec.structs import asdict, replace
+
+from rig.calibration.results import worst
 from rig.daemon.calibration import records
-from rig.daemon.calibration.cameras import EMPTY, Camera, checked_cameras, in_force, pair_name
-from rig.daemon.calibration.flags import flag_since
-from rig.daemon.calibration.records import Entry, Kind
-from rig.daemon.calibration.state import BETWEEN_TAKES, carried_on, has_drifted, results_of, worst
+from rig.daemon.calibration.cameras import checked_cameras, in_force, pair_name, uncalibrated
+from rig.daemon.calibration.flags import Drifted, flag_since
+from rig.daemon.calibration.records import Check, CheckOutcome, Override
+from rig.daemon.calibration.state import carried_on
+from rig.daemon.component import DaemonComponent, RunningRig
+from rig.daemon.operator.operators import Operators
+from rig.episode.calibration import CalibrationRecord, CameraCalibration, Record
 from rig.errors import DamagedError
 from rig.storage import durable
 
 log = logging.getLogger(__name__)
 
 
-class CalibrationStore:
-    """Hold `lock` from looking at the rig until the result is written."""
+def _only[Value](by_name: Mapping[str, Value], names: Container[str]) -> dict[str, Value]:
+    return {name: value for name, value in by_name.items() if name in names}
 
-    def __init__(self, config: Config, operator: Callable[[], str | None]) -> None:
-        self._config, self._data, self._operator = config, config.rig.data, operator
+
+class CalibrationStore(DaemonComponent):
+    """The rig's records. Hold `lock` from looking at the rig until the result is written."""
+
+    def __init__(self, rig: RunningRig) -> None:
+        super().__init__(rig)
+        self._data = self.config.rig.data
         self.lock = asyncio.Lock()
-        self.damaged: dict[Kind, str] = {}
+        self.damaged: dict[type[Record], str] = {}
         self.good_ns: dict[str, int] = {}
-        """When a glance between takes last saw each camera in place."""
-        self.check, self.override = self._newest("checks"), self._newest("overrides")
-        self._adopt(self._newest("records") or EMPTY)
+        """When a quick check between takes last saw each camera in place."""
+        self.check, self._override = self._newest(Check) or Check(), self._newest(Override)
+        self._adopt(self._newest(CalibrationRecord) or CalibrationRecord())
 
-    def _newest(self, kind: Kind) -> Entry:
+    def _newest[Kind: Record](self, kind: type[Kind]) -> Kind | None:
         try:
-            return records.newest(self._data, kind, self._config.rig.id) or {}
+            return records.newest(self._data, kind, self.config.rig.id)
         except (DamagedError, OSError) as error:
             self.damaged[kind] = str(error)
-            return {}
+            return None
 
-    def _adopt(self, record: Entry) -> None:
-        self.record = in_force(record, self._config)
-        self.cameras: dict[str, Camera] = checked_cameras(self._config, self.record)
-        known = self.record["cameras"]
-        self.baselined = [name for name in self.cameras if "baseline" in known.get(name, {})]
-        pairs = (it["streams"] for it in self.record["stereo"])
-        self._subjects = {
-            *self.cameras,
-            *(camera.depth for camera in self.cameras.values()),
-            *(pair_name(pair) for pair in pairs if self.cameras.keys() >= set(pair)),
+    def _adopt(self, record: CalibrationRecord) -> None:
+        self.record = in_force(record, self.config)
+        self.cameras = checked_cameras(self.config, self.record)
+        self.baselined = [name for name in self.cameras if self.record.camera(name).baseline]
+        depths = [camera.depth for camera in self.cameras.values() if camera.depth]
+        self.streams_of: dict[str, tuple[str, ...]] = {
+            name: (name,) for name in (*self.cameras, *depths)
+        }
+        """By each camera, depth stream and stereo pair that is checked."""
+        for pair in self.record.stereo:
+            if self.cameras.keys() >= set(pair.streams):
+                self.streams_of[pair_name(pair.streams)] = tuple(pair.streams)
+        self.check.latest = _only(self.check.latest, self.streams_of)
+        self.check.inconclusive = _only(self.check.inconclusive, self.streams_of)
+
+    @property
+    def drifted(self) -> dict[str, Drifted]:
+        return {
+            name: Drifted(self.streams_of[name], result.reason, result.good_ns)
+            for name, result in self.check.latest.items()
+            if result.has_drifted
         }
 
     @property
-    def standing(self) -> dict[str, Entry]:
-        """Of what the config still has checked."""
-        return {k: v for k, v in self.check.get("standing", {}).items() if k in self._subjects}
+    def override(self) -> Override | None:
+        """The last override, if it was given for the present state, however long ago."""
+        last, check = self._override, self.check
+        return (
+            last if last and (last.check_id == check.id or last.id == check.override_id) else None
+        )
 
-    @property
-    def unsure(self) -> dict[str, str]:
-        return {k: v for k, v in self.check.get("unsure", {}).items() if k in self._subjects}
+    def camera(self, stream: str) -> CameraCalibration:
+        return self.record.cameras.get(stream) or uncalibrated(self.config, stream)
 
-    @property
-    def drifted(self) -> dict[str, Entry]:
-        return {name: it for name, it in self.standing.items() if has_drifted(it)}
+    async def _write[Kind: Record](self, record: Kind) -> Kind:
+        signed = replace(record, rig=self.config.rig.id, by=self.rig[Operators].name)
+        stored = await asyncio.to_thread(records.write, self._data, signed)
+        self.damaged.pop(type(record), None)
+        return stored
 
-    async def _write(self, kind: Kind, fields: Entry) -> Entry:
-        fields = {"rig": self._config.rig.id, "by": self._operator()} | fields
-        entry = await asyncio.to_thread(records.write, self._data, kind, fields)
-        self.damaged.pop(kind, None)
-        return entry
-
-    async def amend(self, change: str, cameras: dict[str, Entry], **parts: object) -> Entry:
-        """A new record: the one in force, with more facts of `cameras`, and `parts` replaced."""
-        known, specs = dict(self.record["cameras"]), self._config.streams
-        for name, facts in cameras.items():
-            known[name] = known.get(name, {"size": [specs[name].width, specs[name].height]}) | facts
-        kept = {key: self.record[key] for key in ("stereo", "latency", "rest")}
-        about = {"parent": self.record["id"], "change": change, "conventions": records.CONVENTIONS}
-        self._adopt(await self._write("records", about | kept | {"cameras": known} | parts))
-        log.info("calibration %s: %s", self.record["id"], change)
-        return self.record
+    async def amend(
+        self, change: str, cameras: dict[str, CameraCalibration], **parts: object
+    ) -> None:
+        """Puts a new record in force, with these `cameras`, and with other `parts` replaced."""
+        record = replace(
+            self.record,
+            t_ns=time.time_ns(),
+            parent=self.record.id,
+            change=change,
+            conventions=records.CONVENTIONS,
+            cameras=self.record.cameras | cameras,
+            **parts,
+        )
+        self._adopt(await self._write(record))
+        log.info("calibration %s: %s", self.record.id, change)
 
     async def add_check(
-        self, result: Entry, trigger: str, limits: Entry, renewed: Container[str] = ()
-    ) -> Entry:
-        """Returns the check, with its `picture` and the episodes `sent_to_review`.
-
-        What stood against the cameras with a `renewed` baseline is over.
-        """
-        standing = {name: it for name, it in self.standing.items() if name not in renewed}
-        check = {key: value for key, value in result.items() if key != "jpeg"}
-        check |= {"t_ns": time.time_ns(), "trigger": trigger, "limits": limits}
-        check |= {"verdict": worst(results_of(check).values()), "calibration_id": self.record["id"]}
-        check |= carried_on(self.check | {"standing": standing}, check, self.good_ns)
+        self, check: Check, jpeg: bytes, renewed: Container[str] = ()
+    ) -> CheckOutcome:
+        """Stores a check. Earlier results of the cameras with a `renewed` baseline are over."""
+        check.t_ns, check.calibration_id = time.time_ns(), self.record.id
+        check.verdict = worst(result.verdict for result in check.results.values())
         # Only a new failure, or a whole check that passes, ends an override.
-        passed = check["verdict"] == "pass" and trigger != BETWEEN_TAKES
-        if self.overridden and not passed and check["verdict"] != "fail":
-            check["override_id"] = self.override["id"]
-        self.check = await self._write("checks", check)
-        log.info("calibration check %s (%s): %s", self.check["id"], trigger, check["verdict"])
-        flagged = await self.flag(self.drifted)
-        picture = records.picture_path(self._data, self.check["id"]) if result["jpeg"] else None
-        if picture:
-            await asyncio.to_thread(
-                durable.replace_file, picture, result["jpeg"], durable.READ_ONLY
-            )
-        return self.check | {"picture": picture and str(picture), "sent_to_review": flagged}
+        passed = check.verdict == "pass" and check.trigger != "between takes"
+        if self.override and not passed and check.verdict != "fail":
+            check.override_id = self.override.id
+        latest = {name: result for name, result in self.check.latest.items() if name not in renewed}
+        previous = replace(self.check, latest=latest)
+        check = self.check = await self._write(carried_on(previous, check, self.good_ns))
+        log.info("calibration check %s (%s): %s", check.id, check.trigger, check.verdict)
+        outcome = CheckOutcome(**asdict(check), sent_to_review=await self.flag(self.drifted))
+        if jpeg:
+            path = records.picture_path(self._data, check)
+            await asyncio.to_thread(durable.replace_file, path, jpeg, durable.READ_ONLY)
+            outcome.picture = str(path)
+        return outcome
 
-    async def flag(self, drifted: dict[str, Entry]) -> list[str]:
+    async def flag(self, drifted: dict[str, Drifted]) -> list[str]:
         return await asyncio.to_thread(flag_since, self._data, drifted)
 
     async def add_override(self, reason: str) -> None:
-        fields = {"reason": reason, "check_id": self.check.get("id")}
-        self.override = await self._write("overrides", fields)
-
-    @property
-    def overridden(self) -> bool:
-        """Whether the last override was given for what stands now, however long ago."""
-        return bool(self.override) and (
-            self.override["check_id"] == self.check.get("id")
-            or self.override["id"] == self.check.get("override_id")
-        )
+        self._override = await self._write(Override(reason, self.check.id))

@@ -12,17 +12,18 @@ from scipy.optimize import least_squares
 
 from rig.calibration.bundle import Corners
 from rig.calibration.camera import Intrinsics
-from rig.calibration.chain import Chain, Mount, links_of
+from rig.calibration.chain import Chain, links_of
 from rig.calibration.detect import View
 from rig.calibration.poses import Floats, floats, from_vector, inverse
+from rig.calibration.results import Mount
 
-# Candidates for the arm's error along each axis, in radians and metres, from exact to very sloppy.
+# Candidates for the arm's error along each axis, in radians and metres, from exact to very loose.
 _SIZES = np.geomspace(3e-6, 3e-2, 17)
-_SLOPS = np.repeat(floats(list(product(_SIZES, _SIZES))), 3, axis=1)
+_ARM_NOISES = np.repeat(floats(list(product(_SIZES, _SIZES))), 3, axis=1)
 
 
-class Capture:
-    """Views, and where the flange was in each."""
+class HandEyeSolver:
+    """Fits to the views of a board, and to where the flange was in each."""
 
     def __init__(self, views: Sequence[View], base_from_flange: Floats, mount: Mount) -> None:
         self.corners, self.flanges = Corners(views), base_from_flange
@@ -38,19 +39,19 @@ class Capture:
         seen = inverse(chain.holder_from_camera) @ links @ chain.carrier_from_board
         return self.corners.misses_px(camera, seen)
 
-    def slop(self, chain: Chain, camera: Intrinsics, noise_px: float) -> Floats:
-        """The likeliest size of the arm's errors, per pixel of the corners' own noise."""
+    def arm_noise(self, chain: Chain, camera: Intrinsics, noise_px: float) -> Floats:
+        """Returns the likeliest size of the arm's errors, per pixel of the corners' own noise."""
         slopes, misses = self._slopes(chain, camera), self.misses_px(chain, camera).ravel()
-        slops = _SLOPS[:, None] / noise_px
-        pull = slops * self._per_view(slopes * misses[:, None]) / noise_px
-        spread = np.eye(6) + slops[..., None] * self._normal(slopes) * slops[..., None, :]
+        sizes = _ARM_NOISES[:, None] / noise_px
+        pull = sizes * self._per_view(slopes * misses[:, None]) / noise_px
+        spread = np.eye(6) + sizes[..., None] * self._normal(slopes) * sizes[..., None, :]
         explained = (pull * np.linalg.solve(spread, pull[..., None])[..., 0]).sum(axis=2)
-        return floats(slops[(np.linalg.slogdet(spread)[1] - explained).sum(axis=1).argmin(), 0])
+        return floats(sizes[(np.linalg.slogdet(spread)[1] - explained).sum(axis=1).argmin(), 0])
 
     def refine(
-        self, start: Chain, camera: Intrinsics, slop: Floats, lens_too: bool
+        self, start: Chain, camera: Intrinsics, arm_noise: Floats, intrinsics_too: bool
     ) -> tuple[Chain, Intrinsics]:
-        slopes = self._slopes(start, camera) * slop
+        slopes = self._slopes(start, camera) * arm_noise
         gain = np.linalg.inv(np.eye(6) + self._normal(slopes))
 
         def apply(step: Floats) -> tuple[Chain, Intrinsics]:
@@ -66,12 +67,12 @@ class Capture:
             errors = (gain @ self._per_view(slopes * misses[:, None])[..., None])[..., 0]
             return np.append(misses - (slopes * errors[self._view]).sum(axis=1), errors)
 
-        unknowns = 20 if lens_too else 12  # k3 stays as the images alone gave it
+        unknowns = 20 if intrinsics_too else 12  # k3 stays as the images alone gave it
         solved = least_squares(residuals, np.zeros(unknowns), x_scale="jac", ftol=1e-6)
         return apply(floats(solved.x))
 
     def _slopes(self, chain: Chain, camera: Intrinsics) -> Floats:
-        """How each pixel coordinate follows the six motions of the flange."""
+        """Returns how each pixel coordinate follows the six motions of the flange."""
         here = self.misses_px(chain, camera)
         moved = [self.misses_px(chain, camera, nudge) - here for nudge in 1e-6 * np.eye(6)]
         return floats(moved).reshape(6, -1).T / 1e-6
