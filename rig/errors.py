@@ -7,16 +7,13 @@ from types import ModuleType
 class RigError(Exception):
     """The command line prints these without a traceback."""
 
+    def __init__(self, what: str, remedy: str = "") -> None:
+        super().__init__(f"{what}; {remedy}" if remedy else what)
+        self.what, self.remedy = what, remedy
+
 
 class DamagedError(RigError):
     """A stored file is missing, or is not what was sealed."""
-
-    def __init__(self, what: str, remedy: str = "") -> None:
-        super().__init__(what, remedy)
-        self.what, self.remedy = what, remedy
-
-    def __str__(self) -> str:
-        return f"{self.what}; {self.remedy}" if self.remedy else self.what
 
 
 class FatalError(RigError):

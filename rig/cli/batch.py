@@ -44,7 +44,7 @@ def progress(doing: str) -> Iterator[Callable[[int, int], None]]:
 
 
 @contextmanager
-def working(doing: str, jobs: int | None, scheduler: str | None) -> Iterator["Workers"]:
+def working(doing: str, jobs: int | None, scheduler: str | None) -> Iterator[Workers]:
     from rig.jobs.mapper import Workers
 
     if jobs and scheduler is not None:

@@ -6,9 +6,11 @@ from pathlib import Path
 from typing import Any
 
 import click
+import msgspec
 
 from rig.cli.batch import SOME_FAILED, jobs_option, scheduler_option, source_rate_option, working
 from rig.cli.shared import json_option, print_findings, print_json, print_table, say
+from rig.episode.qa import StoredFinding
 from rig.errors import RigError
 
 
@@ -79,7 +81,7 @@ def _print_results(results: list[dict[str, Any]]) -> None:
         print_table(
             [(result["id"], result["verdict"], "" if score is None else f"score {score:.2f}")]
         )
-        print_findings(result["findings"])
+        print_findings(msgspec.convert(result["findings"], list[StoredFinding]))
         if len(results) == 1:
             _print_details(result)
         elif unknown := sorted({it["check"] for it in result["unknown"]}):

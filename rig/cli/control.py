@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import click
-from msgspec import to_builtins
 
 from rig.catalog.row import EpisodeSummary
 from rig.cli.shared import config_option, json_option, print_json, print_saved, print_table, say
@@ -76,7 +75,7 @@ def start(config: Path | None, as_json: bool, task: str | None, source: Source |
 def stop(config: Path | None, as_json: bool, outcome: Outcome) -> None:
     """Stop the take, and return once it is safe on the disk."""
     episode = send(config, Stop(outcome))
-    print_json(episode) if as_json else print_saved(to_builtins(episode))
+    print_json(episode) if as_json else print_saved(episode)
     if episode.error:
         raise RigError(episode.error)
 

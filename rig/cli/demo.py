@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import click
-from msgspec import to_builtins
 
 from rig.cli.shared import print_saved, say
 from rig.cli.tui import has_terminal, show
@@ -105,7 +104,7 @@ def _record(config: Path, takes: int, seconds: float) -> None:
         say(f"take {number} of {takes}: recording for {seconds:g} s")
         send(config, Start())
         time.sleep(seconds)
-        print_saved(to_builtins(send(config, Stop())))
+        print_saved(send(config, Stop()))
 
 
 @click.command()

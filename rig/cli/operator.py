@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import click
-from msgspec import to_builtins
 
 from rig.cli.shared import config_option, json_option, print_json, print_saved, say
 from rig.control.client import send
@@ -65,4 +64,4 @@ def task(config: Path | None, as_json: bool, none: bool, task_id: str | None) ->
 def outcome(config: Path | None, as_json: bool, value: Outcome) -> None:
     """Change the outcome of the last take."""
     episode = send(config, SetOutcome(value))
-    print_json(episode) if as_json else print_saved(to_builtins(episode))
+    print_json(episode) if as_json else print_saved(episode)

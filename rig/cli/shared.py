@@ -4,11 +4,15 @@ import contextlib
 import json
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from rig.errors import RigError, printable
+
+if TYPE_CHECKING:
+    from rig.catalog.row import EpisodeSummary
+    from rig.episode.qa import StoredFinding
 
 config_option = click.option(
     "--config",
@@ -88,22 +92,26 @@ def print_table(rows: Iterable[Sequence[object]], indent: str = "", err: bool = 
     click.echo("".join(lines), nl=False, err=err)
 
 
-def print_findings(findings: Iterable[dict[str, Any]]) -> None:
+def print_findings(findings: Iterable[StoredFinding]) -> None:
     rows = [
         (
-            it["severity"],
-            it["check"],
-            f"{it['start_s']:.1f}-{it['end_s']:.1f} s",
-            f"{it['text']}: {it['remedy']}",
+            finding.severity,
+            finding.check,
+            f"{finding.start_s:.1f}-{finding.end_s:.1f} s",
+            f"{finding.text}: {finding.remedy}",
         )
-        for it in findings
+        for finding in findings
     ]
     print_table(rows, indent="  ")
 
 
-def print_saved(episode: dict[str, Any]) -> None:
-    flags = [flag for flag in ("interrupted", "discarded") if episode[flag]]
-    verdict = episode["verdict"] and f"verdict {episode['verdict']}"
-    facts = [f"{episode['duration_s']:.1f} s", episode["outcome"], *flags, verdict]
-    say(f"saved {episode['path']} ({', '.join(filter(None, facts))})")
-    print_findings(finding for finding in episode["findings"] if not finding["standing"])
+def print_saved(episode: EpisodeSummary) -> None:
+    facts = [
+        f"{episode.duration_s:.1f} s",
+        episode.outcome,
+        "interrupted" * episode.interrupted,
+        "discarded" * episode.discarded,
+        episode.verdict and f"verdict {episode.verdict}",
+    ]
+    say(f"saved {episode.path} ({', '.join(filter(None, facts))})")
+    print_findings(finding for finding in episode.findings if not finding.standing)

@@ -92,6 +92,7 @@ class ConfigError(RigError):
     def __init__(self, path: Path, lines: list[str]) -> None:
         count = f"{len(lines)} problems" if len(lines) > 1 else "a problem"
         super().__init__("\n  ".join([f"{path} has {count}:", *lines]))
+        self.problems = lines
 
 
 def load_device(table: dict[str, Any], folder: Path) -> Device:

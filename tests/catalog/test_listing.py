@@ -9,6 +9,7 @@ import sys
 import time
 
 import pytest
+from msgspec.structs import replace
 
 import rig
 from rig.catalog import listing as module
@@ -224,7 +225,7 @@ def test_the_tally_outlives_damage_to_its_file_and_to_an_episode(data, caplog):
 def test_the_tally_takes_another_writer_s_last_word_on_a_removed_episode(data):
     Tally(data).append(Tally(data).unseen(0))
     running, gone = Tally(data), first(data)
-    Tally(data).append([running.entries[gone.name]._replace(usable=False)])
+    Tally(data).append([replace(running.entries[gone.name], usable=False)])
     shutil.rmtree(gone)
     assert [(it.id, it.usable) for it in running.unseen(0)] == [(gone.name, False)]
 

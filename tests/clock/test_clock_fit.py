@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rig.clock.fit import ClockFit
-from tools.clock_fit import errors_ms, link, mapped
+from tests.support.clock_links import errors_ms, link, mapped
 
 WRAP_NS = 2**32 * 1000
 SECOND = 10**9
