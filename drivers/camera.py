@@ -29,7 +29,6 @@ from rig.drivers.camera_controls import (
 )
 from rig.drivers.camera_model import Mode
 from rig.drivers.capture import Capturable, Records
-from rig.drivers.errors import FixableError
 from rig.streams import Rate, Side, StreamSpec
 
 WAIT_MS = 200
@@ -104,7 +103,7 @@ class Camera(Capturable):
 
     @abstractmethod
     def diagnose_camera(self) -> list[Diagnosis]:
-        """Checks the attached camera, and may raise FixableError."""
+        """Checks the attached camera, and may raise DeviceError."""
 
     def spec(self, mode: Mode, **keys: Any) -> StreamSpec:
         """Declares the stream that frames of this mode make once they are rotated."""
@@ -170,8 +169,8 @@ class Camera(Capturable):
         if self.playback is None:
             try:
                 return self.diagnose_camera()
-            except FixableError as error:
-                return [error.diagnosis]
+            except DeviceError as error:
+                return [Diagnosis("problem", error.what, error.remedy)]
         if not self.playback.is_file():
             return [Diagnosis("problem", f"there is no file {self.playback}", "check `playback`")]
         fix = "remove `playback` to use the camera"

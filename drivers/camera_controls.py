@@ -7,8 +7,7 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import PlainValidator
 
-from rig.driver import Adjustment, CameraControl, Setting
-from rig.drivers.errors import FixableError
+from rig.driver import Adjustment, CameraControl, DeviceError, Setting
 
 POWER_LINE = "power_line_frequency"
 # Automatic exposure sets the gain too, so the two have one switch.
@@ -124,7 +123,7 @@ class Controls(ABC):
             changes = {**{n: "lock" for n in pair if controls[n].value is not None}, **changes}
         settings = {name: self._setting(name, changes[name], controls) for name in changes}
         if parts_exposure_and_gain(settings):
-            raise FixableError(f"{self._camera} has one automatic mode for both", ONE_SWITCH)
+            raise DeviceError(f"{self._camera} has one automatic mode for both", ONE_SWITCH)
         return settings
 
     def _setting(
@@ -132,11 +131,11 @@ class Controls(ABC):
     ) -> Setting:
         if name not in controls:
             has = f"it has {', '.join(controls) or 'none'}"
-            raise FixableError(f"{self._camera} has no control {name!r}", f"remove it, as {has}")
+            raise DeviceError(f"{self._camera} has no control {name!r}", f"remove it, as {has}")
         control = controls[name]
         if change == "lock":
             if control.value is None:
-                raise FixableError(
+                raise DeviceError(
                     f"{self._camera} does not report the {name} that its automatic mode has found",
                     f"set it by hand, to {_offer(control)}",
                 )
@@ -146,7 +145,7 @@ class Controls(ABC):
         if isinstance(change, int) and control.range and change == _nearest(change, control.range):
             return change
         lacks = f"{self._camera} has no {name} {_as_typed(change)}"
-        raise FixableError(lacks, f"use {_offer(control)}")
+        raise DeviceError(lacks, f"use {_offer(control)}")
 
     def write(self, settings: Mapping[str, Setting]) -> None:
         """Applies settings that `check` has returned."""
@@ -161,7 +160,7 @@ class Controls(ABC):
                 if isinstance(setting, int):
                     self.set(name, setting)
             except self.device_error as error:
-                raise FixableError(
+                raise DeviceError(
                     f"{self._camera} refused {name} = {_as_typed(setting)} ({error})",
                     "try another value, or plug it in again",
                 ) from error

@@ -11,11 +11,11 @@ from typing import Any
 import msgspec
 
 from rig.clock.host import wall_offset_ns
+from rig.driver import DeviceError
 from rig.drivers import usb
 from rig.drivers.camera import WAIT_MS
 from rig.drivers.camera_model import DeviceIntrinsics, Mode, choose_instead
 from rig.drivers.capture import Record
-from rig.drivers.errors import FixableError
 from rig.drivers.realsense_align import Aligner
 from rig.drivers.realsense_controls import RealSenseControls
 from rig.drivers.realsense_time import Frame
@@ -38,7 +38,7 @@ def load() -> Any:
     try:
         import pyrealsense2
     except ModuleNotFoundError as error:
-        raise FixableError("the RealSense SDK is not installed", _INSTALL) from error
+        raise DeviceError("the RealSense SDK is not installed", _INSTALL) from error
     except (ImportError, OSError) as error:
         if "libusb" in str(error) or "libudev" in str(error):
             remedy = "run `sudo apt install libusb-1.0-0 libudev1`"
@@ -46,7 +46,7 @@ def load() -> Any:
             remedy = "use a newer system (Ubuntu 24.04, Debian 13), or build librealsense here"
         else:
             remedy = _INSTALL
-        raise FixableError(f"the RealSense SDK does not load ({error})", remedy) from error
+        raise DeviceError(f"the RealSense SDK does not load ({error})", remedy) from error
     return pyrealsense2
 
 
@@ -63,7 +63,7 @@ def explained(subject: str) -> Iterator[None]:
             remedy = ACCESS_FIX
         else:
             remedy = "check its cable and plug it in again"
-        raise FixableError(f"{subject} failed ({text})", remedy) from error
+        raise DeviceError(f"{subject} failed ({text})", remedy) from error
 
 
 def on_usb() -> list[usb.UsbDevice]:
@@ -152,16 +152,16 @@ class Handle:
                 cause, remedy = f"has no {wanted}", choose_instead(wanted, offered)
                 if self.on_usb2:
                     cause, remedy = f"{cause} on a USB 2 link", f"{USB3_FIX}, or {remedy}"
-                raise FixableError(f"RealSense {self.serial} {cause}", remedy)
+                raise DeviceError(f"RealSense {self.serial} {cause}", remedy)
             self._chosen[channel] = offered[mode]
         if "depth" in modes and self._one_sensor and modes["depth"][1:3] != modes["color"][1:3]:
-            raise FixableError(
+            raise DeviceError(
                 f"{self.info('name')} takes colour and depth from one sensor, so at one size",
                 "remove `depth_width` and `depth_height`",
             )
         option = self._rs.option.inter_cam_sync_mode
         if sync != "off" and not self._chosen["depth"][0].supports(option):
-            raise FixableError(f"{self.info('name')} has no hardware sync", "remove `sync`")
+            raise DeviceError(f"{self.info('name')} has no hardware sync", "remove `sync`")
 
     def controls(self) -> RealSenseControls:
         def metadata(name: str) -> int | None:

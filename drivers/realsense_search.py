@@ -7,7 +7,6 @@ from typing import Any
 from rig.driver import AttachedDevice, DeviceError
 from rig.drivers import realsense_sdk as sdk
 from rig.drivers.camera_model import Mode
-from rig.drivers.errors import FixableError
 from rig.drivers.usb import UsbDevice
 
 # A camera that has just enumerated takes a while to become usable.
@@ -62,9 +61,9 @@ def _look_for(serial: str) -> Generator[None, None, sdk.Handle]:
         with sdk.explained(f"RealSense {serial} was not found, and opening a camera"):
             raise errors[0]
     if len(sdk.on_usb()) > len(others):
-        raise FixableError("the SDK cannot see a RealSense that is plugged in", sdk.ACCESS_FIX)
+        raise DeviceError("the SDK cannot see a RealSense that is plugged in", sdk.ACCESS_FIX)
     only = f", only {', '.join(others)}" if others else ""
-    raise FixableError(f"RealSense {serial} is not attached{only}", "check its cable and `serial`")
+    raise DeviceError(f"RealSense {serial} is not attached{only}", "check its cable and `serial`")
 
 
 def find(serial: str) -> sdk.Handle:

@@ -12,7 +12,6 @@ from pydantic import Field, field_validator
 
 from rig.clock.fit import ClockFit
 from rig.driver import DeviceError, Diagnosis, Readings
-from rig.drivers.errors import FixableError
 from rig.drivers.link import Link, LinkDriver, readings
 from rig.streams import StreamSpec
 
@@ -161,7 +160,7 @@ class UniversalRobots(LinkDriver):
                 connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 yield _Socket(connection)
         except (OSError, UnicodeError) as error:
-            raise FixableError(
+            raise DeviceError(
                 f"no RTDE at {self.host!r}, port {self.port} ({error})",
                 "check that the robot is on, its address, and that RTDE is enabled under "
                 "Security > Services",
@@ -173,5 +172,5 @@ class UniversalRobots(LinkDriver):
         try:
             with self._connect():
                 return [Diagnosis("ok", f"{self.host} accepts connections on port {self.port}")]
-        except FixableError as error:
-            return [error.diagnosis]
+        except DeviceError as error:
+            return [Diagnosis("problem", error.what, error.remedy)]

@@ -17,7 +17,6 @@ from rig.drivers import v4l2_abi as abi
 from rig.drivers.camera import WAIT_MS, Camera, FrameWatchdog
 from rig.drivers.camera_model import Mode, choose_instead
 from rig.drivers.capture import Record, Records
-from rig.drivers.errors import FixableError
 from rig.drivers.uvc_controls import UvcControls
 from rig.settings import AnyCase, ConfigPath
 from rig.streams import StreamSpec
@@ -140,11 +139,11 @@ class Uvc(Camera):
             with v4l2.Node(self.path) as node:
                 name = node.camera_name()
                 if name is None:
-                    raise FixableError(
+                    raise DeviceError(
                         f"{self.path} gives no video", "use the camera's link that ends in index0"
                     )
                 if self.path.parent.name == "by-id" and uvc_paths.has_twin(self.path):
-                    raise FixableError(
+                    raise DeviceError(
                         f"{self.path} could be either of two cameras with one serial number",
                         uvc_paths.use_instead(self.path),
                     )
@@ -152,10 +151,10 @@ class Uvc(Camera):
         except OSError as error:
             other = f"failed ({error.strerror})", "plug it in again, and see `dmesg`"
             cause, remedy = _CAUSES.get(error.errno or 0, other)
-            raise FixableError(f"{self.path} {cause}", remedy) from error
+            raise DeviceError(f"{self.path} {cause}", remedy) from error
 
-    def _lacks_mode(self, offered: list[Mode]) -> FixableError:
-        return FixableError(f"{self.path} has no {self._mode}", choose_instead(self._mode, offered))
+    def _lacks_mode(self, offered: list[Mode]) -> DeviceError:
+        return DeviceError(f"{self.path} has no {self._mode}", choose_instead(self._mode, offered))
 
     def live(self) -> Records:
         with self._node() as (node, name):
