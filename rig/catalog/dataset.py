@@ -17,6 +17,7 @@ from rig.catalog.row import CatalogRow
 from rig.catalog.scan import Damage
 from rig.catalog.selection import Selection, select
 from rig.catalog.streams import Specs, comparable_specs, require_alike, traits_of
+from rig.episode.held_commands import doubtful_steps
 from rig.episode.layout import Times
 from rig.episode.steps import NO_SAMPLE, measured_instead
 from rig.errors import DamagedError, RigError
@@ -50,6 +51,10 @@ class _Samples:
             if not self.episode.streams[name].spec.optional:
                 kept &= index == steps.index(name)
         self.steps: Times = np.flatnonzero(kept)
+        self._doubtful = {name: np.zeros(len(steps), bool) for name in source.streams}
+        for name, doubtful in self._doubtful.items():
+            if self.episode.streams[name].spec.is_command:
+                doubtful[kept] = doubtful_steps(self.episode, name, steps.t_ns[kept])
 
     def _finite_index(self, name: str) -> Times:
         """A sample that is not finite counts as none."""
@@ -70,7 +75,7 @@ class _Samples:
             return {name: value}
         if value is None:
             value = self._before_first_command(name, step)
-        return {name: value, f"{name}_is_pad": np.bool_(sample < 0)}
+        return {name: value, f"{name}_is_pad": self._doubtful[name][step] | (sample < 0)}
 
     def window(self, name: str, step: int, offsets: Times) -> Item:
         """Padding repeats the nearest real sample towards `step`, or is zeros if there is none."""
@@ -92,7 +97,7 @@ class _Samples:
         if unknown.any():
             measured = self._before_first_command(name, step)
             window[unknown] = 0 if measured is None else measured
-        return {name: window, f"{name}_is_pad": is_pad}
+        return {name: window, f"{name}_is_pad": is_pad | self._doubtful[name][kept[place]]}
 
 
 _opened = lru_cache(maxsize=256)(_Samples)  # bounds each worker's memory

@@ -54,10 +54,11 @@ class StreamSummary(Struct, frozen=True):
 
 
 def _intrinsics(episode: EpisodeReader, name: str) -> Intrinsics | None:
-    calibrated = (episode.metadata.calibration or {}).get("cameras", {}).get(name, {})
-    stated = calibrated.get("intrinsics") or episode.streams[name].metadata.info.get("intrinsics")
+    record = episode.metadata.calibration
+    calibrated = record.camera(name).intrinsics if record else None
+    stated = calibrated or episode.streams[name].metadata.info.get("intrinsics")
     try:
-        return msgspec.convert(stated, Intrinsics)
+        return msgspec.convert(stated, Intrinsics, from_attributes=True)
     except ValueError:  # a publisher may state anything
         return None
 

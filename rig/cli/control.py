@@ -6,7 +6,7 @@ import click
 
 from rig.catalog.row import EpisodeSummary
 from rig.cli.shared import config_option, json_option, print_json, print_saved, print_table, say
-from rig.clock.text import clock_text, offset_text
+from rig.clock.state import clock_text, offset_text
 from rig.control.client import send
 from rig.control.requests import Discard, GetStatus, Inject, Mark, Relearn, Restore, Start, Stop
 from rig.daemon.operator.text import block_text, task_lines

@@ -2,9 +2,8 @@
 
 import ctypes
 import time
-from typing import Any
 
-from rig.episode.metadata import ClockState
+from rig.clock.state import ClockState
 
 _TIME_ERROR, _STA_NANO = 5, 0x2000
 
@@ -26,11 +25,6 @@ def kernel_clock() -> ClockState:
     if ctypes.CDLL(None).adjtimex(ctypes.byref(timex)) in (-1, _TIME_ERROR):
         return ClockState("host", None)
     return ClockState("ntp", timex.offset * (1 if timex.status & _STA_NANO else 1000))
-
-
-def kernel_state() -> dict[str, Any]:
-    clock = kernel_clock()
-    return {"state": clock.state, "offset_ns": clock.offset_ns}
 
 
 def wall_offset_ns() -> int:

@@ -1,9 +1,11 @@
-"""Names for the Linux key codes that pedals send (linux/input-event-codes.h)."""
+"""Names for the Linux key codes of pedals and gamepads (linux/input-event-codes.h)."""
 
 from rig.settings import nearest
 
 _ROWS = {2: "1234567890", 16: "qwertyuiop", 30: "asdfghjkl", 44: "zxcvbnm"}
+_BUTTONS = "south east c north west z tl tr tl2 tr2 select start mode thumbl thumbr"
 CODES = {
+    **{f"btn_{name}": code for code, name in enumerate(_BUTTONS.split(), 0x130)},
     **{key: first + at for first, row in _ROWS.items() for at, key in enumerate(row)},
     **{f"f{number}": 58 + number for number in range(1, 11)},
     "esc": 1,

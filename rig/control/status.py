@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct, field
 
 from rig.catalog.row import EpisodeSummary
-from rig.episode.metadata import ClockState, HostClock
+from rig.clock.state import ClockState, HostClock
 
 State = Literal["starting", "ready", "recording", "stopping"]
 

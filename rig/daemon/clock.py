@@ -7,9 +7,9 @@ from msgspec.structs import replace
 
 from rig.clock.host import kernel_clock
 from rig.clock.ptp import Lock, Unlocked, query
+from rig.clock.state import ClockState
 from rig.control.status import Alert, Status
 from rig.daemon.component import DaemonComponent, OpenTake, RunningRig
-from rig.episode.metadata import ClockState
 
 _ASK_EVERY_S = 1.0
 

@@ -4,12 +4,12 @@ import time
 from collections import deque
 from typing import Any, Literal
 
+from rig.clock.state import HostClock
 from rig.control.requests import Inject
 from rig.control.status import Alert, Status, StreamStatus
 from rig.daemon.component import DaemonComponent, RunningRig, command
 from rig.daemon.drivers import Drivers
 from rig.daemon.recorder import RecorderProcess, process_status
-from rig.episode.metadata import HostClock
 from rig.recorder.messages import Complaint, DriverEnded, Report
 from rig.streams import DOWN_AFTER_NS, device_of
 

@@ -4,11 +4,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from rig.episode.layout import WILD_STAMP_NS
+from rig.episode.layout import WILD_STAMP_NS, Times
 from rig.episode.reader import EpisodeReader
 from rig.episode.steps import measured_instead
 from rig.episode.stream import Stream
+from rig.errors import DamagedError
 from rig.streams import DOWN_AFTER_NS
 
 SETTLE_NS = 10**9
@@ -81,3 +83,18 @@ def doubts_about(episode: EpisodeReader, name: str) -> Iterator[Doubt]:
             yield interval(
                 k, f"is silent while {command.spec.drives} moves, as if its publisher died"
             )
+
+
+def doubtful_steps(episode: EpisodeReader, command: str, t_ns: Times) -> NDArray[np.bool_]:
+    """Returns the steps whose command may be out of date. Raises if it lastingly was."""
+    doubtful = np.zeros(len(t_ns), bool)
+    for start_ns, stop_ns, cause in doubts_about(episode, command):
+        inside = (t_ns >= start_ns) & (t_ns <= stop_ns)
+        if cause and inside.any() and (inside.all() or np.ptp(t_ns[inside]) > SETTLE_NS):
+            from_s = (start_ns - episode.metadata.start_ns) / 1e9
+            raise DamagedError(
+                f"{command} {cause}, so the action is unknown from {from_s:.1f} s on",
+                f"trim or discard episode {episode.id}",
+            )
+        doubtful |= inside
+    return doubtful

@@ -1,41 +1,18 @@
 """The attributes of an episode's root group. The defaults are the format's, and never change."""
 
-from typing import Any, Literal
+from typing import Literal
 
 import msgspec
 from msgspec import Struct
 
+from rig.clock.state import ClockState, HostClock
+from rig.episode.calibration import CalibrationRecord
 from rig.episode.qa import Baselines, StoredProfile
 
 FORMAT_VERSION = 2
 
 Source = Literal["teleoperation", "policy", "simulation"]
 Origin = Literal["live", "simulated", "replayed", "imported"]
-
-
-class ClockState(Struct, frozen=True, omit_defaults=True):
-    state: Literal["ptp", "ntp", "host"]
-    offset_ns: int | None
-    role: Literal["client", "grandmaster"] | None = None
-    grandmaster: str | None = None
-    timestamping: Literal["software", "hardware"] | None = None
-    unlocked: str | None = None
-    """Why PTP was not locked at the start."""
-    lock_lost: str | None = None
-    """Why PTP lost its lock during the take."""
-
-
-class HostClock(Struct, frozen=True):
-    """The clock of a second PC, against the rig's."""
-
-    devices: list[str]
-    offset_ns: int
-    uncertainty_ns: int
-
-    @property
-    def certain_offset_ns(self) -> int:
-        """How far it is from ours at the least; negative if the two may agree."""
-        return abs(self.offset_ns) - self.uncertainty_ns
 
 
 class Prompt(Struct, frozen=True):
@@ -109,7 +86,7 @@ class EpisodeMetadata(Struct, kw_only=True):
     prompt: Prompt | None = None
 
     calibration_id: str | None = None
-    calibration: dict[str, Any] | None = None
+    calibration: CalibrationRecord | None = None
     calibration_check: CalibrationCheck | None = None
     stereo: list[StereoPair] = []
     clock: ClockState | None = None

@@ -84,7 +84,7 @@ class Stream:
         wanted: Times = np.arange(len(self))[key]
         if len(wanted) and self.metadata.encoding == "raw":
             first = int(wanted.min())
-            return np.take(self._numbers(first, int(wanted.max()) + 1), wanted - first, axis=0)
+            return np.asarray(self._numbers(first, int(wanted.max()) + 1)[wanted - first])
         samples = np.empty((len(wanted), *self.spec.shape), self.spec.dtype)
         for place, index in enumerate(wanted.tolist()):
             samples[place] = self._sample(index)

@@ -9,11 +9,10 @@ from pathlib import Path
 
 from rig.clock.host import kernel_clock
 from rig.clock.ptp import Lock, query
-from rig.clock.text import clock_text, offset_text
+from rig.clock.state import ClockState, clock_text, offset_text
 from rig.config import load_config
 from rig.daemon.remote.keys import load_host_keys, load_rig_keys
 from rig.driver import Diagnosis, Driver, UsbLoad
-from rig.episode.metadata import ClockState
 from rig.errors import RigError
 from rig.process.interpreters import LIBRARIES, other_python
 from rig.setup.attached import ask_drivers

@@ -126,13 +126,12 @@ def test_no_item_holds_a_value_that_is_not_finite(tmp_path, bad):
 def test_before_its_first_command_a_gripper_is_told_to_stay_as_it_is(tmp_path):
     state = StreamSpec(kind="gripper", rate_hz=100, role="state")
     specs = {"hand/state": state, "hand/command": StreamSpec(kind="gripper", role="command")}
-    drops = {"hand/command": {*range(200)} - {70}}
-    record(tmp_path, specs=specs, rates={"hand/command": 100}, drops=drops)
+    record(tmp_path, specs=specs, events={"hand/command": [0.502]})
     items = list(rig.Dataset(tmp_path))
     chunks = list(rig.Dataset(tmp_path, windows={"hand/command": [0]}))
     assert [bool(item["hand/command_is_pad"]) for item in items] == [True] * 15 + [False] * 15
     for item, chunk in zip(items, chunks, strict=True):
-        wanted = item["hand/state"] if item["hand/command_is_pad"] else [70.5]
+        wanted = item["hand/state"] if item["hand/command_is_pad"] else [0.5]
         assert item["hand/command"] == wanted == chunk["hand/command"][0]
 
 
@@ -148,3 +147,13 @@ if not (child := os.fork()):
 print(cv2.getNumThreads(), os.waitpid(child, 0)[1])
 """
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path) == b"3 0\n"
+
+
+def test_an_action_that_outlived_its_publisher_is_not_served(tmp_path):
+    specs = {"arm/state": RIG["arm/state"], "arm/command": arm(rate_hz=None)["arm/command"]}
+    for minute, silent_from_s in enumerate([3, 0.3]):
+        record(
+            tmp_path, minute, 3, specs, events={"arm/command": np.arange(-0.2, silent_from_s, 0.01)}
+        )
+    with pytest.warns(UserWarning, match="publisher died"):
+        assert len(rig.Dataset(tmp_path)) == 90

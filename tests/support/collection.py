@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 
+from rig.calibration.results import CameraResult
 from rig.catalog.rubric import RUBRIC
 from rig.daemon.calibration import records
 from rig.episode import zarr_nodes
@@ -117,9 +118,8 @@ def _write_check(data: Path, chance: random.Random, t_ns: int, rig: str, crept_m
     for name, mm in (("top/color", 0), ("wrist/color", crept_mm)):
         mm += abs(chance.gauss(0.5, 0.25))
         verdict = "fail" if mm > 5 else "warn" if mm > 3 else "pass"
-        cameras[name] = {"verdict": verdict, "displacement_mm": mm, "rotation_deg": mm / 9}
-    limits = {"warn_mm": 3, "fail_mm": 5}
-    records.write(data, "checks", {"t_ns": t_ns, "rig": rig, "cameras": cameras, "limits": limits})
+        cameras[name] = CameraResult(verdict, displacement_mm=mm, rotation_deg=mm / 9)
+    records.write(data, records.Check(cameras, t_ns=t_ns, rig=rig))
 
 
 def write_collection(data: Path, count: int, days: int = 40) -> None:

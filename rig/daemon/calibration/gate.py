@@ -119,7 +119,7 @@ class CalibrationGate(DaemonComponent):
     def prepare(self, take: OpenTake) -> None:
         record, metadata = self._store.record, take.metadata
         metadata.calibration_id = record.id
-        metadata.calibration = msgspec.to_builtins(record) if record.id else None
+        metadata.calibration = record if record.id else None
         metadata.calibration_check = msgspec.convert(
             self.summary(), CalibrationCheck, from_attributes=True
         )

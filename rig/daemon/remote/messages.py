@@ -4,7 +4,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from rig.episode.metadata import HostClock
+from rig.clock.state import HostClock
 from rig.process.messages import Message
 
 

@@ -1,10 +1,10 @@
 """One admitted host as the gateway sees it: its clock, and its messages in this PC's terms."""
 
 from rig import tap
+from rig.clock.state import HostClock
 from rig.daemon.remote.messages import PeerReport, PeerSetup
 from rig.daemon.remote.offset import RoundTrips
 from rig.daemon.remote.protocol import SILENT_NS, STALE_NS, TICK_NS, Hello, Pong
-from rig.episode.metadata import HostClock
 from rig.streams import device_of
 
 _HANDOVER_NS = 6 * TICK_NS

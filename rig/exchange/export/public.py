@@ -170,7 +170,7 @@ def public_metadata(episode: Episode, pseudonyms: Pseudonyms) -> PublicMetadata:
         "operator": pseudonyms.of(metadata.operator),
         "task": status.task,  # a correction may have taken a name out of the first wording
         "instruction": status.instruction,
-        "calibration": _listed(metadata.calibration, _Calibration),
+        "calibration": _listed(msgspec.to_builtins(metadata.calibration), _Calibration),
     }
     return msgspec.convert(metadata.to_attrs() | replaced, PublicMetadata)
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rig.catalog.episode import Episode
-from rig.episode.held_commands import SETTLE_NS, doubts_about
+from rig.episode.held_commands import doubtful_steps
 from rig.episode.layout import Times
 from rig.episode.steps import build_steps, measured_instead
 from rig.errors import RigError
@@ -75,21 +75,6 @@ def _held(index: Times) -> Times:
     return index[np.maximum.accumulate((index >= 0) * np.arange(len(index)))]
 
 
-def _doubtful(episode: Episode, command: str, t_ns: Times) -> Mask:
-    """Returns the rows whose command may be out of date. Refuses if it lastingly was."""
-    doubtful = np.zeros(len(t_ns), bool)
-    for start_ns, stop_ns, cause in doubts_about(episode, command):
-        inside = (t_ns >= start_ns) & (t_ns <= stop_ns)
-        if cause and inside.any() and (inside.all() or np.ptp(t_ns[inside]) > SETTLE_NS):
-            from_s = (start_ns - episode.metadata.start_ns) / 1e9
-            raise RigError(
-                f"{command} {cause}, so the action is unknown from {from_s:.1f} s on; trim or "
-                "discard the episode"
-            )
-        doubtful |= inside
-    return doubtful
-
-
 def _values(episode: Episode, name: str, samples: dict[str, Times]) -> NDArray[np.float64]:
     stream, index = episode.streams[name], samples[name]
     values = np.empty((len(index), *stream.spec.shape))
@@ -130,7 +115,7 @@ def build_rows(episode: Episode, layout: Layout) -> Rows:
         else:
             repeated[name], values[name] = indices[name][span] < 0, _values(episode, name, samples)
         if name in action and spec.role in ("command", "requested"):
-            repeated[name] |= _doubtful(episode, name, t_ns)
+            repeated[name] |= doubtful_steps(episode, name, t_ns)
         own_ns, measured_ns = (
             np.append(episode.streams[stream].t_ns, 0)[samples[stream]]
             for stream in (name, stand_ins[name])
