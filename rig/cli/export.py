@@ -22,7 +22,7 @@ def _size(text: str) -> tuple[int, int]:
     from rig.streams import MAX_SIDE_PX
 
     found = re.fullmatch(r"\s*(\d+)\s*[x\u00d7,]\s*(\d+)\s*", text, re.IGNORECASE)
-    if not found or any(int(it) % 2 or not 2 <= int(it) <= MAX_SIDE_PX for it in found.groups()):
+    if not found or any(int(n) % 2 or not 2 <= int(n) <= MAX_SIDE_PX for n in found.groups()):
         raise ValueError(f"give an even width and height up to {MAX_SIDE_PX}, such as 320x240")
     return int(found[1]), int(found[2])
 
@@ -80,7 +80,7 @@ def export(
     """
     from msgspec.structs import asdict
 
-    from rig.exchange.export.job import make_plan, run_plan
+    from rig.exchange.export.run import make_plan, run_plan
     from rig.storage.location import local
 
     path = local(out, "--out").resolve()

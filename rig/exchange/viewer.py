@@ -17,12 +17,12 @@ _QUALITY = (cv2.IMWRITE_JPEG_QUALITY, 90)
 
 
 def _times(episode: Episode, t_ns: Any) -> list[rr.TimeColumn]:
-    since = (np.asarray(t_ns, np.int64) - episode.attrs["start_ns"]).astype("timedelta64[ns]")
+    since = (np.asarray(t_ns, np.int64) - episode.metadata.start_ns).astype("timedelta64[ns]")
     return [rr.TimeColumn(TIMELINE, duration=since)]
 
 
 def save(episode: Episode, path: Path) -> None:
-    """Only a whole file gets the name."""
+    """Writes a file that gets its name only once it is whole."""
     draft = path.with_name(f".{path.name}.draft")
     recording = rr.RecordingStream("rig")
     try:
@@ -48,7 +48,7 @@ def show(episode: Episode) -> None:
 
 
 def _send(episode: Episode, recording: rr.RecordingStream) -> None:
-    """Every sample at its own time, counted from the start of the take."""
+    """Sends every sample at its own time, counted from the start of the take."""
     pictures, plots = [], []
     for name, stream in episode.streams.items():
         if stream.spec.is_image:
@@ -65,13 +65,15 @@ def _send(episode: Episode, recording: rr.RecordingStream) -> None:
             recording.send_columns(name, _times(episode, stream.t_ns), columns)
             plots.append(rrb.TimeSeriesView(origin=name, name=name))
 
-    start_ns = episode.attrs["start_ns"]
-    said = (episode.id, episode.instruction, episode.outcome, episode.verdict)
-    events = [(start_ns, "INFO", ", ".join(filter(None, said)))]
-    events += [(it.get("t_ns") or start_ns, "INFO", f"mark: {it['value']}") for it in episode.marks]
-    for it in episode.findings:
-        level = {"fail": "ERROR", "review": "WARN"}.get(it.severity, "INFO")
-        events.append((start_ns + round(it.start_s * 1e9), level, f"{it.text}: {it.remedy}"))
+    start_ns = episode.metadata.start_ns
+    heading = (episode.id, episode.instruction, episode.outcome, episode.verdict)
+    events = [(start_ns, "INFO", ", ".join(filter(None, heading)))]
+    events += [(m.get("t_ns") or start_ns, "INFO", f"mark: {m['value']}") for m in episode.marks]
+    for finding in episode.findings:
+        level = {"fail": "ERROR", "review": "WARN"}.get(finding.severity, "INFO")
+        events.append(
+            (start_ns + round(finding.start_s * 1e9), level, f"{finding.text}: {finding.remedy}")
+        )
     moments_ns, levels, texts = zip(*events, strict=True)
     columns = rr.TextLog.columns(text=list(texts), level=list(levels))
     recording.send_columns("events", _times(episode, moments_ns), columns)
@@ -84,7 +86,7 @@ def _send_pictures(episode: Episode, stream: Stream, recording: rr.RecordingStre
     # Rerun needs FFmpeg installed for H.264, and raw frames would fill the memory.
     name, scale_m = stream.name, stream.spec.scale_m
     for t_ns, frame in zip(stream.t_ns.tolist(), stream, strict=True):
-        since = np.timedelta64(t_ns - episode.attrs["start_ns"], "ns")
+        since = np.timedelta64(t_ns - episode.metadata.start_ns, "ns")
         recording.set_time(TIMELINE, duration=since)
         if scale_m:
             recording.log(name, rr.DepthImage(frame, meter=1 / scale_m))

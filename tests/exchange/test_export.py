@@ -19,8 +19,8 @@ import rig
 from rig.catalog.selection import Selection
 from rig.episode.labels import add_label, new_label
 from rig.errors import RigError
-from rig.exchange.export.job import export_episode, make_plan, merge, run_plan
 from rig.exchange.export.options import Options
+from rig.exchange.export.run import export_episode, make_plan, merge, run_plan
 from rig.exchange.export.staging import staged
 from rig.jobs.mapper import Workers
 from rig.streams import StreamSpec
@@ -277,9 +277,9 @@ def test_an_episode_may_be_exported_twice_and_out_of_order(tmp_path):
     episodes = [record(tmp_path / "data", minute) for minute in range(2)]
     plan = make_plan(tmp_path / "data", Selection(), V3)
     with staged(tmp_path / "out", overwrite=False) as staging:
-        orders = pickle.loads(pickle.dumps(plan.orders(staging.work)))
-        export_episode(orders[0])  # a scheduler may retry
-        results = {order.row.id: export_episode(order) for order in orders[::-1]}
+        jobs = pickle.loads(pickle.dumps(plan.jobs(staging.work)))
+        export_episode(jobs[0])  # a scheduler may retry
+        results = {job.row.id: export_episode(job) for job in jobs[::-1]}
         merge(plan, pickle.loads(pickle.dumps(results)), staging)
     check_alignment(episodes, read_lerobot(tmp_path / "out"))
 
@@ -334,6 +334,6 @@ def test_an_interrupted_export_never_looks_finished(mixed, tmp_path, sign):
 
 def test_a_missing_library_names_its_extra(mixed, monkeypatch):
     monkeypatch.setitem(sys.modules, "h5py", None)
-    monkeypatch.delitem(sys.modules, "rig.exchange.export.aloha", raising=False)
+    monkeypatch.delitem(sys.modules, "rig.exchange.export.formats.aloha_hdf5", raising=False)
     with pytest.raises(RigError, match=r"needs h5py.*teleop-rig\[hdf5\]"):
         make_plan(mixed[0], Selection(), Options("aloha-hdf5"))

@@ -5,7 +5,7 @@ from dataclasses import replace
 from rig.catalog.row import CatalogRow
 from rig.catalog.streams import Specs, comparable_specs, require_alike, traits_of
 from rig.exchange.export.columns import in_order, streams_in
-from rig.exchange.export.layout import Layout, layout_of
+from rig.exchange.export.layout import Capabilities, Layout, layout_of
 from rig.exchange.export.options import Options
 
 
@@ -39,9 +39,9 @@ def _traits(layout: Layout, judged: Specs) -> dict[str, str]:
     return traits
 
 
-def joined_layouts(rows: list[CatalogRow], options: Options) -> list[Layout]:
+def joined_layouts(rows: list[CatalogRow], options: Options, form: Capabilities) -> list[Layout]:
     """Returns a layout for each episode, all with the same columns in the same order."""
-    own = [layout_of(row, options) for row in rows]
+    own = [layout_of(row, options, form) for row in rows]
     layouts = [_ordered_like(layout, own[0]) for layout in own]
     require_alike(
         rows,

@@ -1,8 +1,9 @@
 """Decides what each stream of an episode becomes in an export."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -10,10 +11,19 @@ from rig.catalog.row import CatalogRow
 from rig.catalog.streams import Specs, streams_of
 from rig.errors import RigError
 from rig.exchange.export.columns import Vector, columns_of, in_order, streams_in, told_apart
-from rig.exchange.export.lerobot_names import in_lerobot_terms
-from rig.exchange.export.options import FORMATS, NEXT_STATE, Options
+from rig.exchange.export.options import NEXT_STATE, Options
 from rig.exchange.export.state_action import choose_state_and_action, named_streams
 from rig.streams import RATE_TOLERANCE, StreamSpec, device_of
+
+
+class Capabilities(NamedTuple):
+    """What a format can hold."""
+
+    has_rows: bool
+    """All streams share one constant rate, and all episodes one layout."""
+    has_depth: bool
+    adapt: Callable[[Vector, CatalogRow], Vector] = lambda vector, row: vector
+    """Gives a vector the names and units that the format's readers expect."""
 
 
 class VectorSummary(Struct, omit_defaults=True):
@@ -38,6 +48,8 @@ class Layout:
     robot: str | None
     specs: dict[str, StreamSpec]
     """The exported streams; images have their exported size."""
+    left_out: dict[str, str]
+    """The reason for each other stream, unless the user's choice is that."""
     vectors: dict[str, Vector] = field(default_factory=dict)
     """`state`, `action`, and one for each other stream of numbers. Empty if there are no rows."""
     drives: dict[str, str] = field(default_factory=dict)
@@ -89,26 +101,17 @@ def recorded_specs(row: CatalogRow) -> Specs:
     return {name: stream.spec.to_spec() for name, stream in streams_of(row).items()}
 
 
-def why_not_exported(spec: StreamSpec, options: Options) -> str | None:
-    """Returns why a stream stays out, unless the user gives its whole name."""
-    form = FORMATS[options.format]
-    if spec.kind == "depth" and not form.has_depth:
-        return f"{options.format} cannot hold exact depth; aloha-hdf5 and mcap can"
-    if form.has_rows and not spec.is_command and (spec.optional or not spec.rate_hz):
-        return "it may have no sample for a row; --stream with its whole name includes it"
-    return None
-
-
-def _chosen_streams(recorded: Specs, options: Options) -> list[str]:
-    by_name, chosen = {word.lower() for word in options.streams}, []
-    for name in named_streams(options.streams, recorded, devices_too=True) or recorded:
-        reason = why_not_exported(recorded[name], options)
-        if reason and name.lower() not in by_name:
-            continue
-        if recorded[name].kind == "depth" and not FORMATS[options.format].has_depth:
-            raise RigError(f"has the depth {name}, and {reason}")
-        chosen.append(name)
-    return chosen
+def _left_out(wanted: Specs, options: Options, form: Capabilities) -> dict[str, str]:
+    named, reasons = {word.lower() for word in options.streams}, {}
+    for name, spec in wanted.items():
+        has_gaps = not spec.is_command and (spec.optional or not spec.rate_hz)
+        if spec.kind == "depth" and not form.has_depth:
+            reasons[name] = f"{options.format} cannot hold exact depth; aloha-hdf5 and mcap can"
+            if name.lower() in named:
+                raise RigError(f"has the depth {name}, and {reasons[name]}")
+        elif form.has_rows and has_gaps and name.lower() not in named:
+            reasons[name] = f"it may have no sample for a row; `--stream {name}` includes it"
+    return reasons
 
 
 def _rate_hz(row: CatalogRow, recorded: Specs, options: Options) -> float:
@@ -119,9 +122,14 @@ def _rate_hz(row: CatalogRow, recorded: Specs, options: Options) -> float:
     return options.rate_hz or row.rate_hz
 
 
-def _layout(row: CatalogRow, options: Options) -> Layout:
+def _layout(row: CatalogRow, options: Options, form: Capabilities) -> Layout:
     recorded = recorded_specs(row)
-    chosen, rate_hz = _chosen_streams(recorded, options), _rate_hz(row, recorded, options)
+    wanted = named_streams(options.streams, recorded, devices_too=True) or recorded
+    left_out = _left_out({name: recorded[name] for name in wanted}, options, form)
+    chosen, rate_hz = (
+        [name for name in wanted if name not in left_out],
+        _rate_hz(row, recorded, options),
+    )
 
     def sized(name: str) -> StreamSpec:
         if not (options.size and recorded[name].is_image):
@@ -130,8 +138,8 @@ def _layout(row: CatalogRow, options: Options) -> Layout:
             update={"width": options.size[0], "height": options.size[1]}
         )
 
-    if not FORMATS[options.format].has_rows:
-        return Layout(rate_hz, row.robot, {name: sized(name) for name in topics(chosen)})
+    if not form.has_rows:
+        return Layout(rate_hz, row.robot, {name: sized(name) for name in topics(chosen)}, left_out)
     state, action, drives = choose_state_and_action(recorded, chosen, options)
 
     def vector(*streams: str) -> Vector:
@@ -139,23 +147,22 @@ def _layout(row: CatalogRow, options: Options) -> Layout:
         for name in streams:
             driven = recorded[drives.get(name, name)]
             columns += in_order(columns_of(name, recorded[name]), driven.names)
-        if FORMATS[options.format].module == "lerobot":
-            columns = in_lerobot_terms(columns, row)
-        return told_apart(columns)
+        return told_apart(form.adapt(columns, row))
 
     others = [n for n in chosen if not recorded[n].is_image and n not in (*state, *action)]
     vectors = {"state": vector(*state), "action": vector(*action)}
     vectors |= {key: vector(n) for n, key in _distinct({n: flat_name(n) for n in others}).items()}
     specs = {name: sized(name) for name in (*chosen, *state, *action)}
-    layout = Layout(rate_hz, row.robot, specs, vectors, drives, options.next_state)
+    left_out = {name: reason for name, reason in left_out.items() if name not in specs}
+    layout = Layout(rate_hz, row.robot, specs, left_out, vectors, drives, options.next_state)
     layout.images("color")  # names that clash are refused now, and not once for each episode
     return layout
 
 
-def layout_of(row: CatalogRow, options: Options) -> Layout:
-    if (options.state or options.action) and not FORMATS[options.format].has_rows:
+def layout_of(row: CatalogRow, options: Options, form: Capabilities) -> Layout:
+    if (options.state or options.action) and not form.has_rows:
         raise RigError(f"{options.format} has a topic for each stream, and no --state or --action")
     try:
-        return _layout(row, options)
+        return _layout(row, options, form)
     except RigError as error:
         raise RigError(f"episode {row.id} {error}") from None

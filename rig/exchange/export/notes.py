@@ -5,25 +5,22 @@ from collections.abc import Iterator
 
 from rig.catalog.row import CatalogRow
 from rig.exchange.export.columns import streams_in
-from rig.exchange.export.layout import Layout, recorded_specs, why_not_exported
+from rig.exchange.export.layout import Layout, recorded_specs
 from rig.exchange.export.manifest import EpisodeEntry
-from rig.exchange.export.options import Options
 from rig.exchange.export.public import Pseudonyms
-from rig.exchange.export.state_action import named_streams
 from rig.streams import RATE_TOLERANCE
 
 
-def stream_notes(row: CatalogRow, layout: Layout, options: Options) -> Iterator[str]:
+def stream_notes(row: CatalogRow, layout: Layout) -> Iterator[str]:
+    yield from (f"{name} is left out: {reason}" for name, reason in layout.left_out.items())
     recorded = recorded_specs(row)
-    for name in named_streams(options.streams, recorded, devices_too=True) or recorded:
-        spec = recorded[name]
-        if not (exported := layout.specs.get(name)):
-            yield f"{name} is left out: {why_not_exported(spec, options)}"
-        elif (
-            spec.is_image
-            and abs(exported.width * spec.height / exported.height / spec.width - 1) > 0.01
+    for name, exported in layout.specs.items():
+        own = recorded[name]
+        if (
+            own.is_image
+            and abs(exported.width * own.height / exported.height / own.width - 1) > 0.01
         ):
-            yield f"{name} is stretched from {spec.width}x{spec.height} to another shape"
+            yield f"{name} is stretched from {own.width}x{own.height} to another shape"
     if not layout.vectors:
         return
     camera_hz = (row.reference and recorded[row.reference].rate_hz) or layout.rate_hz

@@ -1,30 +1,18 @@
 """What the user asked of an export. The command line imports this, so it stays light."""
 
+import pkgutil
+import re
 from dataclasses import dataclass
-from typing import NamedTuple
+from pathlib import Path
 
 from rig.errors import RigError
 
 NEXT_STATE = "next-state"
-
-
-class Format(NamedTuple):
-    module: str
-    """Of this package. It has `write_episode`, `merge` and `remarks`."""
-    extra: str
-    """What to install for its libraries."""
-    has_rows: bool
-    """All streams share one constant rate, and all episodes one layout."""
-    has_depth: bool
-
-
 FORMATS = {
-    "lerobot-v3": Format("lerobot", "lerobot", has_rows=True, has_depth=False),
-    "lerobot-v2.1": Format("lerobot", "lerobot", has_rows=True, has_depth=False),
-    "aloha-hdf5": Format("aloha", "hdf5", has_rows=True, has_depth=True),
-    "diffusion-policy": Format("diffusion_policy", "", has_rows=True, has_depth=False),
-    "mcap": Format("ros_bag", "ros", has_rows=False, has_depth=True),
+    re.sub(r"(?<=\d)_(?=\d)", ".", module.name).replace("_", "-"): module.name
+    for module in pkgutil.iter_modules([Path(__file__).with_name("formats")])
 }
+"""The module of `formats` for each `--format`: `lerobot_v2_1` for `lerobot-v2.1`."""
 
 
 @dataclass(frozen=True)

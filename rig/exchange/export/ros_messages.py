@@ -4,17 +4,22 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
+from rig.errors import import_extra
 from rig.exchange.export.intrinsics import ReportedIntrinsics
 from rig.streams import StreamSpec
 
-TYPES = get_typestore(Stores.ROS2_HUMBLE)
+_typesys = import_extra("rosbags.typesys", "mcap", "ros")
+TYPES = _typesys.get_typestore(_typesys.Stores.ROS2_HUMBLE)
 _VIDEO = "foxglove_msgs/msg/CompressedVideo"
 _VIDEO_FIELDS = "builtin_interfaces/Time timestamp\nstring frame_id\nuint8[] data\nstring format"
-TYPES.register(get_types_from_msg(_VIDEO_FIELDS, _VIDEO))
+TYPES.register(_typesys.get_types_from_msg(_VIDEO_FIELDS, _VIDEO))
 # RealSense's inverse and modified models are not OpenCV's, so they keep their own names.
-_LENS_MODELS = {"none": "plumb_bob", "brown_conrady": "plumb_bob", "kannala_brandt4": "equidistant"}
+_DISTORTION_MODELS = {
+    "none": "plumb_bob",
+    "brown_conrady": "plumb_bob",
+    "kannala_brandt4": "equidistant",
+}
 _USUAL = {kind: StreamSpec.model_validate({"kind": kind}) for kind in ("pose", "wrench", "imu")}
 
 
@@ -31,7 +36,7 @@ def _header(t_ns: int, frame_id: str) -> Any:
 
 
 def is_joint_state(spec: StreamSpec) -> bool:
-    """The only stock message with a time and free names; it takes whatever fits no other."""
+    """Whether it fits no other message. JointState alone has a time and free names."""
     usual = _USUAL.get(spec.kind)
     fits = usual and (usual.names, usual.units) == (spec.names, spec.units)
     return not fits and not spec.is_image
@@ -67,16 +72,18 @@ def image(t_ns: int, frame_id: str, spec: StreamSpec, pixels: NDArray[Any]) -> A
     return _new("sensor_msgs/Image", _header(t_ns, frame_id), *shape, pixels.ravel().view(np.uint8))
 
 
-def camera_info(t_ns: int, frame_id: str, lens: ReportedIntrinsics) -> Any:
-    matrix = np.array([[lens.fx, 0, lens.cx], [0, lens.fy, lens.cy], [0, 0, 1.0]])
-    coefficients = np.array(lens.coeffs or [0] * 5, np.float64)
-    model = lens.model if coefficients.any() else "none"
+def camera_info(t_ns: int, frame_id: str, intrinsics: ReportedIntrinsics) -> Any:
+    matrix = np.array(
+        [[intrinsics.fx, 0, intrinsics.cx], [0, intrinsics.fy, intrinsics.cy], [0, 0, 1.0]]
+    )
+    coefficients = np.array(intrinsics.coeffs or [0] * 5, np.float64)
+    model = intrinsics.model if coefficients.any() else "none"
     return _new(
         "sensor_msgs/CameraInfo",
         _header(t_ns, frame_id),
-        lens.height,
-        lens.width,
-        _LENS_MODELS.get(model, model),
+        intrinsics.height,
+        intrinsics.width,
+        _DISTORTION_MODELS.get(model, model),
         coefficients,
         matrix.ravel(),
         np.eye(3).ravel(),

@@ -13,8 +13,8 @@ import msgspec
 
 from rig.episode.names import STORE
 from rig.errors import RigError
+from rig.exchange.export.episode_job import ExportedEpisode, finish_file
 from rig.exchange.export.manifest import MANIFEST, FileEntry, Manifest
-from rig.exchange.export.parts import Part, finish_file
 from rig.storage import durable
 
 
@@ -29,14 +29,14 @@ class Staging:
         self._finished: dict[str, FileEntry] = {}
 
     def path(self, name: str) -> Path:
-        """For a new file of the export."""
+        """Returns the path for a new file of the export."""
         path = self.root / name
         path.parent.mkdir(parents=True, exist_ok=True)
         return path
 
-    def adopt(self, part: Part, file: str, name: str) -> None:
-        (part.folder / file).rename(self.path(name))
-        self._finished[name] = part.files[file]
+    def adopt(self, episode: ExportedEpisode, file: str, name: str) -> None:
+        (episode.folder / file).rename(self.path(name))
+        self._finished[name] = episode.files[file]
 
     def finish_files(self) -> dict[str, FileEntry]:
         """Makes every file so far durable, and returns their entries by name."""
@@ -77,7 +77,7 @@ def check_destination(out: Path, overwrite: bool) -> None:
         raise RigError(f"{out} is a file; --out names a new folder")
     ours = _exported_files(out)
     present = out.rglob("*") if ours else out.iterdir()
-    if other := next((it for it in present if it not in ours and not (ours and it.is_dir())), None):
+    if other := next((p for p in present if p not in ours and not (ours and p.is_dir())), None):
         raise RigError(
             f"{out} holds {other.relative_to(out)}, which no export wrote and even --overwrite "
             "leaves alone; choose another --out"
@@ -89,8 +89,10 @@ def check_destination(out: Path, overwrite: bool) -> None:
 
 
 def leftovers(out: Path) -> list[Path]:
-    """Of exports that were killed, or that are running now."""
-    return [it for it in out.parent.iterdir() if it.name.startswith(f"{out.name}.incomplete-")]
+    """Returns the folders of exports that were killed, or that are running now."""
+    return [
+        path for path in out.parent.iterdir() if path.name.startswith(f"{out.name}.incomplete-")
+    ]
 
 
 @contextmanager

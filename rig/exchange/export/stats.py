@@ -1,5 +1,7 @@
 """The statistics that LeRobot normalises by, for an episode and for a whole dataset."""
 
+from collections import defaultdict
+from itertools import accumulate
 from typing import Any
 
 import cv2
@@ -9,39 +11,17 @@ from numpy.typing import NDArray
 from rig.episode.h264 import GROUP_FRAMES
 from rig.episode.layout import Times
 from rig.episode.stream import Stream
+from rig.exchange.export.rows import Arrays
 
-Stats = dict[str, NDArray[Any]]
-QUANTILES = {"q01": 0.01, "q10": 0.1, "q50": 0.5, "q90": 0.9, "q99": 0.99}
+FeatureStats = dict[str, dict[str, list[Any]]]
+"""By feature, and then by statistic."""
+_QUANTILES = {"q01": 0.01, "q10": 0.1, "q50": 0.5, "q90": 0.9, "q99": 0.99}
+_QUANTILE_ROWS = 500_000
 _SAMPLED_FRAMES = 12
 
 
-def _quantiles(values: NDArray[Any]) -> Stats:
-    return dict(zip(QUANTILES, np.quantile(values, list(QUANTILES.values()), axis=0), strict=True))
-
-
-def of_numbers(column: NDArray[Any]) -> Stats:
-    values = column.reshape(len(column), -1).astype(np.float64)
-    stats = {key: getattr(values, key)(axis=0) for key in ("min", "max", "mean", "std")}
-    return stats | {"count": np.array([len(values)])} | _quantiles(values)
-
-
-def pooled(episodes: list[Stats], sample: NDArray[Any]) -> Stats:
-    """Quantiles cannot be pooled, so they come from a sample of all rows."""
-    each = {key: np.array([stats[key] for stats in episodes]) for key in episodes[0]}
-    weights = each["count"] / each["count"].sum()
-    mean = (weights * each["mean"]).sum(axis=0)
-    variance = (weights * (each["std"] ** 2 + (each["mean"] - mean) ** 2)).sum(axis=0)
-    return {
-        "min": each["min"].min(axis=0),
-        "max": each["max"].max(axis=0),
-        "mean": mean,
-        "std": np.sqrt(variance),
-        "count": each["count"].sum(axis=0),
-    } | _quantiles(sample.reshape(len(sample), -1).astype(np.float64))
-
-
-def colour_shares(stream: Stream, frames: Times) -> NDArray[np.float64]:
-    """`[3, 256]`: how common each level is, in key frames spread over the episode."""
+def color_histogram(stream: Stream, frames: Times) -> NDArray[np.float64]:
+    """Returns `[3, 256]`: the share of each level, in key frames spread over the episode."""
     spread = frames[np.linspace(0, len(frames) - 1, _SAMPLED_FRAMES).astype(int)]
     counts = np.zeros((3, 256))
     for index in np.unique(spread - spread % GROUP_FRAMES).tolist():
@@ -51,7 +31,7 @@ def colour_shares(stream: Stream, frames: Times) -> NDArray[np.float64]:
     return shares
 
 
-def of_colours(shares: NDArray[np.float64], rows: int) -> Stats:
+def _of_colors(shares: NDArray[np.float64]) -> Arrays:
     levels, below = np.arange(256) / 255, shares.cumsum(axis=1)
     mean = shares @ levels
     stats = {
@@ -59,10 +39,54 @@ def of_colours(shares: NDArray[np.float64], rows: int) -> Stats:
         "max": levels[::-1][(shares[:, ::-1] > 0).argmax(axis=1)],
         "mean": mean,
         "std": np.sqrt((shares * (levels - mean[:, None]) ** 2).sum(axis=1)),
-        **{key: levels[(below >= share).argmax(axis=1)] for key, share in QUANTILES.items()},
+        **{key: levels[(below >= share).argmax(axis=1)] for key, share in _QUANTILES.items()},
     }
-    return {key: it.reshape(3, 1, 1) for key, it in stats.items()} | {"count": np.array([rows])}
+    return {key: channels.reshape(3, 1, 1) for key, channels in stats.items()}
 
 
-def as_lists(stats: dict[str, Stats]) -> dict[str, dict[str, Any]]:
-    return {name: {key: it.tolist() for key, it in each.items()} for name, each in stats.items()}
+def _quantiles(table: NDArray[np.float64]) -> Arrays:
+    # Sorting first makes NumPy's selection several times faster.
+    found = np.quantile(np.sort(table, axis=0), list(_QUANTILES.values()), axis=0)
+    return dict(zip(_QUANTILES, found, strict=True))
+
+
+class DatasetStats:
+    """Gathers the statistics episode by episode, of all columns of numbers as one table."""
+
+    def __init__(self, total_rows: int) -> None:
+        self._rows, self._stride = total_rows, -(-total_rows // _QUANTILE_ROWS)
+        self._ends: dict[str, int] = {}
+        self._episodes: list[Arrays] = []
+        self._shares: list[float] = []
+        self._sample: list[NDArray[np.float64]] = []  # quantiles cannot be pooled
+        self._histograms: Arrays = defaultdict(lambda: np.zeros((3, 256)))
+
+    def _by_feature(self, numbers: Arrays, histograms: Arrays, rows: int) -> FeatureStats:
+        lists = {name: values.tolist() for name, values in numbers.items()}
+        features, start = {}, 0
+        for key, end in self._ends.items():
+            features[key], start = {name: own[start:end] for name, own in lists.items()}, end
+        for key, shares in histograms.items():
+            features[key] = {name: own.tolist() for name, own in _of_colors(shares).items()}
+        return {key: stats | {"count": [rows]} for key, stats in features.items()}
+
+    def add(self, columns: Arrays, histograms: Arrays) -> FeatureStats:
+        """Returns the episode's own."""
+        table = np.column_stack(list(columns.values())).astype(np.float64)
+        ends = accumulate(column[0].size for column in columns.values())
+        self._ends = dict(zip(columns, ends, strict=True))
+        own = {name: getattr(table, name)(axis=0) for name in ("min", "max", "mean", "std")}
+        self._episodes.append(own)
+        self._shares.append(len(table) / self._rows)
+        self._sample.append(table[columns["index"] % self._stride == 0])
+        for key, shares in histograms.items():
+            self._histograms[key] += shares * self._shares[-1]
+        return self._by_feature(own | _quantiles(table), histograms, len(table))
+
+    def total(self) -> FeatureStats:
+        each = {name: np.array([own[name] for own in self._episodes]) for name in self._episodes[0]}
+        mean = self._shares @ each["mean"]
+        variance = self._shares @ (each["std"] ** 2 + (each["mean"] - mean) ** 2)
+        pooled = {"min": each["min"].min(axis=0), "max": each["max"].max(axis=0)}
+        pooled |= {"mean": mean, "std": np.sqrt(variance)} | _quantiles(np.vstack(self._sample))
+        return self._by_feature(pooled, self._histograms, self._rows)

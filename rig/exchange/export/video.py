@@ -19,7 +19,7 @@ _READ_FRAMES = 60 * GROUP_FRAMES  # bounds the memory of a copy
 
 
 def picture(stream: Stream, index: int, spec: StreamSpec) -> Image:
-    """At the size of `spec`."""
+    """Returns a frame at the size of `spec`."""
     image = stream[index]
     if image.shape == spec.shape:
         return image
@@ -42,7 +42,7 @@ def _copyable(frames: Times) -> list[bool]:
 def packets(
     stream: Stream, frames: Times, spec: StreamSpec, rate_hz: float, tally: Counter[str]
 ) -> Generator[tuple[bytes, bool]]:
-    """An Annex B packet for each of `frames`, and whether it is a key frame."""
+    """Yields an Annex B packet for each of `frames`, and whether it is a key frame."""
     as_stored = stream.metadata.encoding == "h264" and spec.shape == stream.spec.shape
     copyable = _copyable(frames) if as_stored else [False] * len(frames)
     if any(copyable):  # the stored rate gives new groups the same headers as the copied ones
@@ -65,7 +65,7 @@ def packets(
 
 
 def coded_size(spec: StreamSpec) -> tuple[int, int]:
-    """The width and height of a video, whose sides are even."""
+    """Returns the width and height of a video, whose sides are even."""
     return spec.width + spec.width % 2, spec.height + spec.height % 2
 
 
@@ -77,7 +77,7 @@ def mux_mp4(
     ticks: Sequence[int],
     rate_hz: Fraction,
 ) -> None:
-    """Packet k is shown from `ticks[k]` to `ticks[k + 1]`."""
+    """Writes a video that shows packet k from `ticks[k]` to `ticks[k + 1]`."""
     with av.open(str(path), "w", format="mp4") as container:
         track = container.add_stream("libx264", rate=rate_hz)
         track.time_base, codec = tick_s, track.codec_context
@@ -97,7 +97,7 @@ def mux_mp4(
 def write_mp4(
     path: Path, stream: Stream, frames: Times, spec: StreamSpec, rate_hz: float, tally: Counter[str]
 ) -> None:
-    """Frame k is shown at exactly k / rate_hz."""
+    """Writes a video that shows frame k at exactly k / rate_hz."""
     rate = Fraction(rate_hz).limit_denominator(100_000)
     coded = packets(stream, frames, spec, rate_hz, tally)
     mux_mp4(path, coded, spec, 1 / rate, range(len(frames) + 1), rate)

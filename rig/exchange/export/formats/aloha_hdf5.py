@@ -2,36 +2,38 @@
 
 from collections.abc import Iterator
 
-import h5py
 import msgspec
 import numpy as np
 
 from rig.catalog.episode import Episode
-from rig.exchange.export.layout import Layout
+from rig.errors import import_extra
+from rig.exchange.export.episode_job import PROVENANCE, EpisodeJob, ExportedEpisode
+from rig.exchange.export.layout import Capabilities, Layout
 from rig.exchange.export.manifest import Counts, EpisodeEntry
-from rig.exchange.export.options import Options
-from rig.exchange.export.parts import PROVENANCE, Order, Part
 from rig.exchange.export.rows import build_rows
 from rig.exchange.export.staging import Staging
 from rig.exchange.export.video import picture
 
+h5py = import_extra("h5py", "aloha-hdf5", "hdf5")
+
+CAPABILITIES = Capabilities(has_rows=True, has_depth=True)
 _FILE = "episode.hdf5"
 _VECTORS = {"state": "observations/qpos", "action": "action"}
 _IMAGES = {"color": "observations/images", "depth": "observations/depth"}
 
 
-def write_episode(episode: Episode, order: Order) -> Counts:
-    layout = order.layout
+def write_episode(episode: Episode, job: EpisodeJob) -> Counts:
+    layout = job.layout
     rows = build_rows(episode, layout)
     # Through a Python file, a full disk is an ordinary OSError rather than a crash in HDF5.
-    with (order.folder / _FILE).open("w+b") as raw, h5py.File(raw, "w") as file:
+    with (job.folder / _FILE).open("w+b") as raw, h5py.File(raw, "w") as file:
         file.attrs.update(
-            sim=order.row.origin == "simulated",
+            sim=job.row.origin == "simulated",
             compress=False,
             rate_hz=layout.rate_hz,
             source_id=episode.id,
-            instruction=episode.instruction or order.row.task or "",
-            provenance=(order.folder / PROVENANCE).read_text(),
+            instruction=episode.instruction or job.row.task or "",
+            provenance=(job.folder / PROVENANCE).read_text(),
         )
         for key, column in rows.vectors.items():
             dataset = file.create_dataset(_VECTORS.get(key, f"extra/{key}"), data=column)
@@ -62,12 +64,12 @@ def write_episode(episode: Episode, order: Order) -> Counts:
     return rows.counts
 
 
-def merge(parts: list[Part], options: Options, layout: Layout, staging: Staging) -> None:
-    for number, part in enumerate(parts):
-        staging.adopt(part, _FILE, f"episode_{number}.hdf5")
+def merge(episodes: list[ExportedEpisode], layout: Layout, staging: Staging) -> None:
+    for number, episode in enumerate(episodes):
+        staging.adopt(episode, _FILE, f"episode_{number}.hdf5")
 
 
-def remarks(episodes: list[EpisodeEntry], layouts: list[Layout]) -> Iterator[str]:
+def notes(entries: list[EpisodeEntry], layouts: list[Layout]) -> Iterator[str]:
     yield "`qvel` is not measured: it is the differences of `qpos` over the true times"
-    if len({episode.rows for episode in episodes}) > 1:
+    if len({entry.rows for entry in entries}) > 1:
         yield "the episodes differ in length and are not padded; the original ACT loader needs one"

@@ -6,20 +6,20 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
-from types import ModuleType
 
 from msgspec.structs import asdict
 
 from rig.catalog.episode import Episode
 from rig.catalog.listing import list_episodes
 from rig.catalog.selection import OPTIONS_THAT_ADMIT, Selected, Selection, select
-from rig.errors import FatalError, RigError, import_extra
+from rig.errors import FatalError, RigError
+from rig.exchange.export.episode_job import PROVENANCE, EpisodeJob, ExportedEpisode, finish_file
+from rig.exchange.export.formats import load_format
 from rig.exchange.export.joining import joined_layouts
 from rig.exchange.export.layout import Layout, layout_of
 from rig.exchange.export.manifest import EpisodeEntry, FailedEpisode, Manifest, Summary, total
 from rig.exchange.export.notes import episode_notes, stream_notes
-from rig.exchange.export.options import FORMATS, Options
-from rig.exchange.export.parts import PROVENANCE, Order, Part, finish_file
+from rig.exchange.export.options import Options
 from rig.exchange.export.provenance import provenance
 from rig.exchange.export.public import Pseudonyms, given_options, public_failure
 from rig.exchange.export.staging import Staging, leftovers, staged, write_json
@@ -40,17 +40,12 @@ class Plan:
     pseudonyms: Pseudonyms | None
     unreadable: list[FailedEpisode]
 
-    def orders(self, work: Path) -> list[Order]:
+    def jobs(self, work: Path) -> list[EpisodeJob]:
         planned = enumerate(zip(self.selected.usable, self.layouts, strict=True))
         return [
-            Order(row, work / str(number), self.options, layout, self.pseudonyms)
+            EpisodeJob(row, work / str(number), self.options, layout, self.pseudonyms)
             for number, (row, layout) in planned
         ]
-
-
-def _writer(format_name: str) -> ModuleType:
-    form = FORMATS[format_name]
-    return import_extra(f"{__package__}.{form.module}", format_name, form.extra)
 
 
 def _listed(failures: Iterable[FailedEpisode]) -> str:
@@ -59,7 +54,7 @@ def _listed(failures: Iterable[FailedEpisode]) -> str:
 
 def make_plan(folder: Address, selection: Selection, options: Options) -> Plan:
     """Reads only metadata, and refuses what cannot work before anything is written."""
-    _writer(options.format)
+    form = load_format(options.format).CAPABILITIES
     listing = list_episodes(folder := locate(folder))
     unreadable = [FailedEpisode(locate(path).name, reason) for path, reason in listing.damaged]
     selected = select(listing.episodes, selection)
@@ -71,21 +66,21 @@ def make_plan(folder: Address, selection: Selection, options: Options) -> Plan:
         )
         advice = f"\n{selected.advice()}" if selected.advice() else ""
         raise RigError(f"nothing to export from {folder}; {cause}{advice}{_listed(unreadable)}")
-    if FORMATS[options.format].has_rows:
-        layouts = joined_layouts(rows, options)
+    if form.has_rows:
+        layouts = joined_layouts(rows, options, form)
     else:
-        layouts = [layout_of(row, options) for row in rows]
+        layouts = [layout_of(row, options, form) for row in rows]
     people = (name for row in (*rows, *listing.episodes) for name in row.people)
     pseudonyms = None if options.real_names else Pseudonyms(people)
     return Plan(selection, options, selected, layouts, pseudonyms, unreadable)
 
 
-def export_episode(order: Order) -> Part:
+def export_episode(job: EpisodeJob) -> ExportedEpisode:
     # Apart from other attempts: a worker that was given up may yet be writing.
-    order = order._replace(folder=order.folder.with_suffix(f".{secrets.token_hex(4)}"))
+    job = job._replace(folder=job.folder.with_suffix(f".{secrets.token_hex(4)}"))
     try:
-        order.folder.mkdir()
-        return _write_part(Episode(order.row.path, order.row.copies), order)
+        job.folder.mkdir()
+        return _write_files(Episode(job.row.path, job.row.copies), job)
     except Exception as error:
         if getattr(error, "errno", None) not in _FULL_DISK:
             raise
@@ -94,11 +89,11 @@ def export_episode(order: Order) -> Part:
         ) from None
 
 
-def _write_part(episode: Episode, order: Order) -> Part:
-    record = provenance(episode, order.layout, order.pseudonyms)
-    write_json(order.folder / PROVENANCE, record)
-    counts = _writer(order.options.format).write_episode(episode, order)
-    row, profile = order.row, episode.qa.profile if episode.qa else {}
+def _write_files(episode: Episode, job: EpisodeJob) -> ExportedEpisode:
+    record = provenance(episode, job.layout, job.pseudonyms)
+    write_json(job.folder / PROVENANCE, record)
+    counts = load_format(job.options.format).write_episode(episode, job)
+    row, profile = job.row, episode.qa.profile if episode.qa else {}
     entry = EpisodeEntry(
         id=row.id,
         instruction=record.instruction,
@@ -113,20 +108,20 @@ def _write_part(episode: Episode, order: Order) -> Part:
         awaiting_review=row.status.awaiting_review,
         score=row.score,
         qa_profile=str(profile["name"]) if "name" in profile else None,
-        duration_s=counts.rows / order.layout.rate_hz or row.kept_s,
+        duration_s=counts.rows / job.layout.rate_hz or row.kept_s,
         **asdict(counts),
     )
-    files = {path.name: finish_file(path) for path in order.folder.iterdir()}
-    return Part(order.folder, entry, profile, files)
+    files = {path.name: finish_file(path) for path in job.folder.iterdir()}
+    return ExportedEpisode(job.folder, entry, profile, files)
 
 
 def _summary(plan: Plan, episodes: list[EpisodeEntry], failed: list[FailedEpisode]) -> Summary:
     options, selected, layout = plan.options, plan.selected, plan.layouts[0]
     planned = zip(selected.usable, plan.layouts, strict=True)
     notes = [
-        *(note for row, own in planned for note in stream_notes(row, own, options)),
+        *(note for row, own in planned for note in stream_notes(row, own)),
         *episode_notes(episodes, plan.pseudonyms),
-        *_writer(options.format).remarks(episodes, plan.layouts),
+        *load_format(options.format).notes(episodes, plan.layouts),
     ]
     left_out = selected.counts()
     return Summary(
@@ -150,31 +145,31 @@ def _summary(plan: Plan, episodes: list[EpisodeEntry], failed: list[FailedEpisod
     )
 
 
-def merge(plan: Plan, results: Mapping[str, Part | Failed], staging: Staging) -> Summary:
+def merge(plan: Plan, results: Mapping[str, ExportedEpisode | Failed], staging: Staging) -> Summary:
     """Takes each episode's result by its id, numbers them without holes, and writes the rest."""
-    parts, failed = [], list(plan.unreadable)
+    episodes, failed = [], list(plan.unreadable)
     for row in plan.selected.usable:
         if isinstance(result := results[row.id], Failed):
             failed.append(FailedEpisode(row.id, result.reason))
         else:
-            parts.append(result)
-    if not parts:
+            episodes.append(result)
+    if not episodes:
         raise RigError(f"no episode could be exported{_listed(failed)}")
-    for number, part in enumerate(parts):
-        part.entry.episode_index = number
-        staging.adopt(part, PROVENANCE, f"provenance/episode_{number:06d}.json")
-    _writer(plan.options.format).merge(parts, plan.options, plan.layouts[0], staging)
+    for number, episode in enumerate(episodes):
+        episode.entry.episode_index = number
+        staging.adopt(episode, PROVENANCE, f"provenance/episode_{number:06d}.json")
+    load_format(plan.options.format).merge(episodes, plan.layouts[0], staging)
 
-    episodes, real_names = [part.entry for part in parts], plan.options.real_names
-    summary = _summary(plan, episodes, failed)
-    profiles = {str(part.profile): part.profile for part in parts if part.profile}
+    entries, real_names = [episode.entry for episode in episodes], plan.options.real_names
+    summary = _summary(plan, entries, failed)
+    profiles = {str(episode.profile): episode.profile for episode in episodes if episode.profile}
     manifest = Manifest(
         **asdict(summary),
         software=f"teleop-rig {version('teleop-rig')}",
         selection=given_options(plan.selection, real_names),
         pseudonyms=not real_names,
         qa_profiles=list(profiles.values()),
-        episodes=episodes,
+        episodes=entries,
         files=staging.finish_files(),
     )
     if not real_names:
@@ -186,11 +181,9 @@ def merge(plan: Plan, results: Mapping[str, Part | Failed], staging: Staging) ->
 def run_plan(plan: Plan, out: Path, workers: Workers, overwrite: bool = False) -> Summary:
     with staged(out, overwrite) as staging:
         # The longest first, so that no core is left alone with one at the end.
-        orders = sorted(plan.orders(staging.work), key=lambda order: -order.row.kept_s)
-        done = workers.map(
-            export_episode, orders, lambda order: (locate(order.row.path), staging.work)
-        )
-        results = {order.row.id: result for order, result in zip(orders, done, strict=True)}
+        jobs = sorted(plan.jobs(staging.work), key=lambda job: -job.row.kept_s)
+        done = workers.map(export_episode, jobs, lambda job: (locate(job.row.path), staging.work))
+        results = {job.row.id: result for job, result in zip(jobs, done, strict=True)}
         summary = merge(plan, results, staging)
     # These hold free text and paths, so the manifest lacks them.
     summary.notes += filter(None, [plan.selected.advice()])

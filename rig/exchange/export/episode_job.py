@@ -15,7 +15,7 @@ from rig.storage import durable
 PROVENANCE = "provenance.json"
 
 
-class Order(NamedTuple):
+class EpisodeJob(NamedTuple):
     """The work on one episode. It does not know its final number, since others may yet fail."""
 
     row: CatalogRow
@@ -26,7 +26,7 @@ class Order(NamedTuple):
     pseudonyms: Pseudonyms | None
 
 
-class Part(NamedTuple):
+class ExportedEpisode(NamedTuple):
     """An exported episode, still in a folder of its own."""
 
     folder: Path

@@ -1,0 +1,42 @@
+"""An episode as an MP4 file for each camera, and its rows in a file for the merge to gather."""
+
+from collections import Counter
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from rig.catalog.episode import Episode
+from rig.exchange.export.episode_job import EpisodeJob, ExportedEpisode
+from rig.exchange.export.manifest import Counts
+from rig.exchange.export.rows import Arrays, Rows
+from rig.exchange.export.video import write_mp4
+
+_FILE = "rows.npz"
+
+
+class SavedRows(NamedTuple):
+    vectors: Arrays
+    capture: Arrays
+    histograms: Arrays
+    """Of each camera's colours."""
+
+
+def save_with_videos(episode: Episode, job: EpisodeJob, rows: Rows, histograms: Arrays) -> Counts:
+    layout, frames = job.layout, Counter[str]()
+    for name, camera in layout.images("color").items():
+        path, stream = job.folder / f"{camera}.mp4", episode.streams[name]
+        write_mp4(path, stream, rows.samples[name], layout.specs[name], layout.rate_hz, frames)
+    groups = SavedRows(rows.vectors, rows.capture, histograms)._asdict()
+    arrays = {f"{group}:{key}": array for group in groups for key, array in groups[group].items()}
+    np.savez(job.folder / _FILE, **arrays)
+    return msgspec.structs.replace(rows.counts, **frames)
+
+
+def load_rows(episode: ExportedEpisode) -> SavedRows:
+    saved = SavedRows({}, {}, {})
+    with np.load(episode.folder / _FILE) as arrays:
+        for name, array in arrays.items():
+            group, _, key = name.partition(":")
+            getattr(saved, group)[key] = array
+    return saved
