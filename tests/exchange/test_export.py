@@ -263,12 +263,14 @@ def test_bad_episodes_are_named_and_the_rest_exported(tmp_path):
     shard.chmod(0o644)
     shard.write_bytes(shard.read_bytes()[:1500])
     (episodes[2].path / "manifest.json").unlink()
-    nan = record(data, 4, value=lambda it, n: value_of(it, n) * (np.nan if it is COMMAND else 1))
+    nan = record(
+        data, 4, value=lambda spec, n: value_of(spec, n) * (np.nan if spec is COMMAND else 1)
+    )
     done = run_export(data, out, "--json", check=False)
     assert done.returncode == 3
     bad = [episodes[1].id, episodes[2].id, nan.id]
-    assert [it["id"] for it in json.loads(done.stdout)["failed"]] == bad
-    assert all(it in done.stderr for it in bad)
+    assert [failure["id"] for failure in json.loads(done.stdout)["failed"]] == bad
+    assert all(name in done.stderr for name in bad)
     assert str(data) not in (out / "manifest.json").read_text()
     check_alignment([episodes[0], episodes[3]], read_lerobot(out))
 

@@ -48,7 +48,9 @@ def export(data, out, form, selection=USABLE, **options):
 def pictures(path, rate_hz=30):
     with av.open(path) as container:
         frames = list(container.decode(video=0))
-    assert [it.time for it in frames] == pytest.approx(np.arange(len(frames)) / rate_hz, abs=1e-6)
+    assert [frame.time for frame in frames] == pytest.approx(
+        np.arange(len(frames)) / rate_hz, abs=1e-6
+    )
     return [frame.to_ndarray(format="rgb24") for frame in frames]
 
 
@@ -58,7 +60,9 @@ def numbers(path, rate_hz=30):
 
 def read_lerobot(out, rate_hz=30):
     tables = [pq.read_table(path).to_pydict() for path in sorted(out.glob("data/*/*"))]
-    assert [i for it in tables for i in it["index"]] == list(range(tables[-1]["index"][-1] + 1))
+    assert [i for table in tables for i in table["index"]] == list(
+        range(tables[-1]["index"][-1] + 1)
+    )
     films = [
         [
             numbers(path, rate_hz)
@@ -68,14 +72,17 @@ def read_lerobot(out, rate_hz=30):
         for camera in ("top", "wrist")
     ]
     keys = "observation.state", "action", *(f"capture.{key}" for key in CAPTURE)
-    return [Read(*cameras, *map(it.get, keys)) for it, *cameras in zip(tables, *films, strict=True)]
+    return [
+        Read(*cameras, *map(table.get, keys))
+        for table, *cameras in zip(tables, *films, strict=True)
+    ]
 
 
 def read_aloha(out, rate_hz):
     reads = []
     for path in sorted(out.glob("*.hdf5")):
         with h5py.File(path) as file:
-            films = [list(map(number_of, it)) for it in file["observations/images"].values()]
+            films = [list(map(number_of, film)) for film in file["observations/images"].values()]
             keys = "observations/qpos", "action", *(f"capture/{key}" for key in CAPTURE)
             reads.append(Read(*films, *(file[key][:] for key in keys), file.attrs["instruction"]))
     return reads
@@ -89,7 +96,7 @@ def read_diffusion_policy(out, rate_hz):
     )
     columns = zip(*(np.split(root["data"][key][:], ends[:-1]) for key in keys), strict=True)
     return [
-        Read(*(numbers(out / f"videos/{number}/{it}.mp4", rate_hz) for it in (0, 1)), *own)
+        Read(*(numbers(out / f"videos/{number}/{place}.mp4", rate_hz) for place in (0, 1)), *own)
         for number, own in enumerate(columns)
     ]
 
@@ -125,13 +132,14 @@ def test_every_row_shows_what_its_step_names(awkward, tmp_path, form, rate_hz, s
     summary = export(awkward[0], tmp_path, form, rate_hz=rate_hz, size=size)
     reads = READERS[form](tmp_path, rate_hz)
     check_alignment(awkward[1], reads, 30 // rate_hz)
-    assert summary["repeated_rows"] == sum(sum(it.repeated) for it in reads) > 0
+    assert summary["repeated_rows"] == sum(sum(read.repeated) for read in reads) > 0
     around_drop = {30: [106, 107, 108, 109, 110, 111, 111, 113], 10: [106, 109, 109, 115]}[rate_hz]
     assert reads[1].top[: len(around_drop)] == around_drop
     listed = json.loads((tmp_path / "manifest.json").read_text())["files"]
-    files = {it for it in tmp_path.rglob("*") if it.is_file()} - {tmp_path / "manifest.json"}
-    assert {name: it["sha256"] for name, it in listed.items()} == {
-        str(it.relative_to(tmp_path)): hashlib.sha256(it.read_bytes()).hexdigest() for it in files
+    files = {path for path in tmp_path.rglob("*") if path.is_file()} - {tmp_path / "manifest.json"}
+    assert {name: entry["sha256"] for name, entry in listed.items()} == {
+        str(path.relative_to(tmp_path)): hashlib.sha256(path.read_bytes()).hexdigest()
+        for path in files
     }
 
 
@@ -141,9 +149,9 @@ def test_only_broken_groups_are_encoded_again(tmp_path):
     # Each camera starts four frames before a key frame; the drop costs its stand-in and three more.
     assert (summary["copied_frames"], summary["encoded_frames"]) == (120 - 12, 12)
     with av.open(next((tmp_path / "out").glob("videos/*wrist/*/*"))) as container:
-        packets = [bytes(it) for it in container.demux(video=0) if it.size]
+        packets = [bytes(packet) for packet in container.demux(video=0) if packet.size]
     stored = episode.streams["wrist/color"].encoded(10, 66)
-    assert [it[-8:] for it in packets[4:]] == [it[-8:] for it in stored]
+    assert [packet[-8:] for packet in packets[4:]] == [packet[-8:] for packet in stored]
 
 
 @settings(max_examples=40, deadline=None, derandomize=True, database=None)
@@ -156,7 +164,7 @@ def test_any_order_of_frames_plays_and_seeks(awkward, start, moves):
         track = container.streams.video[0]
         for row, number in enumerate(frames):
             container.seek(pts := round(row / 29.97 / track.time_base), stream=track)
-            frame = next(it for it in container.decode(video=0) if it.pts >= pts)
+            frame = next(frame for frame in container.decode(video=0) if frame.pts >= pts)
             assert number_of(frame.to_ndarray(format="rgb24")) == number
 
 
@@ -175,11 +183,11 @@ def test_odd_sizes_and_lossless_colour(tmp_path, color):
 def test_statistics_are_those_of_the_rows(awkward, tmp_path):
     export(awkward[0], tmp_path, "lerobot-v3")
     stats = json.loads((tmp_path / "meta/stats.json").read_text())
-    action = np.concatenate([it.action for it in read_lerobot(tmp_path)])
+    action = np.concatenate([read.action for read in read_lerobot(tmp_path)])
     for key in ("min", "max", "mean", "std"):
         assert stats["action"][key] == pytest.approx(getattr(action, key)(axis=0))
     assert stats["action"]["q10"] == pytest.approx(np.quantile(action, 0.1, axis=0))
-    pixels = np.concatenate([pictures(it) for it in tmp_path.glob("videos/*top/*/*")]) / 255
+    pixels = np.concatenate([pictures(path) for path in tmp_path.glob("videos/*top/*/*")]) / 255
     for key in ("mean", "std"):
         sampled = np.ravel(stats["observation.images.top"][key])
         assert sampled == pytest.approx(getattr(pixels, key)(axis=(0, 1, 2)), abs=0.02)
@@ -227,7 +235,9 @@ def test_mcap_holds_the_samples_at_their_true_times(awkward, tmp_path, rate_hz):
 
 
 def test_mcap_has_a_stock_message_for_each_kind(tmp_path):
-    kinds = {f"2-arm/{it}": StreamSpec(kind=it, rate_hz=30) for it in ("pose", "wrench", "imu")}
+    kinds = {
+        f"2-arm/{kind}": StreamSpec(kind=kind, rate_hz=30) for kind in ("pose", "wrench", "imu")
+    }
     fine = DEPTH.model_copy(update={"scale_m": 1e-4})
     specs = {"top/color": CAMERA, "top/depth": DEPTH, "wrist/depth": fine, **kinds}
     record(

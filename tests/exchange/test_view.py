@@ -30,10 +30,13 @@ def test_the_saved_file_holds_every_sample_at_its_time(tmp_path):
     assert state == [(t_ns, [n, n / 3]) for n, t_ns in enumerate(times_ns)]
     pictures = logged(file, "/top/color", "EncodedImage:blob")
     frames = [cv2.imdecode(np.array(bytearray(blob)), cv2.IMREAD_COLOR) for _, (blob,) in pictures]
-    assert ([it[0] for it in pictures], list(map(number_of, frames))) == (times_ns, [*range(12)])
+    assert ([picture[0] for picture in pictures], list(map(number_of, frames))) == (
+        times_ns,
+        [*range(12)],
+    )
     assert frames[0][0, 0, 2] > 180  # red, in OpenCV's order
     depth = [bytes(blob) for _, (blob,) in logged(file, "/top/depth", "DepthImage:buffer")]
-    assert depth == [it.tobytes() for it in episode.streams["top/depth"]]
+    assert depth == [frame.tobytes() for frame in episode.streams["top/depth"]]
     assert (7, ["mark: slip"]) in logged(file, "/events", "TextLog:text")
     assert "exists" in run_rig("view", episode.path, "--save", file, check=False).stderr
 

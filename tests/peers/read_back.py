@@ -52,5 +52,5 @@ if __name__ == "__main__":
     form, folder, result = sys.argv[1:]
     read = diffusion_policy if form == "diffusion-policy" else lerobot
     episodes = [[np.array(column) for column in episode] for episode in read(Path(folder))]
-    arrays = {f"{n} {k}": it for n, each in enumerate(episodes) for k, it in enumerate(each)}
+    arrays = {f"{n} {k}": array for n, each in enumerate(episodes) for k, array in enumerate(each)}
     np.savez(result, **arrays)

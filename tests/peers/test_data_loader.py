@@ -39,8 +39,8 @@ def test_shuffled_batches_of_windows(tmp_path, method):
         write_episode(tmp_path, first=first)
         for n in range(first, first + 12):
             ahead, last = range(n, n + 3), first + 11
-            chunk = [min(it, last) for it in ahead]
-            expected.append([chunk, [it > last for it in ahead], [max(n - 1, first), n]])
+            chunk = [min(step, last) for step in ahead]
+            expected.append([chunk, [step > last for step in ahead], [max(n - 1, first), n]])
     paths = Path(__file__).parents[2], sysconfig.get_path("purelib")
     printed = subprocess.check_output([PYTHON, "-c", LOAD, tmp_path, method, *paths], cwd=tmp_path)
     assert json.loads(printed) == expected

@@ -58,7 +58,9 @@ def test_every_row_shows_what_its_step_names(tmp_path, form, stride):
 
 @pytest.mark.parametrize("form", PYTHONS)
 def test_a_rig_that_declares_29_97(tmp_path, form):
-    ntsc = {n: it.model_copy(update={"rate_hz": 29.97}) for n, it in RIG.items() if it.is_image}
+    ntsc = {
+        n: spec.model_copy(update={"rate_hz": 29.97}) for n, spec in RIG.items() if spec.is_image
+    }
     episode = record(tmp_path / "data", seconds=20, specs=RIG | ntsc, rate_hz=29.97)
     check_alignment([episode], export_and_read(form, tmp_path))
 
@@ -84,10 +86,12 @@ def test_a_policy_trains(tmp_path, form, trainer):
             "dim_feedforward": 64,
         },
     }
-    arguments = [f"--{top}.{key}={it}" for top in settings for key, it in settings[top].items()]
+    arguments = [
+        f"--{top}.{key}={value}" for top in settings for key, value in settings[top].items()
+    ]
     arguments += ["--steps=5", "--batch_size=4", "--log_freq=1", "--num_workers=1"]
     log = run_peer(form, tmp_path, "-m", f"lerobot.scripts.{trainer}", *arguments)
-    losses = [float(it) for it in re.findall(r" loss:(\S+)", log)]
+    losses = [float(loss) for loss in re.findall(r" loss:(\S+)", log)]
     assert len(losses) == 5, log
     assert all(map(math.isfinite, losses))
     assert list(tmp_path.glob("outputs/**/model.safetensors"))

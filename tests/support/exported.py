@@ -50,7 +50,7 @@ def record(
     start_ns = START_NS + minute * 60 * 10**9
     stop_ns = start_ns + int(seconds * 1e9)
     usual = {"id": new_id(start_ns), "start_ns": start_ns, "rate_hz": 30, "rig": "cell-1"}
-    usual["reference"] = next((name for name, it in specs.items() if it.is_image), None)
+    usual["reference"] = next((name for name, spec in specs.items() if spec.is_image), None)
     usual |= {"task": "stack", "instruction": "stack", "operator": None, "robot": "so101"}
     usual |= {"origin": "simulated", "source": "simulation"}
     writer = EpisodeWriter(data, msgspec.convert(usual | attrs, EpisodeMetadata), specs, color)
@@ -122,7 +122,11 @@ def check_alignment(episodes, reads, stride=1):
                 if sample < 0 or (row and spec.is_image and sample == samples[row - 1]):
                     samples[row], repeated[row] = samples[row - 1], True
             numbers = stream.column("seq")[samples].tolist()
-            wanted = numbers if spec.is_image else [value_of(spec, it).tolist() for it in numbers]
+            wanted = (
+                numbers
+                if spec.is_image
+                else [value_of(spec, number).tolist() for number in numbers]
+            )
             assert np.asarray(read[column]).tolist() == wanted, (episode.id, name)
             assert [row[column] for row in read.stream_t_ns] == stream.t_ns[samples].tolist()
         assert list(read.repeated) == repeated.tolist()

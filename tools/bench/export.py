@@ -19,8 +19,11 @@ import numpy as np
 from rig.episode.h264 import GROUP_FRAMES, Encoder, to_i420
 from rig.episode.layout import ABSENT, NONE_LOST, FrameStats, new_id, pack_row
 from rig.episode.metadata import EpisodeMetadata
+from rig.episode.names import QA
+from rig.episode.qa import QaResult
 from rig.episode.seal import seal
 from rig.episode.writer import EpisodeWriter
+from rig.storage import checksummed
 from rig.streams import StreamSpec
 from tools.bench.cost import RIG, cost
 
@@ -35,7 +38,7 @@ random = np.random.default_rng(0)
 
 
 def footage(video: Path) -> list[bytes]:
-    """Whole groups, so that they can be stored in a loop."""
+    """Returns whole groups, so that they can be stored in a loop."""
     encoder, packets = Encoder(640, 480, 30), []
     with av.open(str(video)) as container:
         for frame in islice(container.decode(video=0), 150):
@@ -61,13 +64,13 @@ def store(
             since_ns = ((number + phase) / rate_hz - 0.5) * 1e9 + random.normal(0, JITTER_NS)
             times = [start_ns + int(since_ns)] * 3
             value = packets[number % len(packets)] if spec.is_image else random.random(14).tobytes()
-            look = (
+            stats = (
                 FrameStats(0.5, 0.9, (1 + random.random()) / 100) if spec.is_image else FrameStats()
             )
-            writer.append(name, pack_row(*times, number, ABSENT, ABSENT, *NONE_LOST, *look), value)
+            writer.append(name, pack_row(*times, number, ABSENT, ABSENT, *NONE_LOST, *stats), value)
     writer.note(stop_ns=start_ns + seconds * 10**9, interrupted=None)
     writer.commit()
-    seal(writer.journal)
+    (seal(writer.journal) / QA).write_bytes(checksummed.dumps(QaResult(verdict="pass")))
 
 
 def main() -> None:

@@ -1,6 +1,7 @@
 """LeRobot's v3.0, whose episodes and tasks are listed in tables."""
 
 import json
+from collections.abc import Mapping
 
 from msgspec.structs import asdict
 
@@ -20,7 +21,7 @@ def _write_episodes(written: lerobot.Written, videos: list[str], staging: Stagin
         chunk, file = divmod(episode.episode_index, lerobot.CHUNK_FILES)
         place = {"chunk_index": chunk, "file_index": file}
         span = {"from_timestamp": 0.0, "to_timestamp": episode.length / written.info.fps}
-        groups = {
+        groups: dict[str, Mapping[str, object]] = {
             "data": place,
             **{f"videos/{key}": place | span for key in videos},
             **{f"stats/{key}": own for key, own in stats.items()},
