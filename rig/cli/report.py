@@ -61,6 +61,8 @@ def report(
 
     DIR is a folder or an s3:// address. The exit status is 1 if something could not be read.
     """
+    from msgspec import to_builtins
+
     from rig.report.build import build_report
     from rig.storage.location import locate
 
@@ -79,9 +81,9 @@ def report(
 
         _write(sheet, to_csv(tables(found)[table or "hours"]))
     if as_json:
-        click.echo(json.dumps(found))
+        click.echo(json.dumps(to_builtins(found)))
     elif not printed:
         from rig.report.terminal import to_text
 
         click.echo(to_text(found))
-    exit_naming_damage([it["reason"] for it in found["damaged"]])
+    exit_naming_damage([damage.reason for damage in found.damaged])

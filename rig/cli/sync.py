@@ -19,7 +19,7 @@ from rig.errors import RigError
 if TYPE_CHECKING:
     from rig.catalog.selection import Selection
     from rig.storage.location import Location
-    from rig.sync.job import Result
+    from rig.sync.job import EpisodeResult
 
 _COUNTED = ("files_mended", "labels_sent", "labels_fetched", "verdicts_sent", "verdicts_fetched")
 
@@ -52,7 +52,7 @@ def place(text: str, role: str) -> Location:
 
 
 def standing_options[Command: Callable[..., Any]](command: Command) -> Command:
-    """Those that a timer takes too."""
+    """Adds the options that a timer takes too."""
     options = (
         click.option(
             "--free",
@@ -122,39 +122,35 @@ def sync(
             report(len(results), len(job.episodes))
             if result.error:
                 say(f"rig: {result.id}: {result.error}", err=True)
-            elif not as_json and (deeds := _deeds(result, dry_run)):
-                say(f"{result.id}  {', '.join(deeds)}")
+            elif not as_json and (actions := _actions(result, dry_run)):
+                say(f"{result.id}  {', '.join(actions)}")
     if as_json:
-        print_json([_flat(result) for result in results])
+        print_json(results)
     else:
         _print_summary(results, job.destination.top, dry_run)
     if any(result.error for result in results):
         sys.exit(SOME_FAILED)
 
 
-def _flat(result: Result) -> dict[str, Any]:
-    facts = {key: value for key, value in vars(result).items() if key != "counts"}
-    return facts | {key: result.counts[key] for key in ("bytes_sent", *_COUNTED)}
-
-
 def _size(size_bytes: int) -> str:
     return f"{size_bytes / 1e9:.1f} GB" if size_bytes >= 1e9 else f"{size_bytes / 1e6:.1f} MB"
 
 
-def _deeds(result: Result, dry_run: bool) -> list[str]:
+def _actions(result: EpisodeResult, dry_run: bool) -> list[str]:
     copied, freed = ("to copy", "to free") if dry_run else ("copied", "freed")
-    deeds = [f"{copied} ({_size(result.size_bytes)})"] * (result.state == "copied")
+    actions = [f"{copied} ({_size(result.size_bytes)})"] * (result.state == "copied")
     for key in _COUNTED:
-        if count := result.counts[key]:
-            deeds.append(f"{count} {key.replace('s_' if count == 1 else '_', ' ')}")
-    return deeds + [freed] * result.freed
+        if count := getattr(result, key):
+            actions.append(f"{count} {key.replace('s_' if count == 1 else '_', ' ')}")
+    return actions + [freed] * result.freed
 
 
-def _print_summary(results: list[Result], dest: object, dry_run: bool) -> None:
-    def amount(chosen: list[Result], what: str) -> str:
-        return f"{len(chosen)} {what} ({_size(sum(it.size_bytes for it in chosen))})"
+def _print_summary(results: list[EpisodeResult], dest: object, dry_run: bool) -> None:
+    def amount(chosen: list[EpisodeResult], what: str) -> str:
+        return f"{len(chosen)} {what} ({_size(sum(result.size_bytes for result in chosen))})"
 
-    for reason, count in Counter(it.kept for it in results if it.kept and not it.error).items():
+    kept = Counter(result.kept for result in results if result.kept and not result.error)
+    for reason, count in kept.items():
         say(f"{count} kept here: {reason}")
     states = Counter(result.state for result in results)
     copied = [result for result in results if result.state == "copied"]

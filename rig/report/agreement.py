@@ -1,62 +1,108 @@
 """How far reviewers agree with each other, and operators' labels with reviewers."""
 
-from collections import defaultdict
-from collections.abc import Iterable
+from typing import Literal, Self
+
+from msgspec import Struct
+from msgspec.structs import asdict
 
 from rig.catalog.status import Review
-from rig.report.groups import Row, Take
+from rig.report.groups import GroupedEpisode, group_by
 from rig.report.stats import Span, cohens_kappa, overlap, ratio, wilson_interval
 
 KAPPA_TARGET, SUCCESS_TARGET, AUDIT_TARGET = 0.8, 0.9, 0.95
+_LEAST_SAMPLE = 30
+Level = Literal["red", "amber", "good"]
 
 
-def _share(hits: list[bool], target: float | None = None) -> Row:
-    interval = wilson_interval(sum(hits), len(hits))
-    value = ratio(sum(hits), len(hits))
-    return {"value": value, "n": len(hits), "interval": interval, "target": target}
+class Measure(Struct, kw_only=True):
+    value: float | None
+    n: int
+    target: float | None = None
+    interval: tuple[float, float] | None = None
+
+    @classmethod
+    def share_of(cls, hits: list[bool], target: float | None = None) -> Self:
+        count, interval = len(hits), wilson_interval(sum(hits), len(hits))
+        return cls(value=ratio(sum(hits), count), n=count, target=target, interval=interval)
+
+    @property
+    def level(self) -> Level | None:
+        if self.value is None or self.target is None:
+            return None
+        if self.value >= self.target:
+            return "good"
+        return "red" if self.n >= _LEAST_SAMPLE else "amber"
+
+
+class Measures(Struct, kw_only=True):
+    kappa: Measure
+    decision: Measure
+    success: Measure
+    phase_overlap: Measure
+
+
+class PairAgreement(Measures):
+    first: str
+    second: str
+
+
+class Agreement(Measures):
+    by_pair: list[PairAgreement]
+
+
+class OperatorAudit(Measure):
+    operator: str | None
+
+
+class Audit(Measure):
+    false_successes: int = 0
+    by_operator: list[OperatorAudit] = []
 
 
 def _spans(review: Review) -> list[Span]:
-    return [(it.name, it.start_ns, it.stop_ns) for it in review.phases]
+    return [(phase.name, phase.start_ns, phase.stop_ns) for phase in review.phases]
 
 
-def _between(pairs: list[tuple[Review, Review]]) -> Row:
+def _between(pairs: list[list[Review]]) -> Measures:
     decisions = [(a.decision, b.decision) for a, b in pairs]
     outcomes = [a.outcome == b.outcome for a, b in pairs if a.outcome and b.outcome]
     overlaps = [overlap(_spans(a), _spans(b)) for a, b in pairs if a.phases and b.phases]
-    known = [it for it in overlaps if it is not None]
-    return {
-        "kappa": {"value": cohens_kappa(decisions), "n": len(pairs), "target": KAPPA_TARGET},
-        "decision": _share([a == b for a, b in decisions]),
-        "success": _share(outcomes, SUCCESS_TARGET),
-        "phase_overlap": {"value": ratio(sum(known), len(known)), "n": len(known), "target": None},
-    }
+    known = [share for share in overlaps if share is not None]
+    return Measures(
+        kappa=Measure(value=cohens_kappa(decisions), n=len(pairs), target=KAPPA_TARGET),
+        decision=Measure.share_of([a == b for a, b in decisions]),
+        success=Measure.share_of(outcomes, SUCCESS_TARGET),
+        phase_overlap=Measure(value=ratio(sum(known), len(known)), n=len(known)),
+    )
 
 
-def agreement(takes: Iterable[Take]) -> Row:
-    """Of each episode's first two blind reviews."""
-    by_pair = defaultdict(list)
-    for take in takes:
-        if len(reviews := take.entry.status.reviews) > 1:
-            # Each person keeps one side of the table, whoever came first.
-            a, b = sorted(reviews[:2], key=lambda it: it.by or "")
-            by_pair[a.by or "", b.by or ""].append((a, b))
-    rows = [
-        {"first": first, "second": second, **_between(pairs)}
-        for (first, second), pairs in sorted(by_pair.items())
+def agreement(episodes: list[GroupedEpisode]) -> Agreement:
+    """Compares each episode's first two blind reviews."""
+    # Each person keeps one side of the table, whoever came first.
+    pairs = [
+        sorted(reviews[:2], key=lambda review: review.by or "")
+        for episode in episodes
+        if len(reviews := episode.row.status.reviews) > 1
     ]
-    return _between([pair for pairs in by_pair.values() for pair in pairs]) | {"by_pair": rows}
+    by_names = group_by(pairs, lambda pair: (pair[0].by or "", pair[1].by or ""))
+    rows = [PairAgreement(*two, **asdict(_between(by_names[two]))) for two in sorted(by_names)]
+    return Agreement(rows, **asdict(_between(pairs)))
 
 
-def audit(takes: Iterable[Take]) -> Row:
-    """Operators' outcomes against those of reviewers who watched the take."""
-    by_operator, false_successes = defaultdict(list), 0
-    for take in takes:
-        claimed, found = take.entry.status.claimed_outcome, take.entry.status.audited_outcome
-        if claimed and found:
-            by_operator[take.operator].append(claimed == found)
-            false_successes += (claimed, found) == ("success", "failure")
-    rows = [{"operator": name, **_share(hits, AUDIT_TARGET)} for name, hits in by_operator.items()]
-    overall = _share([hit for hits in by_operator.values() for hit in hits], AUDIT_TARGET)
-    rows.sort(key=lambda row: row["value"])
-    return overall | {"false_successes": false_successes, "by_operator": rows}
+def _accuracy(episodes: list[GroupedEpisode]) -> Measure:
+    statuses = (episode.row.status for episode in episodes)
+    hits = [status.claimed_outcome == status.audited_outcome for status in statuses]
+    return Measure.share_of(hits, AUDIT_TARGET)
+
+
+def audit(episodes: list[GroupedEpisode]) -> Audit:
+    """Compares operators' outcomes with those of reviewers who watched the episode."""
+    audited, false_successes = [], 0
+    for episode in episodes:
+        outcomes = episode.row.status.claimed_outcome, episode.row.status.audited_outcome
+        audited += [episode] * all(outcomes)
+        false_successes += outcomes == ("success", "failure")
+    by_operator = group_by(audited, lambda episode: episode.operator)
+    rows = [OperatorAudit(name, **asdict(_accuracy(own))) for name, own in by_operator.items()]
+    rows.sort(key=lambda row: row.value or 0)
+    return Audit(false_successes, rows, **asdict(_accuracy(audited)))

@@ -1,6 +1,8 @@
-"""A report as plain JSON. The terminal, the CSV and the page only show it."""
+"""A report's figures. The terminal, the CSV and the page only show them."""
 
 from collections import Counter
+
+from msgspec.structs import asdict
 
 from rig.catalog.listing import Listing
 from rig.catalog.row import plain_text
@@ -10,41 +12,47 @@ from rig.report.consistency import disagreements
 from rig.report.coverage import coverage
 from rig.report.drift import drift, read_checks
 from rig.report.flags import flags
-from rig.report.groups import Row, grouped
-from rig.report.hours import hours, rejections
+from rig.report.groups import grouped
+from rig.report.hours import finest_groups, groups_by_key, last_week, totals
+from rig.report.model import Report, Unreadable
+from rig.report.rejections import rejections
 from rig.report.trends import interventions, jerk
 from rig.storage.location import Location
 
 
-def build_report(folder: Location, listing: Listing, selection: Selection) -> Row:
+def build_report(folder: Location, listing: Listing, selection: Selection) -> Report:
     selected = select(listing.episodes, selection)
-    takes, entries = grouped(selected), selected.matching
-    checks, damaged_checks = read_checks(folder, (entry.path for entry in listing.episodes))
+    episodes, rows = grouped(selected), selected.matching
+    checks, damaged_checks = read_checks(folder, (row.path for row in listing.episodes))
     checks = [
         check
         for check in checks
         if selection.covers(check.t_ns)
         and (not selection.rig or plain_text(check.rig or "") in selection.rig)
     ]
-    report = {
-        "folder": str(folder),
-        "since": selection.since,
-        "until": selection.until,
-        **hours(takes),
-        "awaiting_review": sum(entry.status.awaiting_review for entry in entries),
-        "left_out": dict(selected.counts().most_common()),
-        "advice": selected.advice(),
-        "unchecked": sum(not it.verdict for it in entries),
-        "origins": dict(Counter(it.origin or "unknown" for it in entries).most_common()),
-        "copies": sum(len(row.copies) for row in entries),
-        "damaged": [it._asdict() for it in (*listing.damaged, *damaged_checks)],
-        "rejections": rejections(takes),
-        "interventions": interventions(takes),
-        "jerk": jerk(takes),
-        "drift": drift(checks),
-        "coverage": coverage(takes),
-        "agreement": agreement(takes),
-        "audit": audit(takes),
-        "disagreements": disagreements(takes),
-    }
-    return report | {"flags": flags(report)}
+    report = Report(
+        folder=str(folder),
+        since=selection.since,
+        until=selection.until,
+        **asdict(totals(episodes)),
+        last_week=last_week(episodes),
+        by=groups_by_key(episodes),
+        hours=finest_groups(episodes),
+        awaiting_review=sum(row.status.awaiting_review for row in rows),
+        left_out=dict(selected.counts().most_common()),
+        advice=selected.advice(),
+        unchecked=sum(not row.verdict for row in rows),
+        origins=dict(Counter(row.origin for row in rows).most_common()),
+        copies=sum(len(row.copies) for row in rows),
+        damaged=[Unreadable(*damage) for damage in (*listing.damaged, *damaged_checks)],
+        rejections=rejections(episodes),
+        interventions=interventions(episodes),
+        jerk=jerk(episodes),
+        drift=drift(checks),
+        coverage=coverage(episodes),
+        agreement=agreement(episodes),
+        audit=audit(episodes),
+        disagreements=disagreements(episodes),
+    )
+    report.flags = flags(report)
+    return report

@@ -1,61 +1,94 @@
-"""Which scenes each task has, and how many of its takes fail or recover."""
+"""Which scenes each task has, and how many of its episodes fail or recover."""
 
 import itertools
-from collections import Counter, defaultdict
+from collections import Counter
 
-from rig.report.groups import Row, Take
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from rig.catalog.row import CatalogRow
+from rig.report.groups import GroupedEpisode, group_by
 from rig.report.stats import ratio
 
 THIN_SHARE = 0.5
 """Of the mean count of a task's cells."""
 
 
-def _cells(factors: dict[str, list[str]], usable: list[Take]) -> list[Row]:
+class Cell(Struct):
+    cell: dict[str, str]
+    usable: int
+    thin: bool
+
+    @property
+    def scene(self) -> str:
+        return ", ".join(f"{factor} {value}" for factor, value in self.cell.items())
+
+
+class Mix(Struct, kw_only=True):
+    usable: int
+    with_outcome: int
+    failures: int
+    failure_share: float | None
+    recoveries: int
+    recovery_share: float | None
+
+
+class TaskCoverage(Mix):
+    task: str | None
+    target: int | None
+    factors: dict[str, list[str]]
+    cells: list[Cell]
+    thin_cells: int | None = None
+    in_no_cell: int | None = None
+
+
+class Coverage(Mix):
+    by_task: list[TaskCoverage]
+
+
+def _usable(episodes: list[GroupedEpisode]) -> list[CatalogRow]:
+    return [episode.row for episode in episodes if episode.use == "usable"]
+
+
+def _cells(factors: dict[str, list[str]], usable: list[CatalogRow]) -> list[Cell]:
     if not (factors and all(factors.values())):
         return []
-    filled = Counter(tuple(map(take.entry.cell.get, factors)) for take in usable)
+    filled = Counter(tuple(map(row.cell.get, factors)) for row in usable)
     counts = {values: filled[values] for values in itertools.product(*factors.values())}
     least = max(1, THIN_SHARE * sum(counts.values()) / len(counts))
     return [
-        {"cell": dict(zip(factors, values, strict=True)), "usable": count, "thin": count < least}
+        Cell(dict(zip(factors, values, strict=True)), count, count < least)
         for values, count in counts.items()
     ]
 
 
-def _mix(takes: list[Take]) -> Row:
-    entries = [take.entry for take in takes]
-    kept = [it for it in entries if not it.status.discarded]
-    usable = [take.entry for take in takes if take.use == "usable"]
-    failures = sum(it.status.outcome == "failure" for it in kept)
-    labelled = sum(it.status.outcome is not None for it in kept)
-    recoveries = sum(bool(it.recovery or it.status.recoveries) for it in usable)
-    return {
-        "usable": len(usable),
-        "with_outcome": labelled,
-        "failures": failures,
-        "failure_share": ratio(failures, labelled),
-        "recoveries": recoveries,
-        "recovery_share": ratio(recoveries, len(usable)),
-    }
+def _mix(episodes: list[GroupedEpisode]) -> Mix:
+    usable, statuses = _usable(episodes), (episode.row.status for episode in episodes)
+    outcomes = [status.outcome for status in statuses if status.outcome and not status.discarded]
+    recoveries = sum(bool(row.recovery or row.status.recoveries) for row in usable)
+    return Mix(
+        usable=len(usable),
+        with_outcome=len(outcomes),
+        failures=outcomes.count("failure"),
+        failure_share=ratio(outcomes.count("failure"), len(outcomes)),
+        recoveries=recoveries,
+        recovery_share=ratio(recoveries, len(usable)),
+    )
 
 
-def coverage(takes: list[Take]) -> Row:
-    """Of demonstrations, as the operator's count is: a policy's take fills no cell."""
-    shown = [take for take in takes if take.source != "policy"]
-    tasks = defaultdict(list)
-    for take in shown:
-        tasks[take.task].append(take)
-    rows: list[Row] = []
-    for task, own in tasks.items():
-        plans = (it.entry for it in reversed(own) if it.entry.coverage or it.entry.target)
-        plan = next(plans, own[-1].entry)
-        factors = plan.coverage
-        usable = [take for take in own if take.use == "usable"]
-        cells = _cells(factors, usable)
-        outside = len(usable) - sum(cell["usable"] for cell in cells) if cells else None
-        thin = sum(it["thin"] for it in cells) if cells else None
-        rows.append(
-            {"task": task, "target": plan.target, **_mix(own), "factors": factors}
-            | {"thin_cells": thin, "in_no_cell": outside, "cells": cells}
-        )
-    return _mix(shown) | {"by_task": sorted(rows, key=lambda row: -row["usable"])}
+def _of_task(name: str | None, episodes: list[GroupedEpisode]) -> TaskCoverage:
+    newest_first = [episode.row for episode in reversed(episodes)]
+    plan = next((row for row in newest_first if row.coverage or row.target), newest_first[0])
+    cells = _cells(plan.coverage, _usable(episodes))
+    task = TaskCoverage(name, plan.target, plan.coverage, cells, **asdict(_mix(episodes)))
+    if cells:
+        task.thin_cells = sum(cell.thin for cell in cells)
+        task.in_no_cell = task.usable - sum(cell.usable for cell in cells)
+    return task
+
+
+def coverage(episodes: list[GroupedEpisode]) -> Coverage:
+    """Counts demonstrations only, as the operator's count does: a rollout fills no cell."""
+    shown = [episode for episode in episodes if episode.source != "policy"]
+    tasks = itertools.starmap(_of_task, group_by(shown, lambda episode: episode.task).items())
+    return Coverage(sorted(tasks, key=lambda task: -task.usable), **asdict(_mix(shown)))

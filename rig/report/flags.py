@@ -2,123 +2,101 @@
 
 from collections.abc import Iterator
 
-from rig.report.groups import KEYS, Row
+from rig.report.agreement import Level
+from rig.report.groups import KEYS
 from rig.report.hours import LEAST_YIELD
+from rig.report.model import Flag, Report
 from rig.report.trends import RED_INTERVENTIONS
 
 _LEAST_EPISODES = 10  # for one rig's or person's week to say anything
-_LEAST_SAMPLE = 30
-Flag = tuple[str, str, str]
 
 
-def percent(share: float) -> str:
-    """Rounded down, so that a share under its target never reads as the target."""
-    return f"{int(share * 1000 + 1e-9) / 10:.1f}%"
+def percent(share: float | None) -> str:
+    """Rounds down, so that a share under its target never reads as the target."""
+    return "-" if share is None else f"{int(share * 1000 + 1e-9) / 10:.1f}%"
 
 
-def _listed(words: list[str]) -> str:
-    return ", ".join(words[:5]) + f" and {len(words) - 5} more" * (len(words) > 5)
+def _listing(level: Level, topic: str, text: str, names: list[str]) -> Iterator[Flag]:
+    """Yields a flag with the names in place of `{}`, if there are any."""
+    if names:
+        listed = ", ".join(names[:5]) + f" and {len(names) - 5} more" * (len(names) > 5)
+        yield Flag(level, topic, text.format(listed))
 
 
-def is_low(sums: Row | None, least_episodes: int = 0) -> bool:
-    if not sums or sums["yield"] is None:
-        return False
-    return bool(sums["yield"] < LEAST_YIELD - 1e-9 and sums["episodes"] >= least_episodes)
-
-
-def _yield(report: Row) -> Iterator[Flag]:
-    week, under = report["last_week"], f"under {LEAST_YIELD:.0%}"
-    if is_low(week or report):
-        when = f" in the week to {week['last_day']}" if week else ""
-        yield "red", "yield", f"Yield is {percent((week or report)['yield'])}{when}, {under}"
+def _yield(report: Report) -> Iterator[Flag]:
+    week, under = report.last_week, f"under {LEAST_YIELD:.0%}"
+    if (week or report).is_low:
+        when = f" in the week to {week.last_day}" if week else ""
+        yield Flag("red", "yield", f"Yield is {percent((week or report).yield_)}{when}, {under}")
     for key in KEYS[1:]:
-        rows = [row for row in report["by"][key] if row["last_week"]]
+        weeks = {getattr(row, key): row.last_week for row in report.by[key] if row.last_week}
         low = [
-            f"{row[key] or '(none)'} ({percent(row['last_week']['yield'])})"
-            for row in rows
-            if is_low(row["last_week"], _LEAST_EPISODES)
+            f"{name or '(none)'} ({percent(own.yield_)})"
+            for name, own in weeks.items()
+            if own.is_low and own.episodes >= _LEAST_EPISODES and len(weeks) > 1
         ]
-        if low and len(rows) > 1:
-            yield "red", "yield", f"Last week's yield is {under} for {key} {_listed(low)}"
-    earlier = [row["week"] for row in report["by"]["week"][:-1] if row["week"] and is_low(row)]
-    if earlier:
-        yield "amber", "yield", f"Yield was {under} in the week of {_listed(earlier[::-1])}"
+        yield from _listing("red", "yield", f"Last week's yield is {under} for {key} {{}}", low)
+    earlier = [row.week for row in report.by["week"][:-1] if row.week and row.is_low]
+    yield from _listing("amber", "yield", f"Yield was {under} in the week of {{}}", earlier[::-1])
 
 
-def _work(report: Row) -> Iterator[Flag]:
-    for row in report["interventions"]["by_source"]:
-        whose = f" for {row['source']}" if row["source"] else ""
-        text = f"Interventions are at {row['last_week']['per_episode']:.2f} an episode{whose}"
-        if row["level"] == "red":
-            yield "red", "interventions", f"{text}: over {RED_INTERVENTIONS}, and rising"
-        elif row["level"] == "watch":
-            yield "amber", "interventions", text
+def _work(report: Report) -> Iterator[Flag]:
+    for rate in report.interventions.by_source:
+        whose = f" for {rate.source}" if rate.source else ""
+        text = f"Interventions are at {rate.last_week.per_episode:.2f} an episode{whose}"
+        if rate.level == "red":
+            yield Flag("red", "interventions", f"{text}: over {RED_INTERVENTIONS}, and rising")
+        elif rate.level == "watch":
+            yield Flag("amber", "interventions", text)
     tiring = [
-        f"{row['operator'] or '(none)'} ({row['rise_per_hour']:+.0%})"
-        for row in report["jerk"]["by_operator"]
-        if row["tiring"]
+        f"{trend.operator or '(none)'} ({trend.rise_per_hour:+.0%})"
+        for trend in report.jerk.by_operator
+        if trend.tiring
     ]
-    if tiring:
-        yield (
-            "amber",
-            "jerk",
-            f"Jerk rises by the hour for {_listed(tiring)}; try shorter blocks",
-        )
-    for verdict, level, how in (("fail", "red", "failed"), ("warn", "amber", "warned of drift")):
-        cameras = [
-            f"{row['rig']} {row['camera']}" for row in report["drift"] if row["verdict"] == verdict
-        ]
-        if cameras:
-            yield level, "drift", f"The last calibration check {how} for {_listed(cameras)}"
+    yield from _listing(
+        "amber", "jerk", "Jerk rises by the hour for {}; try shorter blocks", tiring
+    )
+    failed, warned = (
+        [f"{row.rig} {row.camera}" for row in report.drift if row.verdict == verdict]
+        for verdict in ("fail", "warn")
+    )
+    yield from _listing("red", "drift", "The last calibration check failed for {}", failed)
+    yield from _listing(
+        "amber", "drift", "The last calibration check warned of drift for {}", warned
+    )
     thin = [
-        f"{row['task']} ({row['thin_cells']} of {len(row['cells'])})"
-        for row in report["coverage"]["by_task"]
-        if row["thin_cells"]
+        f"{task.task} ({task.thin_cells} of {len(task.cells)})"
+        for task in report.coverage.by_task
+        if task.thin_cells
     ]
-    if thin:
-        yield "amber", "coverage", f"Thin cells in the coverage of {_listed(thin)}"
+    yield from _listing("amber", "coverage", "Thin cells in the coverage of {}", thin)
 
 
-def level_of(measure: Row) -> str | None:
-    """Of a measure with a `value`, a `target` and its sample size `n`."""
-    if measure["value"] is None or measure["target"] is None:
-        return None
-    if measure["value"] >= measure["target"]:
-        return "good"
-    return "red" if measure["n"] >= _LEAST_SAMPLE else "amber"
-
-
-def _trust(report: Row) -> Iterator[Flag]:
+def _trust(report: Report) -> Iterator[Flag]:
     measures = (
-        ("agreement", "Reviewers' kappa", report["agreement"]["kappa"], "{:.3g}".format),
-        ("agreement", "Reviewers' agreement on success", report["agreement"]["success"], percent),
-        ("audit", "The accuracy of operators' success labels", report["audit"], percent),
+        ("agreement", "Reviewers' kappa", report.agreement.kappa, "{:.3g}".format),
+        ("agreement", "Reviewers' agreement on success", report.agreement.success, percent),
+        ("audit", "The accuracy of operators' success labels", report.audit, percent),
     )
-    for topic, title, it, shown in measures:
-        if (level := level_of(it)) in ("red", "amber"):
-            text = f"{title} is {shown(it['value'])} (n = {it['n']})"
-            yield level, topic, f"{text}, under the target of {shown(it['target'])}"
-    for level, kinds in (("red", True), ("amber", False)):
-        # Mixed units or columns ruin a model without any error; the rest can be resampled.
-        differing = dict.fromkeys(
-            row["what"]
-            for row in report["disagreements"]
-            if (row["what"] in ("unit", "joint order", "depth scale")) == kinds
-        )
-        if differing:
-            yield level, "disagreements", f"Sources disagree on {', '.join(differing)}"
-    if count := len(report["damaged"]):
-        yield "red", "damaged", f"Unreadable, and in none of these figures: {count}"
-    if advice := report["advice"]:
-        yield "amber", "review", advice[0].upper() + advice[1:]
-    if count := report["unchecked"]:
-        text = f"Episodes that were never checked, and are not usable yet: {count}"
-        yield "amber", "unchecked", f"{text}; `rig check --save` checks them"
+    for topic, title, measure, shown in measures:
+        if measure.level and measure.level != "good":
+            text = f"{title} is {shown(measure.value)} (n = {measure.n})"
+            yield Flag(measure.level, topic, f"{text}, under the target of {shown(measure.target)}")
+    kinds = list(dict.fromkeys(row.what for row in report.disagreements))
+    # Mixed units or columns ruin a model without any error; the rest can be resampled.
+    grave = [what for what in kinds if what in ("unit", "joint order", "depth scale")]
+    yield from _listing("red", "disagreements", "Sources disagree on {}", grave)
+    others = [what for what in kinds if what not in grave]
+    yield from _listing("amber", "disagreements", "Sources disagree on {}", others)
+    if count := len(report.damaged):
+        yield Flag("red", "damaged", f"Unreadable, and in none of these figures: {count}")
+    if advice := report.advice:
+        yield Flag("amber", "review", advice[0].upper() + advice[1:])
+    if report.unchecked:
+        text = f"Episodes that were never checked, and are not usable yet: {report.unchecked}"
+        yield Flag("amber", "unchecked", f"{text}; `rig check --save` checks them")
 
 
-def flags(report: Row) -> list[Row]:
-    """The red ones first."""
-    found = sorted(
-        [*_yield(report), *_work(report), *_trust(report)], key=lambda it: it[0] != "red"
-    )
-    return [{"level": level, "topic": topic, "text": text} for level, topic, text in found]
+def flags(report: Report) -> list[Flag]:
+    found = [*_yield(report), *_work(report), *_trust(report)]
+    return sorted(found, key=lambda flag: flag.level != "red")

@@ -1,51 +1,64 @@
 """The day, rig, operator, task and source that each episode counts under."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from datetime import date, timedelta
 from functools import cache
-from typing import Any, Literal, NamedTuple
+from typing import Literal
+
+from msgspec import Struct
 
 from rig.catalog.row import CatalogRow, day_of, plain_text
 from rig.catalog.selection import Selected
 from rig.catalog.status import Exclusion
 
-Row = dict[str, Any]
 KEYS = ("day", "rig", "operator", "task", "source")
+Use = Literal["usable", "awaiting review", "rollout", "below the best", "lost"]
 
 
-class Take(NamedTuple):
+class GroupedEpisode(Struct, gc=False):
     day: str | None
-    """Local, like the operator's count. None for an import whose clock starts at zero."""
+    """It is local, like the operator's count, and None for an import whose clock starts at zero."""
     rig: str | None
     operator: str | None
     task: str | None
     source: str | None
-    entry: CatalogRow
-    use: Literal["usable", "awaiting review", "rollout", "below the best", "lost"]
+    row: CatalogRow
+    use: Use
     exclusions: list[Exclusion]
+
+    @property
+    def week(self) -> str | None:
+        return self.day and _monday_of(self.day)
 
     @property
     def lost_s(self) -> float:
         if self.use in ("usable", "awaiting review"):
-            return self.entry.duration_s - self.entry.kept_s
-        return self.entry.duration_s if self.use == "lost" else 0
+            return self.row.duration_s - self.row.kept_s
+        return self.row.duration_s if self.use == "lost" else 0
 
 
-def dataset_name(path: str) -> str:
-    return f"import {path.rstrip('/').rpartition('/')[2]}"
+def group_by[Item, Key](items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return groups
 
 
-def grouped(selected: Selected) -> list[Take]:
-    """Names that differ only in case or spacing are one, as they are to export's filters."""
+def dataset_name(row: CatalogRow) -> str | None:
+    return row.imported_from and f"import {row.imported_from.rstrip('/').rpartition('/')[2]}"
+
+
+def grouped(selected: Selected) -> list[GroupedEpisode]:
+    """Names that differ only in case or spacing are one, as they are to a selection."""
     spellings: dict[tuple[str, str], str] = {}
+    pending = {row.id for row in selected.pending}
 
     @cache
     def spelt(key: str, name: str | None) -> str | None:
         return spellings.setdefault((key, plain_text(name)), name) if name else None
 
-    pending = {row.id for row in selected.pending}
-
-    def use_of(row: CatalogRow) -> Any:
+    def use_of(row: CatalogRow) -> Use:
         if row.id not in selected.left_out:
             return "usable"
         if row.id in pending:
@@ -55,22 +68,22 @@ def grouped(selected: Selected) -> list[Take]:
         return "rollout" if Exclusion.ROLLOUT in exclusions else "lost"
 
     return [
-        Take(
-            day_of(it.start_ns),
-            spelt("rig", it.rig),
-            spelt("operator", it.operator),
-            spelt("task", it.task),
-            it.source or (it.imported_from and dataset_name(it.imported_from)),
-            it,
-            use_of(it),
-            selected.exclusions[it.id],
+        GroupedEpisode(
+            day_of(row.start_ns),
+            spelt("rig", row.rig),
+            spelt("operator", row.operator),
+            spelt("task", row.task),
+            row.source or dataset_name(row),
+            row,
+            use_of(row),
+            selected.exclusions[row.id],
         )
-        for it in selected.matching
+        for row in selected.matching
     ]
 
 
 @cache
-def monday_of(day: str) -> str:
+def _monday_of(day: str) -> str:
     return days_before(day, date.fromisoformat(day).weekday())
 
 
@@ -78,13 +91,8 @@ def days_before(day: str, count: int) -> str:
     return str(date.fromisoformat(day) - timedelta(count))
 
 
-def last_day(takes: Iterable[Take]) -> str | None:
-    return max((take.day for take in takes if take.day), default=None)
-
-
-def weeks_to(takes: Iterable[Take], last: str | None, weeks: int = 1) -> list[Take]:
-    """Those of the weeks that end with `last`."""
-    if not last:
-        return []
-    first = days_before(last, 7 * weeks - 1)
-    return [take for take in takes if take.day and first <= take.day <= last]
+def last_weeks(episodes: list[GroupedEpisode], weeks: int = 1) -> list[GroupedEpisode]:
+    """Returns those of the weeks that end with the newest, which comes last."""
+    dated = [episode for episode in episodes if episode.day]
+    first = days_before(str(dated[-1].day), 7 * weeks - 1) if dated else ""
+    return [episode for episode in dated if str(episode.day) >= first]

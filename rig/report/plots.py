@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from datetime import date
 
-from rig.report.markup import Content, Markup, tag
+from rig.report.markup import Markup, tag
 
 _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 220, 46, 22, 10, 26
 HALF_WIDTH, FULL_WIDTH = 528, 1092
@@ -22,7 +22,7 @@ def day_label(number: float) -> str:
 
 def _round_step(least: float) -> float:
     power = 10.0 ** math.floor(math.log10(least))
-    return next(power * it for it in (1, 2, 5, 10) if power * it >= least * (1 - 1e-9))
+    return next(power * n for n in (1, 2, 5, 10) if power * n >= least * (1 - 1e-9))
 
 
 class Plot:
@@ -98,7 +98,7 @@ class Plot:
         self._parts.append(tag("polygon", points=self._points([*lows, *highs[::-1]]), cls="band"))
         self.key(name, "band")
 
-    def figure(self, note: Content = None) -> Markup:
+    def figure(self) -> Markup:
         box = f"0 0 {self._width} {_HEIGHT}"
         picture = tag("svg", self._parts, viewBox=box, role="img", aria_label=self._title)
-        return tag("figure", tag("h3", self._title), picture, tag("figcaption", self._legend, note))
+        return tag("figure", tag("h3", self._title), picture, tag("figcaption", self._legend))

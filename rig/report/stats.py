@@ -16,7 +16,7 @@ def ratio(part: float, whole: float) -> float | None:
 
 
 def cohens_kappa(pairs: Sequence[tuple[Hashable, Hashable]]) -> float | None:
-    """Agreement beyond chance. Undefined if both always gave one and the same answer."""
+    """Returns the agreement beyond chance, or None if both always gave the same answer."""
     count, agreed = len(pairs), sum(first == second for first, second in pairs)
     firsts, seconds = Counter(pair[0] for pair in pairs), Counter(pair[1] for pair in pairs)
     by_chance = sum(times * seconds[answer] for answer, times in firsts.items())
@@ -24,7 +24,7 @@ def cohens_kappa(pairs: Sequence[tuple[Hashable, Hashable]]) -> float | None:
 
 
 def wilson_interval(hits: int, count: int) -> tuple[float, float] | None:
-    """The 95% interval of a share. It stays honest for few trials and for shares near 1."""
+    """Returns the 95% interval of a share, which holds for few trials and near 1 too."""
     if not count:
         return None
     middle, scale = hits + Z_95**2 / 2, count + Z_95**2
@@ -40,7 +40,7 @@ def quantile(ordered: Sequence[float], share: float) -> float:
 
 
 def overlap(first: Sequence[Span], second: Sequence[Span]) -> float | None:
-    """Intersection over union of two people's phases; only phases of one name intersect."""
+    """Returns the intersection over union of two people's phases, matched by name."""
     both = either = 0
     for name in {span[0] for span in (*first, *second)}:
         sides = [[span[1:] for span in spans if span[0] == name] for spans in (first, second)]
@@ -51,7 +51,7 @@ def overlap(first: Sequence[Span], second: Sequence[Span]) -> float | None:
 
 
 def common_slope(groups: Iterable[Sequence[tuple[float, float]]]) -> tuple[float, float] | None:
-    """The least-squares slope of y over x and its standard error. Each group has its own level."""
+    """Returns the least-squares slope and its standard error. Each group has its own level."""
     xx = xy = yy = 0.0
     freedom = -1
     for points in groups:

@@ -3,12 +3,17 @@
 import csv
 import io
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
+from msgspec.structs import asdict
+
 from rig.errors import printable
-from rig.report.flags import is_low, level_of, percent
-from rig.report.groups import KEYS, Row
+from rig.report.flags import percent
+from rig.report.groups import KEYS
+from rig.report.hours import Totals
+from rig.report.model import Report
 
 
 class Column(NamedTuple):
@@ -17,15 +22,16 @@ class Column(NamedTuple):
     title: str
     shown: Callable[[Any], str] | None = None
     """None for text, which is aligned left."""
-    level: Callable[[Row], str | None] = lambda row: None
+    level: Callable[[Any], str | None] = lambda row: None
     """`red`, `amber` or `good`."""
 
     def value(self, row: Any) -> Any:
         for key in self.key.split("."):
-            row = None if row is None else row[int(key) if key.isdigit() else key]
+            if row is not None:
+                row = row[int(key)] if key.isdigit() else getattr(row, key)
         return row
 
-    def text(self, row: Row) -> str:
+    def text(self, row: object) -> str:
         value = self.value(row)
         return "-" if value is None else printable((self.shown or str)(value))
 
@@ -33,7 +39,7 @@ class Column(NamedTuple):
 class Table(NamedTuple):
     title: str
     columns: list[Column]
-    rows: list[Row]
+    rows: Sequence[Any]
 
 
 COUNT, ONE_PLACE, TWO_PLACES = "{:,}".format, "{:.1f}".format, "{:.2f}".format
@@ -44,31 +50,32 @@ _EPISODES = Column("episodes", "episodes", COUNT)
 
 
 def hours_text(hours: float) -> str:
-    """A few takes must not read as none."""
+    """A few episodes must not read as none."""
     return f"{hours:,.{2 if hours >= 0.1 or not hours else 3}f}"
+
+
+def _yield_level(totals: Totals | None) -> str | None:
+    return "red" if totals and totals.is_low else None
 
 
 def _text(*keys: str) -> list[Column]:
     return [Column(key, key) for key in keys]
 
 
-def _hours(report: Row) -> dict[str, Table]:
+def _hours(report: Report) -> dict[str, Table]:
     sums = [
         _EPISODES,
         Column("usable_episodes", "usable", COUNT),
         Column("recorded_hours", "recorded h", hours_text),
         Column("usable_hours", "usable h", hours_text),
         Column("awaiting_review_hours", "awaiting review h", hours_text),
-        Column("yield", "yield", percent, lambda row: "red" if is_low(row) else None),
+        Column("yield_", "yield", percent, _yield_level),
     ]
     lately = Column(
-        "last_week.yield",
-        "last week",
-        percent,
-        lambda it: "red" if is_low(it["last_week"]) else None,
+        "last_week.yield_", "last week", percent, lambda row: _yield_level(row.last_week)
     )
-    found = {"hours": Table("Hours", [*_text(*KEYS), *sums], report["hours"])}
-    for key, rows in report["by"].items():
+    found = {"hours": Table("Hours", [*_text(*KEYS), *sums], report.hours)}
+    for key, rows in report.by.items():
         found[key] = Table(f"By {key}", [*_text(key), *sums, *[lately] * (key in KEYS[1:])], rows)
     found["rejections"] = Table(
         "Rejections, by hours lost",
@@ -81,18 +88,19 @@ def _hours(report: Row) -> dict[str, Table]:
             Column("episodes_there", "of them", COUNT),
             *_text("remedy"),
         ],
-        report["rejections"],
+        report.rejections,
     )
     return found
 
 
-def _work(report: Row) -> dict[str, Table]:
-    tasks = report["coverage"]["by_task"]
+def _work(report: Report) -> dict[str, Table]:
+    tasks = report.coverage.by_task
     cells = [
-        {"task": task["task"], "scene": scene(it["cell"]), "usable": it["usable"]}
-        | {"thin": "thin" if it["thin"] else ""}
+        SimpleNamespace(
+            task=task.task, scene=cell.scene, usable=cell.usable, thin="thin" * cell.thin
+        )
         for task in tasks
-        for it in task["cells"]
+        for cell in task.cells
     ]
     interventions = [
         *_text("source"),
@@ -101,7 +109,7 @@ def _work(report: Row) -> dict[str, Table]:
         Column("before.per_episode", "before", TWO_PLACES),
         Column("last_week.per_episode", "last week", TWO_PLACES),
         Column("last_week.episodes", "n", COUNT),
-        Column("level", "level", None, lambda row: _LEVELS[row["level"]]),
+        Column("level", "level", None, lambda row: _LEVELS[row.level]),
     ]
     by_minute = [
         Column("from_minute", "from minute", COUNT),
@@ -113,9 +121,7 @@ def _work(report: Row) -> dict[str, Table]:
     fatigue = [
         *_text("operator"),
         _EPISODES,
-        Column(
-            "rise_per_hour", "per hour", _SIGNED, lambda row: "amber" if row["tiring"] else None
-        ),
+        Column("rise_per_hour", "per hour", _SIGNED, lambda row: "amber" if row.tiring else None),
         Column("interval.0", "95% from", _SIGNED),
         Column("interval.1", "to", _SIGNED),
     ]
@@ -127,7 +133,7 @@ def _work(report: Row) -> dict[str, Table]:
         Column("displacement_mm", "last mm", ONE_PLACE),
         Column("rotation_deg", "last deg", TWO_PLACES),
         Column("last_day", "on"),
-        Column("verdict", "verdict", None, lambda row: _LEVELS.get(row["verdict"])),
+        Column("verdict", "verdict", None, lambda row: _LEVELS.get(row.verdict)),
     ]
     mix = [
         *_text("task"),
@@ -135,47 +141,43 @@ def _work(report: Row) -> dict[str, Table]:
         Column("target", "target", COUNT),
         Column("failure_share", "failures", percent),
         Column("recovery_share", "recoveries", percent),
-        Column("thin_cells", "thin cells", COUNT, lambda it: "amber" if it["thin_cells"] else None),
+        Column("thin_cells", "thin cells", COUNT, lambda row: row.thin_cells and "amber"),
         Column("in_no_cell", "in no cell", COUNT),
     ]
     scenes = [*_text("task", "scene"), Column("usable", "usable", COUNT), *_text("thin")]
-    jerk = report["jerk"]
+    jerk = report.jerk
     return {
         "interventions": Table(
-            "Interventions per episode", interventions, report["interventions"]["by_source"]
+            "Interventions per episode", interventions, report.interventions.by_source
         ),
-        "jerk": Table("Jerk into the block (1 is usual)", by_minute, jerk["by_minute"]),
-        "fatigue": Table("Rise of jerk into the block", fatigue, jerk["by_operator"]),
-        "drift": Table("Calibration drift", drift, report["drift"]),
+        "jerk": Table("Jerk into the block (1 is typical)", by_minute, jerk.by_minute),
+        "fatigue": Table("Rise of jerk into the block", fatigue, jerk.by_operator),
+        "drift": Table("Calibration drift", drift, report.drift),
         "mix": Table("Demonstrations by task", mix, tasks),
         "coverage": Table("Coverage", scenes, cells),
     }
 
 
-def scene(cell: dict[str, str]) -> str:
-    return ", ".join(f"{factor} {value}" for factor, value in cell.items())
-
-
-def _trust(report: Row) -> dict[str, Table]:
-    agreed, count = report["agreement"], Column("n", "n", COUNT)
+def _trust(report: Report) -> dict[str, Table]:
+    agreed, count = report.agreement, Column("n", "n", COUNT)
     interval = [
         Column("interval.0", "95% from", TWO_PLACES),
         Column("interval.1", "to", TWO_PLACES),
     ]
     measures = {
-        "Cohen's kappa, accept or reject": agreed["kappa"],
-        "Same decision": agreed["decision"],
-        "Agreement on success": agreed["success"],
-        "Overlap of phases": agreed["phase_overlap"],
-        "Accuracy of operators' success labels": report["audit"],
+        "Cohen's kappa, accept or reject": agreed.kappa,
+        "Same decision": agreed.decision,
+        "Agreement on success": agreed.success,
+        "Overlap of phases": agreed.phase_overlap,
+        "Accuracy of operators' success labels": report.audit,
     }
-    value = Column("value", "value", "{:.3f}".format, level_of)
+    value = Column("value", "value", "{:.3f}".format, lambda row: row.level)
     pairs = [
         Column("first", "reviewer"),
         Column("second", "with"),
-        Column("kappa.value", "kappa", TWO_PLACES, lambda row: level_of(row["kappa"])),
+        Column("kappa.value", "kappa", TWO_PLACES, lambda row: row.kappa.level),
         Column("kappa.n", "n", COUNT),
-        Column("success.value", "success", TWO_PLACES, lambda row: level_of(row["success"])),
+        Column("success.value", "success", TWO_PLACES, lambda row: row.success.level),
         Column("success.n", "n", COUNT),
         Column("phase_overlap.value", "phases", TWO_PLACES),
         Column("phase_overlap.n", "n", COUNT),
@@ -184,28 +186,31 @@ def _trust(report: Row) -> dict[str, Table]:
         "agreement": Table(
             "Agreement of blind reviews, and the audit",
             [*_text("measure"), value, Column("target", "target", TWO_PLACES), count, *interval],
-            [{"measure": name, "interval": None, **it} for name, it in measures.items()],
+            [
+                SimpleNamespace(asdict(row), measure=name, level=row.level)
+                for name, row in measures.items()
+            ],
         ),
-        "reviewers": Table("By pair of reviewers", pairs, agreed["by_pair"]),
+        "reviewers": Table("By pair of reviewers", pairs, agreed.by_pair),
         "audit": Table(
             "Accuracy of success labels, by operator",
             [*_text("operator"), value._replace(title="accuracy"), count, *interval],
-            report["audit"]["by_operator"],
+            report.audit.by_operator,
         ),
         "disagreements": Table(
             "Disagreements between sources",
             [*_text("what", "of", "value"), _EPISODES, *_text("sources", "remedy")],
             [
-                row | variant | {"sources": ", ".join(variant["sources"])}
-                for row in report["disagreements"]
-                for variant in row["variants"]
+                SimpleNamespace(asdict(row) | asdict(variant), sources=", ".join(variant.sources))
+                for row in report.disagreements
+                for variant in row.variants
             ],
         ),
     }
 
 
-def tables(report: Row) -> dict[str, Table]:
-    flags = Table("Flags", _text("level", "topic", "text"), report["flags"])
+def tables(report: Report) -> dict[str, Table]:
+    flags = Table("Flags", _text("level", "topic", "text"), report.flags)
     return _hours(report) | _work(report) | _trust(report) | {"flags": flags}
 
 
@@ -222,8 +227,8 @@ def to_csv(table: Table) -> bytes:
     """Text that a spreadsheet would run as a formula gets a `'` before it."""
     text = io.StringIO()
     writer = csv.writer(text)
-    names = [it.key.replace(".0", "_low").replace(".1", "_high") for it in table.columns]
-    writer.writerow(name.replace(".", "_") for name in names)
+    names = [column.key.replace(".0", "_low").replace(".1", "_high") for column in table.columns]
+    writer.writerow(name.replace(".", "_").rstrip("_") for name in names)
     for row in table.rows:
         writer.writerow([_spreadsheet_cell(column.value(row)) for column in table.columns])
     return text.getvalue().encode("utf-8-sig")  # without the mark, Excel garbles names

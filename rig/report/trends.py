@@ -2,9 +2,12 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from typing import Literal
 
-from rig.report.groups import Row, Take, days_before, last_day, monday_of, weeks_to
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from rig.report.groups import GroupedEpisode, group_by, last_weeks
 from rig.report.stats import Z_95, common_slope, quantile, ratio
 
 HEALTHY_INTERVENTIONS, RED_INTERVENTIONS = 0.3, 0.5
@@ -14,84 +17,124 @@ _LEAST_FOR_TREND = 30
 _NOTABLE_RISE_PER_HOUR = 0.1
 
 
-def _rate(takes: Iterable[Take]) -> Row:
-    marks = [take.entry.marks for take in takes]
-    count = sum(mark.strip().casefold() == "intervention" for own in marks for mark in own)
-    return {"episodes": len(marks), "interventions": count, "per_episode": ratio(count, len(marks))}
+class Rate(Struct, kw_only=True):
+    episodes: int
+    interventions: int
+    per_episode: float | None
 
 
-def _of_source(takes: list[Take]) -> Row:
-    last = last_day(takes)
-    week = weeks_to(takes, last) or takes
+class SourceRate(Rate):
+    source: str | None
+    last_week: Rate
+    before: Rate
+    rising: bool
+    level: Literal["healthy", "watch", "red"] = "watch"
+
+
+class WeekRate(Rate):
+    week: str
+    source: str | None
+
+
+class Interventions(Rate):
+    by_source: list[SourceRate]
+    by_week: list[WeekRate]
+
+
+class Trend(Struct, kw_only=True):
+    episodes: int
+    rise_per_hour: float | None = None
+    interval: tuple[float, float] | None = None
+    tiring: bool = False
+
+
+class OperatorTrend(Trend):
+    operator: str | None
+
+
+class JerkBin(Struct):
+    """The quartiles of the jerk, as a multiple of its median for the operator, task and rig."""
+
+    from_minute: int
+    episodes: int
+    low: float
+    median: float
+    high: float
+
+
+class Jerk(Trend):
+    by_minute: list[JerkBin]
+    by_operator: list[OperatorTrend]
+
+
+def _rate(episodes: list[GroupedEpisode]) -> Rate:
+    marks = [mark.strip().casefold() for episode in episodes for mark in episode.row.marks]
+    count, total = marks.count("intervention"), len(episodes)
+    return Rate(episodes=total, interventions=count, per_episode=ratio(count, total))
+
+
+def _of_source(source: str | None, episodes: list[GroupedEpisode]) -> SourceRate:
+    week = last_weeks(episodes) or episodes
     # After a pause, the weeks to compare with are the last that were worked.
-    earlier = last and last_day(it for it in takes if it.day and it.day < days_before(last, 6))
-    now, before = _rate(week), _rate(weeks_to(takes, earlier, weeks=4))
-    if before["episodes"]:
-        rising = now["per_episode"] > before["per_episode"]
-    else:
-        halves = [
-            _rate(it)["per_episode"] for it in (week[: len(week) // 2], week[len(week) // 2 :])
-        ]
-        rising = halves[0] is not None and halves[1] > halves[0]
-    is_red = rising and now["per_episode"] > RED_INTERVENTIONS
-    level = (
-        "red" if is_red else "healthy" if now["per_episode"] < HEALTHY_INTERVENTIONS else "watch"
-    )
-    return _rate(takes) | {"last_week": now, "before": before, "rising": rising, "level": level}
+    earlier = last_weeks([one for one in episodes if (one.day or "") < (week[0].day or "")], 4)
+    old, new = (earlier, week) if earlier else (week[: len(week) // 2], week[len(week) // 2 :])
+    rising = bool(old) and (_rate(new).per_episode or 0) > (_rate(old).per_episode or 0)
+    row = SourceRate(source, _rate(week), _rate(earlier), rising, **asdict(_rate(episodes)))
+    if (now := row.last_week.per_episode or 0) < HEALTHY_INTERVENTIONS:
+        row.level = "healthy"
+    elif rising and now > RED_INTERVENTIONS:
+        row.level = "red"
+    return row
 
 
-def interventions(takes: list[Take]) -> Row:
-    """By source, for a few rollouts of a bad policy would vanish among the demonstrations."""
+def interventions(episodes: list[GroupedEpisode]) -> Interventions:
+    """Counts by source, for a few rollouts of a bad policy would vanish among demonstrations."""
     # Other recorders' data has no marks, which does not make it healthy.
-    takes = [it for it in takes if it.entry.origin != "imported" or it.entry.marks]
-    sources, weeks = defaultdict(list), defaultdict(list)
-    for take in takes:
-        sources[take.source].append(take)
-        if take.day:
-            weeks[monday_of(take.day), take.source or ""].append(take)
-    rows = [{"source": source, **_of_source(own)} for source, own in sources.items()]
+    marked = [one for one in episodes if one.row.origin != "imported" or one.row.marks]
+    sources = group_by(marked, lambda episode: episode.source)
+    weeks = group_by(marked, lambda episode: (episode.week or "", episode.source or ""))
     by_week = [
-        {"week": week, "source": source or None, **_rate(own)}
-        for (week, source), own in sorted(weeks.items())
+        WeekRate(week, source or None, **asdict(_rate(weeks[week, source])))
+        for week, source in sorted(weeks)
+        if week
     ]
-    return _rate(takes) | {"by_source": rows, "by_week": by_week}
+    by_source = [_of_source(source, own) for source, own in sources.items()]
+    return Interventions(by_source, by_week, **asdict(_rate(marked)))
 
 
-def _trend(groups: list[list[tuple[float, float]]]) -> Row:
+def _trend(groups: list[list[tuple[float, float]]]) -> Trend:
     """The points are minutes, and the logarithm of the jerk."""
     count = sum(len(points) for points in groups if len(points) > 1)
     if count < _LEAST_FOR_TREND or not (fit := common_slope(groups)):
-        return {"episodes": count, "rise_per_hour": None, "interval": None, "tiring": False}
-    # Capped, for takes of nearly one moment give any slope.
+        return Trend(episodes=count)
+    # Capped, for episodes of nearly one moment give any slope.
     low, rise, high = (math.expm1(min(60 * (fit[0] + z * fit[1]), 9)) for z in (-Z_95, 0, Z_95))
     tiring = low > 0 and rise > _NOTABLE_RISE_PER_HOUR
-    return {"episodes": count, "rise_per_hour": rise, "interval": [low, high], "tiring": tiring}
+    return Trend(episodes=count, rise_per_hour=rise, interval=(low, high), tiring=tiring)
 
 
-def jerk(takes: Iterable[Take]) -> Row:
-    """Each take is held against those of its operator, task and rig, which differ far more."""
+def jerk(episodes: list[GroupedEpisode]) -> Jerk:
+    """Holds each episode against those of its operator, task and rig, which differ far more."""
     groups = defaultdict(list)
-    for take in takes:
-        minutes, jerk_per_s2 = take.entry.minutes_into_block, take.entry.jerk_per_s2
+    for episode in episodes:
+        minutes, jerk_per_s2 = episode.row.minutes_into_block, episode.row.jerk_per_s2
         # A check's fault, such as a gap, looks like jerk.
-        if take.entry.verdict == "fail" or minutes is None or jerk_per_s2 is None:
+        if episode.row.verdict == "fail" or minutes is None or jerk_per_s2 is None:
             continue
         if 0 <= minutes < math.inf and 0 < jerk_per_s2 < math.inf:
-            groups[take.operator, take.task, take.rig].append((minutes, math.log(jerk_per_s2)))
+            point = minutes, math.log(jerk_per_s2)
+            groups[episode.operator, episode.task, episode.rig].append(point)
     bins, by_operator = defaultdict(list), defaultdict(list)
     for (operator, *_), points in groups.items():
         by_operator[operator].append(points)
-        usual = quantile(sorted([value for _, value in points]), 0.5)
+        median = quantile(sorted([value for _, value in points]), 0.5)
         for minutes, value in points if len(points) > 1 else ():
-            bins[min(int(minutes // BIN_MINUTES), _LAST_BIN)].append(math.exp(value - usual))
+            bins[min(int(minutes // BIN_MINUTES), _LAST_BIN)].append(math.exp(value - median))
     rows = []
     for number, values in sorted(bins.items()):
         values.sort()
-        quartiles = {"low": 0.25, "median": 0.5, "high": 0.75}
-        rows.append(
-            {"from_minute": number * BIN_MINUTES, "episodes": len(values)}
-            | {name: quantile(values, share) for name, share in quartiles.items()}
-        )
-    operators = [{"operator": name, **_trend(own)} for name, own in by_operator.items()]
-    operators.sort(key=lambda row: row["operator"] or "")
-    return _trend(list(groups.values())) | {"by_minute": rows, "by_operator": operators}
+        quartiles = (quantile(values, share) for share in (0.25, 0.5, 0.75))
+        rows.append(JerkBin(number * BIN_MINUTES, len(values), *quartiles))
+    operators = [OperatorTrend(name, **asdict(_trend(own))) for name, own in by_operator.items()]
+    operators.sort(key=lambda row: row.operator or "")
+    return Jerk(rows, operators, **asdict(_trend(list(groups.values()))))

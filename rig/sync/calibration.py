@@ -9,10 +9,12 @@ from rig.daemon.calibration.records import FOLDER
 from rig.errors import DamagedError
 from rig.storage import durable
 from rig.sync.destination import Destination
-from rig.sync.pace import FILE_BYTES, Pace
+from rig.sync.rate_limiter import FILE_BYTES, RateLimiter
 
 
-def send_calibrations(data: Path, destination: Destination[Any], pace: Pace, verify: bool) -> None:
+def send_calibrations(
+    data: Path, destination: Destination[Any], limiter: RateLimiter, verify: bool
+) -> None:
     top, series, unlike = destination.top, defaultdict(list), []
     for path in sorted((data / FOLDER).glob("*/[0-9]*.*")):
         series[path.parent, path.suffix].append(str(path.relative_to(data)))
@@ -21,7 +23,7 @@ def send_calibrations(data: Path, destination: Destination[Any], pace: Pace, ver
         unsent = [*takewhile(lambda name: not (top / name).exists(), reversed(names))][::-1]
         for name in names if verify else unsent:
             content = (data / name).read_bytes()
-            pace.spend(FILE_BYTES + len(content))
+            limiter.spend(FILE_BYTES + len(content))
             if name in unsent or not (top / name).exists():
                 destination.write(top / name, content, durable.READ_ONLY)
             elif destination.read_small(top / name) != content:

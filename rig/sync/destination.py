@@ -5,7 +5,7 @@ from pathlib import Path
 
 from rig.errors import RigError
 from rig.storage.location import FileInfo, RemotePath
-from rig.sync.sealed import Blocks, Sealed
+from rig.sync.source import Blocks, SourceEpisode
 
 Listing = dict[str, FileInfo]
 
@@ -24,7 +24,7 @@ class UnreliableError(RigError):
 
 
 class Destination[Place: (Path, RemotePath)](ABC):
-    """Laid out like a data folder."""
+    """A destination is laid out like a data folder."""
 
     def __init__(self, top: Place) -> None:
         self.top: Place = top
@@ -34,43 +34,43 @@ class Destination[Place: (Path, RemotePath)](ABC):
         """Raises if it is out of reach."""
 
     @abstractmethod
-    def listing(self, source: Sealed, place: Place) -> Listing:
-        """Every file of a copy, by its name in the episode."""
+    def listing(self, source: SourceEpisode, place: Place) -> Listing:
+        """Returns every file of a copy, by its name in the episode."""
 
     @abstractmethod
     def is_published(self, found: Listing) -> bool:
-        """Whether readers take these files for an episode."""
+        """Tells whether readers take these files for an episode."""
 
     @abstractmethod
-    def begin(self, source: Sealed, target: Place, found: Listing) -> Place:
-        """Where to build a new copy, unseen. It may hold a part of one."""
+    def begin(self, source: SourceEpisode, target: Place, found: Listing) -> Place:
+        """Returns where to build a new copy, unseen. It may hold a part of one."""
 
     @abstractmethod
-    def put(self, source: Sealed, name: str, place: Place) -> None:
+    def put(self, source: SourceEpisode, name: str, place: Place) -> None:
         """Stores a sealed file whole and checked, or else changes nothing."""
 
     @abstractmethod
     def write(self, path: Place, content: bytes, mode: int) -> None:
-        """The same for a small file."""
+        """Does the same for a small file."""
 
     @abstractmethod
-    def publish(self, source: Sealed, place: Place, target: Place) -> None:
+    def publish(self, source: SourceEpisode, place: Place, target: Place) -> None:
         """Adds the manifest, and lets readers see the copy."""
 
     @abstractmethod
-    def tidy(self, source: Sealed, target: Place, found: Listing) -> None:
+    def tidy(self, source: SourceEpisode, target: Place, found: Listing) -> None:
         """Removes what was kept for resuming."""
 
     @abstractmethod
     def read_back(self, path: Place) -> Blocks:
-        """What the storage holds, rather than what this machine remembers of it."""
+        """Reads what the storage holds, rather than what this machine remembers of it."""
 
     @abstractmethod
     def settle(self, target: Place) -> None:
         """Makes the names of a copy's files outlast a power cut, whoever wrote them."""
 
     def holds(self, path: Place, entry: FileInfo, content: bytes) -> bool:
-        """Quickly, and so perhaps from a cache."""
+        """Compares quickly, and so perhaps from a cache."""
         return path.read_bytes() == content
 
     def read_small(self, path: Place) -> bytes:

@@ -1,6 +1,7 @@
 """Removes an episode whose copy has just been verified, unless the rig still needs it."""
 
 import fcntl
+import math
 import os
 import shutil
 import time
@@ -17,10 +18,10 @@ from rig.episode.hold import held
 from rig.episode.names import IMPORTING, MANIFEST, STORE
 from rig.errors import RigError
 from rig.storage import durable
-from rig.sync.merge import Notes, is_note, read_notes
+from rig.sync.merge import Annotations, is_annotation, read_annotations
 from rig.sync.mirror import Mirror
-from rig.sync.pace import Pace
-from rig.sync.sealed import Sealed
+from rig.sync.rate_limiter import RateLimiter
+from rig.sync.source import SourceEpisode
 from rig.sync.to_folder import files_below
 
 _LEAVING, _FREED = ".leaving", ".freed"
@@ -29,16 +30,16 @@ _LITTER = (".*.draft", ".DS_Store", "._*", "Thumbs.db")
 
 
 def data_folder_of(episode: Path) -> Path | None:
-    """None for an episode that was moved out of `<data>/episodes/<date>/`."""
+    """Returns None for an episode that was moved out of `<data>/episodes/<date>/`."""
     return episode.parents[2] if episode.parent.parent.name == "episodes" else None
 
 
-def _age_days(source: Sealed) -> float:
-    return float(time.time_ns() - source.attrs["start_ns"]) / 86_400e9
+def _age_days(source: SourceEpisode) -> float:
+    return (time.time_ns() - source.metadata.start_ns) / 86_400e9
 
 
 def _is_locked(descriptor: int, kind: int) -> bool:
-    """If not, it now is."""
+    """Tells whether another holds the lock, and otherwise takes it."""
     try:
         fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
     except BlockingIOError:
@@ -47,18 +48,18 @@ def _is_locked(descriptor: int, kind: int) -> bool:
 
 
 @contextmanager
-def one_sync_at_a_time(episode: Path, pace: Pace) -> Iterator[None]:
+def one_sync_at_a_time(episode: Path, limiter: RateLimiter) -> Iterator[None]:
     # On the store, since the lock on the episode's folder would hold up the writers of labels.
     descriptor = os.open(episode / STORE, os.O_RDONLY)
     try:
         while _is_locked(descriptor, fcntl.LOCK_EX):
-            pace.wait()
+            limiter.wait()
         yield
     finally:
         os.close(descriptor)
 
 
-class Needs:
+class RigNeeds:
     """What the rig that records into a data folder still wants of its episodes."""
 
     def __init__(self, data: Path) -> None:
@@ -71,13 +72,13 @@ class Needs:
             self._recent = {episode.id for episode in newest(data, RECENT_TAKES)}
         self._latest_results = {check.rig: check.latest for check in records.read_checks(data)}
 
-    def reason(self, source: Sealed) -> str | None:
+    def reason(self, source: SourceEpisode) -> str | None:
         if source.id in self._recent:
             return "among the last takes of a running rig, which its operator may relabel"
         # A check that finds a camera moved flags the episodes since it was last in place.
-        cameras = self._latest_results.get(source.attrs.get("rig"), {}).values()
+        cameras = self._latest_results.get(source.metadata.rig, {}).values()
         settled_ns = [camera.t_ns if camera.has_drifted else camera.good_ns for camera in cameras]
-        unchecked = any(source.attrs["stop_ns"] > it for it in settled_ns)
+        unchecked = source.metadata.stop_ns > min(settled_ns, default=math.inf)
         if unchecked and _age_days(source) < _UNCHECKED_DAYS:
             return "newer than the last good check of the cameras; run `rig calibrate check`"
         return None
@@ -88,26 +89,26 @@ class Needs:
             self._tally.append([entry_of(Episode(episode))])
 
 
-def reason_to_keep(source: Sealed, top: Path, keep_days: float) -> str | None:
+def reason_to_keep(source: SourceEpisode, top: Path, keep_days: float) -> str | None:
     if keep_days and _age_days(source) < keep_days:
         return "younger than --keep-days"
     real, own = source.path.resolve(), (top.resolve(), (top / "episodes").resolve())
     if source.path.is_symlink() or not any(map(real.is_relative_to, own)):
         return "only linked from this folder"
     for name, entry in files_below(source.path):
-        known = name in source.files or name == MANIFEST or is_note(name)
-        if not (known or any(fnmatch(entry.name, it) for it in _LITTER)):
+        known = name in source.files or name == MANIFEST or is_annotation(name)
+        if not (known or any(fnmatch(entry.name, pattern) for pattern in _LITTER)):
             return f"holding {name}, which is no part of an episode and is not copied"
     return None
 
 
-def remove(mirror: Mirror, verified: Notes) -> bool:
-    """False, with nothing changed, if a label has come since the copy was verified."""
+def remove(mirror: Mirror, verified: Annotations) -> bool:
+    """Returns False, with nothing changed, if a label has come since the copy was verified."""
     path = mirror.source.path
     # Under a name that no listing looks into.
     leaving = path.with_name(f".{path.name}{_LEAVING}") / IMPORTING
     with held(path, alone=True):
-        if read_notes(path) != verified:
+        if read_annotations(path) != verified:
             return False
         leaving.parent.mkdir(exist_ok=True)
         path.rename(leaving)
@@ -132,12 +133,12 @@ def _put_back(leaving: Path) -> None:
     leaving.parent.rmdir()
 
 
-def finish_cut_off(days: Iterable[Path], pace: Pace) -> bool:
+def finish_cut_off(days: Iterable[Path], limiter: RateLimiter) -> bool:
     """After a kill, removes what was decided on and puts back the rest. Says if any came back."""
     returned = False
     for day in days:
         for path in day.glob(f".*{_LEAVING}/{IMPORTING}"):
-            with suppress(FileNotFoundError), one_sync_at_a_time(path, pace):
+            with suppress(FileNotFoundError), one_sync_at_a_time(path, limiter):
                 _put_back(path)
                 returned = True
         for path in day.glob(f".*{_FREED}/{IMPORTING}"):

@@ -3,7 +3,6 @@
 import errno
 import math
 import time
-from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
@@ -20,9 +19,10 @@ from rig.storage.s3 import CONNECTIONS
 from rig.sync import free
 from rig.sync.calibration import send_calibrations
 from rig.sync.destination import Destination
+from rig.sync.merge import Counts
 from rig.sync.mirror import Mirror
-from rig.sync.pace import FILE_BYTES, Pace
-from rig.sync.sealed import Sealed
+from rig.sync.rate_limiter import FILE_BYTES, RateLimiter
+from rig.sync.source import SourceEpisode
 from rig.sync.to_bucket import Bucket
 from rig.sync.to_folder import Folder
 
@@ -40,8 +40,7 @@ class Options:
     selection: Selection = field(default_factory=Selection)
 
 
-@dataclass
-class Result:
+class EpisodeResult(Counts):
     id: str
     path: str
     copy: str | None = None
@@ -52,7 +51,6 @@ class Result:
     """Why it was not freed."""
     error: str | None = None
     size_bytes: int = 0
-    counts: Counter[str] = field(default_factory=Counter)
 
 
 class Job:
@@ -67,13 +65,15 @@ class Job:
             history.note(top, address, tried_ns=time.time_ns())
         self.destination = self._open(address)
         self.episodes = self._find()
-        self._data_folders = {it for it in map(free.data_folder_of, self.episodes) if it} | {top}
-        self._pace = Pace(self._data_folders, options.bytes_per_s, options.take_bytes_per_s)
+        self._data_folders = {*filter(None, map(free.data_folder_of, self.episodes)), top}
+        self._limiter = RateLimiter(
+            self._data_folders, options.bytes_per_s, options.take_bytes_per_s
+        )
         if not options.dry_run:
-            days = {*top.glob("episodes/*/"), *(it.parent for it in self.episodes), top}
-            if free.finish_cut_off(days, self._pace):
+            days = {*top.glob("episodes/*/"), *(path.parent for path in self.episodes), top}
+            if free.finish_cut_off(days, self._limiter):
                 self.episodes = self._find()
-        self._needs = {it: free.Needs(it) for it in self._data_folders if options.free}
+        self._needs = {data: free.RigNeeds(data) for data in self._data_folders if options.free}
 
     def _find(self) -> list[Path]:
         if self._is_whole:  # also those with a damaged label, which the copy may mend
@@ -90,18 +90,18 @@ class Job:
         if not isinstance(address, Path):
             (bucket := Bucket(address)).check()
             return bucket
-        before = history.read_history(self._top).get(str(address), {})
-        folder = Folder(address, self._top, before.get("device"))
+        before = history.read_syncs(self._top).get(str(address))
+        folder = Folder(address, self._top, before.device if before else None)
         if not self._options.dry_run:
             folder.prepare()
             history.note(self._top, address, device=folder.device)
         return folder
 
-    def run(self) -> Iterator[Result]:
-        """Oldest first."""
+    def run(self) -> Iterator[EpisodeResult]:
+        """Yields each episode's result, oldest first."""
         failed, began_ns = len(self._unreadable), time.time_ns()
         for path, reason in self._unreadable:
-            yield Result(Path(path).name, path, state="failed", error=reason)
+            yield EpisodeResult(Path(path).name, path, state="failed", error=reason)
         with (
             ThreadPoolExecutor(CONNECTIONS) as self._files,
             ThreadPoolExecutor(_EPISODES_AT_ONCE) as episodes,
@@ -111,23 +111,23 @@ class Job:
                     failed += result.state == "failed"
                     yield result
             except BaseException:
-                self._pace.stop()
+                self._limiter.stop()
                 episodes.shutdown(cancel_futures=True)
                 raise
         if self._options.dry_run:
             return
         for data in self._data_folders:
-            send_calibrations(data, self.destination, self._pace, self._options.verify)
+            send_calibrations(data, self.destination, self._limiter, self._options.verify)
         if self._is_whole:  # or the metrics would say that all is safe
             success = {} if failed else {"succeeded_ns": began_ns}
             history.note(self._top, self.destination.top, failed=failed, **success)
 
-    def _attempt(self, path: Path) -> Result | None:
-        """None if another sync has freed it."""
-        result = Result(path.name, str(path))
+    def _attempt(self, path: Path) -> EpisodeResult | None:
+        """Returns None if another sync has freed it."""
+        result = EpisodeResult(path.name, str(path))
         try:
-            self._pace.spend(FILE_BYTES)
-            with free.one_sync_at_a_time(path, self._pace):
+            self._limiter.spend(FILE_BYTES)
+            with free.one_sync_at_a_time(path, self._limiter):
                 self._sync(path, result)
             return result
         except FatalError:
@@ -136,7 +136,7 @@ class Job:
             if not (path.exists() or result.copy):
                 return None
             self._end_if_general(error)
-            result.state, result.error = "failed", _told(error)
+            result.state, result.error = "failed", _describe(error)
             return result
 
     def _end_if_general(self, error: Exception) -> None:
@@ -147,9 +147,9 @@ class Job:
         if isinstance(error, OSError | StorageError):
             self.destination.check()
 
-    def _sync(self, path: Path, result: Result) -> None:
-        options, source = self._options, Sealed(path, self._pace)
-        mirror = Mirror(source, self.destination, self._files, result.counts)
+    def _sync(self, path: Path, result: EpisodeResult) -> None:
+        options, source = self._options, SourceEpisode(path, self._limiter)
+        mirror = Mirror(source, self.destination, self._files, result)
         result.id, result.copy, result.size_bytes = source.id, str(mirror.target), source.size_bytes
         needs = self._needs.get(free.data_folder_of(path) or Path())
         if options.free:
@@ -162,11 +162,11 @@ class Job:
         if mirror.update():
             result.state = "copied"
         if options.verify or freeing:
-            notes, result.verified = mirror.verify(), True
+            annotations, result.verified = mirror.verify(), True
         if freeing:
             if needs:
                 needs.remember(path)
-            result.freed = free.remove(mirror, notes)
+            result.freed = free.remove(mirror, annotations)
             result.kept = None if result.freed else "labelled just now; the next sync frees it"
         elif options.verify:
             try:
@@ -175,7 +175,7 @@ class Job:
                 raise DamagedError(f"{error}: the one at {mirror.target} is intact") from None
 
 
-def _told(error: Exception) -> str:
+def _describe(error: Exception) -> str:
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}"
     return str(error)

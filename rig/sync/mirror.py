@@ -1,7 +1,6 @@
 """Brings the copy of one episode up to date: makes it, resumes it or mends it."""
 
-import json
-from collections import Counter
+import copy
 from concurrent.futures import Executor, wait
 from contextlib import suppress
 from pathlib import Path
@@ -14,15 +13,15 @@ from rig.errors import DamagedError, RigError
 from rig.storage import durable
 from rig.storage.location import Location
 from rig.sync.destination import ConflictError, Destination, Listing, UnreliableError
-from rig.sync.merge import Notes, differing, intact, merge, read_notes, tells_of_damage
-from rig.sync.sealed import ROOT, Sealed
+from rig.sync.merge import Annotations, Counts, differing, merge, read_annotations, tells_of_damage
+from rig.sync.source import ROOT, SourceEpisode, files_in
 
 
 class Mirror:
     def __init__(
-        self, source: Sealed, destination: Destination[Any], pool: Executor, counts: Counter[str]
+        self, source: SourceEpisode, destination: Destination[Any], pool: Executor, counts: Counts
     ) -> None:
-        """What it does is added to `counts`."""
+        """It adds what it does to `counts`."""
         self.source, self._destination, self._pool, self._counts = source, destination, pool, counts
         self.target: Location = destination.top / str(sealed_folder(Path(), source.id))
 
@@ -39,7 +38,7 @@ class Mirror:
             try:
                 self._make(found)
                 return True
-            except (OSError, RigError):
+            except OSError, RigError:
                 # Another machine may have published the same episode from under this one.
                 if not destination.is_published(found := self._listing(self.target)):
                     raise
@@ -51,45 +50,45 @@ class Mirror:
         place = destination.begin(source, self.target, found)
         found = self._listing(place)
         self._fill(place, found, thorough=True)
-        notes = read_notes(source.path)
-        others = differing(notes, destination, place, found, thorough=True)
-        merge(source.path, notes, others, destination, place, Counter())
+        annotations = read_annotations(source.path)
+        others = differing(annotations, destination, place, found, thorough=True)
+        merge(source.path, annotations, others, destination, place, Counts())
         destination.publish(source, place, self.target)
         destination.tidy(source, self.target, found)
 
-    def verify(self) -> Notes:
-        """Returns once every byte of the copy has read back right, with the notes it then had."""
+    def verify(self) -> Annotations:
+        """Waits until every byte of the copy has read back right, and returns its annotations."""
         for _ in range(3):
-            before = self._counts.copy()
-            notes = self._mend(self._listing(self.target), thorough=True)
+            before = copy.copy(self._counts)
+            annotations = self._mend(self._listing(self.target), thorough=True)
             if self._counts == before:
                 self._destination.settle(self.target)
-                return notes
+                return annotations
         raise UnreliableError(self.target)
 
-    def _mend(self, found: Listing, thorough: bool) -> Notes:
+    def _mend(self, found: Listing, thorough: bool) -> Annotations:
         source, destination, target = self.source, self._destination, self.target
         path = target / MANIFEST
         if MANIFEST not in found:
-            vouched = False
+            same_manifest = False
         elif thorough:
-            vouched = destination.read_small(path) == source.manifest
+            same_manifest = destination.read_small(path) == source.manifest
         else:
-            vouched = destination.holds(path, found[MANIFEST], source.manifest)
-        if not vouched:
+            same_manifest = destination.holds(path, found[MANIFEST], source.manifest)
+        if not same_manifest:
             self._refuse_other_content(found)
-        notes = read_notes(source.path)
-        others = differing(notes, destination, target, found, thorough)
-        suspect = not vouched or tells_of_damage(intact(others.get(QA)))
+        annotations = read_annotations(source.path)
+        others = differing(annotations, destination, target, found, thorough)
+        suspect = not same_manifest or tells_of_damage(others.get(QA))
         if mended := self._fill(target, found, thorough or suspect):
-            self._counts["files_mended"] += mended
+            self._counts.files_mended += mended
             destination.settle(target)
-        if not vouched:
+        if not same_manifest:
             destination.write(path, source.manifest, durable.READ_ONLY)
-            self._counts["files_mended"] += 1
-        merge(source.path, notes, others, destination, target, self._counts)
+            self._counts.files_mended += 1
+        merge(source.path, annotations, others, destination, target, self._counts)
         destination.tidy(source, target, found)
-        return notes
+        return annotations
 
     def _refuse_other_content(self, found: Listing) -> None:
         """The manifests differ. Either is damaged, or these are two episodes."""
@@ -97,7 +96,7 @@ class Mirror:
         source.verify()
         with suppress(DamagedError):
             if not Store(target).damage():
-                if json.loads((target / MANIFEST).read_bytes())["files"] == source.files:
+                if files_in((target / MANIFEST).read_bytes()) == source.files:
                     return
                 raise ConflictError(target)
         is_bare = not found.keys() & {ROOT, MANIFEST}  # as a `cp -r` that was cut off leaves it
@@ -107,8 +106,8 @@ class Mirror:
     def _fill(self, place: Location, found: Listing, thorough: bool) -> int:
         """Sends each sealed file that is missing or wrong. Returns their number."""
         source, destination = self.source, self._destination
-        size_bytes = {name: it["bytes"] for name, it in source.files.items()}
-        present = {name for name, it in found.items() if it.size_bytes == size_bytes.get(name)}
+        size_bytes = {name: file.bytes for name, file in source.files.items()}
+        present = {name for name, file in found.items() if file.size_bytes == size_bytes.get(name)}
 
         def fill(name: str) -> bool:
             if name in present and source.matches(name, destination.read_back(place / name)):
@@ -123,6 +122,5 @@ class Mirror:
             sent = [name for name, job in jobs.items() if job.result()]
         finally:
             wait([job for job in jobs.values() if not job.cancel()])
-        if sent:
-            self._counts["bytes_sent"] += sum(size_bytes[name] for name in sent)
+        self._counts.bytes_sent += sum(size_bytes[name] for name in sent)
         return len(sent)

@@ -10,7 +10,7 @@ from rig.episode.names import MANIFEST
 from rig.errors import StorageError
 from rig.storage.location import FileInfo, RemotePath, blocks
 from rig.sync.destination import ConflictError, Destination, Listing
-from rig.sync.sealed import ROOT, Blocks, Sealed
+from rig.sync.source import ROOT, Blocks, SourceEpisode
 
 PART_BYTES = 8 << 20
 _MOST_PARTS = 1000  # Swift's default; Amazon takes 10,000
@@ -48,13 +48,13 @@ class Bucket(Destination[RemotePath]):
                 "list_objects_v2", Bucket=bucket, Prefix=prefix and f"{prefix}/", MaxKeys=1
             )
 
-    def listing(self, source: Sealed, place: RemotePath) -> Listing:
+    def listing(self, source: SourceEpisode, place: RemotePath) -> Listing:
         return place.entries(deep=True)
 
     def is_published(self, found: Listing) -> bool:
         return MANIFEST in found
 
-    def begin(self, source: Sealed, target: RemotePath, found: Listing) -> RemotePath:
+    def begin(self, source: SourceEpisode, target: RemotePath, found: Listing) -> RemotePath:
         """Claims the id, and then looks: of two different uploads, at least one sees the other."""
         source.verify()  # or a damaged manifest's claim would shut out the restored one
         claim = _CLAIM + source.key
@@ -67,13 +67,13 @@ class Bucket(Destination[RemotePath]):
         self._refuse_rivals(source, target, found)
         return target
 
-    def _refuse_rivals(self, source: Sealed, target: RemotePath, found: Listing) -> None:
+    def _refuse_rivals(self, source: SourceEpisode, target: RemotePath, found: Listing) -> None:
         rivals = {name for name in found if name.startswith(_CLAIM)} - {_CLAIM + source.key}
         if rivals or (MANIFEST in found and (target / MANIFEST).read_bytes() != source.manifest):
             raise ConflictError(target)
 
-    def put(self, source: Sealed, name: str, place: RemotePath) -> None:
-        path, size_bytes = place / name, source.files[name]["bytes"]
+    def put(self, source: SourceEpisode, name: str, place: RemotePath) -> None:
+        path, size_bytes = place / name, source.files[name].bytes
         if size_bytes <= PART_BYTES:
             self.write(path, b"".join(map(bytes, source.read(name))))
             return
@@ -94,10 +94,10 @@ class Bucket(Destination[RemotePath]):
     def write(self, path: RemotePath, content: bytes, mode: int = 0) -> None:
         _call(path, "put_object", **_body(content))
 
-    def publish(self, source: Sealed, place: RemotePath, target: RemotePath) -> None:
+    def publish(self, source: SourceEpisode, place: RemotePath, target: RemotePath) -> None:
         self.write(target / MANIFEST, source.manifest)
 
-    def tidy(self, source: Sealed, target: RemotePath, found: Listing) -> None:
+    def tidy(self, source: SourceEpisode, target: RemotePath, found: Listing) -> None:
         if (claim := _CLAIM + source.key) in found:
             with suppress(StorageError, FileNotFoundError):  # a rig need not be allowed to delete
                 _call(target / claim, "delete_object")

@@ -15,7 +15,7 @@ from rig.errors import FatalError, RigError
 from rig.storage import durable
 from rig.storage.location import FileInfo, blocks
 from rig.sync.destination import Destination, Listing, UnreliableError
-from rig.sync.sealed import Blocks, Sealed
+from rig.sync.source import Blocks, SourceEpisode
 
 FSTAB = Path("/etc/fstab")
 # More unwritten data than this would hold up the recorder's next flush on a shared disk.
@@ -34,17 +34,17 @@ def files_below(folder: Path, prefix: str = "") -> Iterator[tuple[str, os.DirEnt
 
 
 def _is_within(inner: Path, outer: Path) -> bool:
-    """By identity, which sees through links and bind mounts."""
+    """Compares by identity, which sees through links and bind mounts."""
     real = inner.resolve()
     return outer.exists() and any(
-        it.exists() and it.samefile(outer) for it in (real, *real.parents)
+        folder.exists() and folder.samefile(outer) for folder in (real, *real.parents)
     )
 
 
 def _unmounted_parent(folder: Path) -> Path | None:
     for line in FSTAB.read_text(errors="replace").splitlines() if FSTAB.exists() else ():
         if len(fields := line.partition("#")[0].split()) > 1:
-            point = Path(re.sub(r"\\([0-7]{3})", lambda it: chr(int(it[1], 8)), fields[1]))
+            point = Path(re.sub(r"\\([0-7]{3})", lambda code: chr(int(code[1], 8)), fields[1]))
             if folder.resolve().is_relative_to(point) and not os.path.ismount(point):
                 return point
     return None
@@ -61,7 +61,7 @@ class Folder(Destination[Path]):
             raise RigError(f"{source} is already a part of {top}; give a folder elsewhere")
         if top.exists() and not top.is_dir():
             raise RigError(f"{top} is a file; give a folder")
-        nearest = next(it for it in (self._episodes, top, *top.parents) if it.exists())
+        nearest = next(filter(Path.exists, (self._episodes, top, *top.parents)))
         self.device = nearest.stat().st_dev
         self.shares_disk = self.device == source.stat().st_dev
         if nearest == self._episodes:
@@ -86,30 +86,30 @@ class Folder(Destination[Path]):
         if not self._episodes.is_dir():
             raise FatalError(f"{self._episodes} has gone; mount it, and sync again")
 
-    def _workshop(self, source: Sealed) -> Path:
+    def _staging(self, source: SourceEpisode) -> Path:
         """Two syncs of one episode share it: each only ever puts checked files in it."""
         return self._episodes / IMPORTING / source.key
 
     def _new_draft(self) -> Path:
         return self._episodes / IMPORTING / f"{uuid.uuid4().hex}.draft"
 
-    def listing(self, source: Sealed, place: Path) -> Listing:
+    def listing(self, source: SourceEpisode, place: Path) -> Listing:
         if not place.exists():
             return {}
         found = dict(files_below(place))
         is_source = os.path.samestat(place.stat(), source.stat)
-        if is_source or any(it.is_symlink() for it in found.values()):
+        if is_source or any(entry.is_symlink() for entry in found.values()):
             raise RigError(f"{place} is made of links, and is no copy; remove the links")
-        return {name: FileInfo(False, it.stat().st_size, "") for name, it in found.items()}
+        return {name: FileInfo(False, entry.stat().st_size, "") for name, entry in found.items()}
 
     def is_published(self, found: Listing) -> bool:
         return bool(found)
 
-    def begin(self, source: Sealed, target: Path, found: Listing) -> Path:
+    def begin(self, source: SourceEpisode, target: Path, found: Listing) -> Path:
         self.check()
-        place, disk = self._workshop(source), shutil.disk_usage(self._episodes)
+        place, disk = self._staging(source), shutil.disk_usage(self._episodes)
         for_takes = min(4e9, disk.total / 10) if self.shares_disk else 0  # twice the usual reserve
-        begun_bytes = sum(it.size_bytes for it in self.listing(source, place).values())
+        begun_bytes = sum(file.size_bytes for file in self.listing(source, place).values())
         if disk.free - for_takes < source.size_bytes - begun_bytes:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         if begun_bytes:
@@ -135,7 +135,7 @@ class Folder(Destination[Path]):
         finally:
             draft.unlink(missing_ok=True)
 
-    def put(self, source: Sealed, name: str, place: Path) -> None:
+    def put(self, source: SourceEpisode, name: str, place: Path) -> None:
         with self._drafted(place / name, source.read(name), durable.READ_ONLY) as draft:
             if not source.matches(name, self.read_back(draft)):
                 raise UnreliableError(self.top)
@@ -147,7 +147,7 @@ class Folder(Destination[Path]):
                 raise UnreliableError(self.top)
         durable.sync(path.parent)
 
-    def publish(self, source: Sealed, place: Path, target: Path) -> None:
+    def publish(self, source: SourceEpisode, place: Path, target: Path) -> None:
         durable.sync_all(place.rglob("*/"))
         self.write(place / MANIFEST, source.manifest, durable.READ_ONLY)
         if source.files.keys() - self.listing(source, place).keys():
@@ -156,10 +156,10 @@ class Folder(Destination[Path]):
         place.rename(target)
         durable.sync(target.parent)
 
-    def tidy(self, source: Sealed, target: Path, found: Listing) -> None:
+    def tidy(self, source: SourceEpisode, target: Path, found: Listing) -> None:
         # Renamed first: by a name in its cache, an NFS client could still reach the published copy.
         with suppress(OSError):
-            shutil.rmtree(self._workshop(source).rename(self._new_draft()))
+            shutil.rmtree(self._staging(source).rename(self._new_draft()))
 
     def read_back(self, path: Path) -> Iterator[bytes | memoryview]:
         with path.open("rb") as file:

@@ -11,6 +11,7 @@ from dataclasses import asdict
 
 import numpy as np
 import pytest
+from msgspec import to_builtins
 from msgspec.structs import replace
 from pytest import approx
 
@@ -65,15 +66,15 @@ def take(tmp_path):
     return write
 
 
+def built(folder, **options):
+    return build_report(folder, list_episodes(folder), Selection.of(**options))
+
+
 def report_of(folder, **options):
-    """Every form must be able to show it."""
-    report = json.loads(
-        json.dumps(
-            build_report(folder, list_episodes(folder), Selection.of(**options)), allow_nan=False
-        )
-    )
+    """Returns the report as JSON, once every form has been able to show it."""
+    report = built(folder, **options)
     assert to_text(report) and to_html(report) and all(map(to_csv, tables(report).values()))
-    return report
+    return json.loads(json.dumps(to_builtins(report), allow_nan=False))
 
 
 def flagged(report, topic):
@@ -134,7 +135,7 @@ def test_what_awaits_review_and_rollouts_lower_no_yield(take, tmp_path):
     parts = ("recorded", "usable", "awaiting_review", "rollout", "lost")
     assert [report[f"{part}_hours"] for part in parts] == [35, 4, 10, 20, 1]
     assert report["yield"] == report["by"]["operator"][0]["last_week"]["yield"] == 0.8
-    assert not flagged(report, "yield") and "awaiting review" in to_text(report).lower()
+    assert not flagged(report, "yield") and "awaiting review" in to_text(built(tmp_path)).lower()
     assert report_of(tmp_path, unreviewed=True)["usable_hours"] == 14
     rollouts = run_rig("report", tmp_path, "--source", "policy", "--outcome", "failure", "--json")
     assert json.loads(rollouts.stdout)["usable_hours"] == 20
@@ -162,6 +163,8 @@ def test_a_corrected_instruction_is_one_task(take, tmp_path):
         ("rad", 90, 2, True),
         ("deg", 90, 2, False),
         ("deg", 1.5, 2, True),
+        ("rad", 1.5, 7, False),
+        ("rad", 90, 7, True),
         ("unknown", 1.5, 2, False),
         ("unknown", 90, 2, True),
         ("deg", 0, 2, False),
@@ -419,9 +422,9 @@ def test_nothing_undated_and_huge(take, tmp_path):
     assert report["by"]["day"][0]["day"] is None and not report["interventions"]["by_source"]
     take(hours=0, coverage={factor: list("0123456789") for factor in "abcd"})
     take(4000)
-    assert len(to_html(report := report_of(tmp_path))) < 100_000
-    assert report["coverage"]["by_task"][0]["thin_cells"] == 10_000
-    assert tuple(tables(report)) == TABLES
+    assert len(to_html(built(tmp_path))) < 100_000
+    assert report_of(tmp_path)["coverage"]["by_task"][0]["thin_cells"] == 10_000
+    assert tuple(tables(built(tmp_path))) == TABLES
 
 
 def test_users_text_stays_text_in_a_spreadsheet_and_a_terminal(take, tmp_path):
@@ -439,7 +442,7 @@ def test_users_text_stays_text_in_a_spreadsheet_and_a_terminal(take, tmp_path):
     rows = list(csv.DictReader(io.StringIO(sheet.read_text("utf-8-sig"))))
     assert [row["operator"] for row in rows] == list(names.values())
     assert sum(float(row["usable_hours"]) for row in rows) == 6
-    assert "\x1b[2J" not in to_text(report_of(tmp_path))
+    assert "\x1b[2J" not in to_text(built(tmp_path))
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from rig.catalog.folder import find_episodes
-from rig.catalog.sync_history import read_history
+from rig.catalog.sync_history import read_syncs
 from rig.daemon.calibration import records
 from rig.episode.labels import add_label, new_label, read_labels
 from rig.episode.names import is_episode
@@ -18,6 +18,7 @@ from rig.errors import DamagedError, NoStorageError
 from rig.storage import checksummed
 from rig.storage.location import locate, replace_file
 from rig.sync import to_bucket
+from rig.sync.merge import Counts
 from tests.support.syncing import (
     SHARD,
     copy_of,
@@ -50,9 +51,17 @@ def reseal(episode, name, content):
     overwrite(episode / "manifest.json", json.dumps(manifest).encode())
 
 
-def judged(episode, verdict, judged_ns, cause=None):
-    qa = {"verdict": verdict, "judged_ns": judged_ns, "findings": [{"cause": cause}]}
+def judged(episode, verdict, judged_ns, cause="other"):
+    qa = {
+        "verdict": verdict,
+        "judged_ns": judged_ns,
+        "findings": [{"check": "structure", "cause": cause, "severity": "note"}],
+    }
     replace_file(episode / "qa.json", checksummed.dumps(qa))
+
+
+def moved(result):
+    return {key: count for key in Counts.__struct_fields__ if (count := getattr(result, key))}
 
 
 def verdicts(*episodes):
@@ -64,13 +73,13 @@ def test_labels_merge_both_ways_and_the_later_verdict_counts(data, dest):
     there = copy_of(here, dest)
     judged(here, "pass", 1)
     assert [it.state for it in sync(data, dest)] == ["copied"]
-    assert [(it.state, it.counts) for it in sync(data, dest)] == [("present", {})]
+    assert [(result.state, moved(result)) for result in sync(data, dest)] == [("present", {})]
 
     add_label(here, new_label("mark", "at the rig", "op-1"))
     add_label(there, new_label("review", "reject", "reviewer-a"))
     judged(there, "review", 2)
     [result] = sync(data, dest)
-    assert result.counts == {"labels_sent": 1, "labels_fetched": 1, "verdicts_fetched": 1}
+    assert moved(result) == {"labels_sent": 1, "labels_fetched": 1, "verdicts_fetched": 1}
     assert {it.value for it in read_labels(here)} == {"success", "at the rig", "reject"}
     judged(here, "fail", 3)
     sync(data, dest)
@@ -93,18 +102,18 @@ def test_a_damaged_copy_is_mended_before_anything_is_freed(data, dest):
     sync(data, dest)
 
     overwrite(there / "data.zarr/steps/zarr.json", None), overwrite(there / SHARD, b"short")
-    assert sync(data, dest)[0].counts["files_mended"] == 2
+    assert sync(data, dest)[0].files_mended == 2
     flip(there / "manifest.json")
-    assert sync(data, dest)[0].counts["files_mended"] == 1
+    assert sync(data, dest)[0].files_mended == 1
     # As `rig check --save` at the destination leaves it.
     flip(there / SHARD), judged(there, "fail", 2, "damaged")
-    assert sync(data, dest)[0].counts["files_mended"] == 1
+    assert sync(data, dest)[0].files_mended == 1
     assert verdicts(here, there) == ["pass", "pass"]
 
     whole = files_of(here)
     flip(there / SHARD)
     [result] = sync(data, dest, free=True)
-    assert result.freed and result.counts["files_mended"] == 1
+    assert result.freed and result.files_mended == 1
     assert not here.exists() and files_of(there) == whole
 
 
@@ -115,7 +124,7 @@ def test_local_damage_is_named_and_never_spreads(data, dest):
     failed, copied = sync(data, dest)
     assert f"{bad / SHARD} does not match" in failed.error and copied.state == "copied"
     assert find_episodes(dest) == [copy_of(good, dest)]
-    assert read_history(data)[str(dest)]["failed"] == 1
+    assert read_syncs(data)[str(dest)].failed == 1
 
     shutil.rmtree(bad)
     shard = (good / SHARD).read_bytes()
@@ -203,7 +212,7 @@ def test_an_upload_resumes_and_an_idle_sync_costs_one_request_an_episode(data, b
     )
     overwrite(there / "manifest.json", None), flip(there / SHARD)
     [result] = sync(data, bucket.url)
-    assert result.counts["bytes_sent"] == len(whole[SHARD]) and files_of(there) == whole
+    assert result.bytes_sent == len(whole[SHARD]) and files_of(there) == whole
     before = len(bucket.requests())
     sync(data, bucket.url)
     assert bucket.requests()[before:] == [("GET", "", None)] * 2  # the first finds the bucket

@@ -15,7 +15,7 @@ from click.testing import CliRunner
 from rig.calibration.results import CameraResult
 from rig.catalog.episode import Episode
 from rig.catalog.folder import find_episodes
-from rig.catalog.sync_history import read_history
+from rig.catalog.sync_history import read_syncs
 from rig.cli import rig as command
 from rig.daemon.calibration import records
 from rig.daemon.calibration.state import carried_on
@@ -25,8 +25,8 @@ from rig.episode.labels import add_label, new_label, read_labels
 from rig.errors import FatalError, RigError
 from rig.sync import free, to_folder
 from rig.sync.mirror import Mirror
-from rig.sync.pace import Pace
-from rig.sync.sealed import Sealed
+from rig.sync.rate_limiter import RateLimiter
+from rig.sync.source import SourceEpisode
 from tests.support import standard, stored
 from tests.support.disks import LoopDisk
 from tests.support.harness import run_rig, wait_for
@@ -96,7 +96,7 @@ def test_only_what_a_selection_matches_is_copied_and_freed(data, nas, episode):
     overwrite(torn / "labels/torn.json", None)
     run_rig("sync", data, nas, "--id", episode.name[-8:])
     assert find_episodes(nas) == [copy_of(episode, nas), copy_of(failure, nas)]
-    assert not read_history(data)[str(nas)].get("succeeded_ns")
+    assert not read_syncs(data)[str(nas)].succeeded_ns
 
 
 @pytest.mark.parametrize(
@@ -185,7 +185,7 @@ def test_verifying_reads_the_disk_rather_than_the_cache(data, episode, disk):
         image.seek(image.read().index(shard))
         image.write(flipped(shard))
     assert (copy_of(episode, disk.path) / SHARD).read_bytes() == shard  # so says the cache
-    assert sync(data, disk.path, verify=True)[0].counts["files_mended"] == 1
+    assert sync(data, disk.path, verify=True)[0].files_mended == 1
 
 
 def test_what_was_freed_outlasts_a_power_cut_at_the_destination(data, episode, disk):
@@ -259,7 +259,7 @@ def test_keep_days(data, nas, monkeypatch):
 
 def test_an_episode_waits_a_week_for_the_check_that_may_flag_it(data, episode):
     source, now_ns, last = (
-        Sealed(episode, Pace([], math.inf, math.inf)),
+        SourceEpisode(episode, RateLimiter([], math.inf, math.inf)),
         time.time_ns(),
         records.Check(),
     )
@@ -270,8 +270,9 @@ def test_an_episode_waits_a_week_for_the_check_that_may_flag_it(data, episode):
         check = records.Check(cameras, rig="a", t_ns=now_ns - check_days * DAY_NS)
         last = records.write(data, carried_on(last, check, {}))
         take_ns = now_ns - take_days * DAY_NS
-        source.attrs |= {"rig": "a", "start_ns": take_ns, "stop_ns": take_ns}
-        return bool(free.Needs(data).reason(source))
+        source.metadata.rig = "a"
+        source.metadata.start_ns = source.metadata.stop_ns = take_ns
+        return bool(free.RigNeeds(data).reason(source))
 
     assert not is_kept_after("pass", check_days=10, take_days=8)
     assert is_kept_after("pass", check_days=3, take_days=2)
@@ -302,7 +303,7 @@ def test_a_sync_pauses_for_a_take_but_not_for_a_dead_recorder(data, nas, episode
 
 
 def test_the_limit_is_one_for_all_threads():
-    pace, began_s = Pace([], 10e6, 10e6), time.monotonic()
+    pace, began_s = RateLimiter([], 10e6, 10e6), time.monotonic()
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(pace.spend, [10_000] * 100 + [1e6]))
     assert time.monotonic() - began_s >= 0.2

@@ -40,7 +40,10 @@ def main() -> None:
             runs = [cost(*RIG, *line.split(), data) for _ in range(options.runs)]
             walls_s, cpus_s, _ = zip(*runs, strict=True)
             figures = statistics.median(walls_s), max(walls_s), statistics.median(cpus_s)
-            print(f"rig {' '.join(line.split()[:2]):20}", *(f"{it:4.2f} s" for it in figures))
+            print(
+                f"rig {' '.join(line.split()[:2]):20}",
+                *(f"{seconds:4.2f} s" for seconds in figures),
+            )
 
 
 if __name__ == "__main__":

@@ -62,9 +62,9 @@ def bucket_cases(data: Path, bucket: str) -> dict[str, Command]:
 
 def compare(cases: Callable[[], dict[str, Command]], files: list[Path], runs: int) -> None:
     size_mb = sum(path.stat().st_size for path in files) / 1e6
-    rounds = [{name: timed(it, files) for name, it in cases().items()} for _ in range(runs)]
+    rounds = [{name: timed(case, files) for name, case in cases().items()} for _ in range(runs)]
     for name in rounds[0]:
-        took_s, cpu_s = (statistics.median(it[name][i] for it in rounds) for i in (0, 1))
+        took_s, cpu_s = (statistics.median(times[name][i] for times in rounds) for i in (0, 1))
         print(f"{name:36}{took_s:7.2f} s {size_mb / took_s:6.0f} MB/s {cpu_s:6.2f} s of CPU")
 
 
@@ -83,7 +83,7 @@ def main() -> None:
         for number in range(given.episodes):
             store(data, time.time_ns() + number * 10**12, given.seconds, frames)
         files = [path for path in data.rglob("*") if path.is_file()]
-        print(f"{len(files)} files, {sum(it.stat().st_size for it in files) / 1e6:.0f} MB")
+        print(f"{len(files)} files, {sum(file.stat().st_size for file in files) / 1e6:.0f} MB")
 
         def to_empty_folder() -> dict[str, Command]:
             shutil.rmtree(dest, ignore_errors=True)

@@ -125,10 +125,8 @@ def picture_path(data: Path, check: Check) -> Path:
     return data / FOLDER / _SUBFOLDERS[Check] / f"{check.id}.jpg"
 
 
-def write[Kind: Record](data: Path, record: Kind, *old: object) -> Kind:
+def write[Kind: Record](data: Path, record: Kind) -> Kind:
     """Stores a record under a running number, which no clock can reorder, and its digest."""
-    if old:
-        return write(data, msgspec.convert(old[0], Check))  # type: ignore[return-value]
     document = msgspec.to_builtins(record) | {"t_ns": record.t_ns or time.time_ns()}
     del document["id"]
     number = max((int(path.name[:6]) for path in paths(data, type(record))), default=0) + 1

@@ -24,7 +24,7 @@ def is_recording(data: Path) -> bool:
     return False
 
 
-class Pace:
+class RateLimiter:
     """One budget for all threads."""
 
     def __init__(

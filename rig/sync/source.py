@@ -2,31 +2,44 @@
 
 import errno
 import hashlib
-import json
 import re
 import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
-from typing import Any
+
+import msgspec
 
 from rig.episode.names import MANIFEST, STORE
-from rig.episode.store import Store
+from rig.episode.store import Manifest, SealedFile, Store
 from rig.errors import DamagedError
 from rig.storage.location import blocks
-from rig.sync.pace import FILE_BYTES, Pace
+from rig.sync.rate_limiter import FILE_BYTES, RateLimiter
 
 Blocks = Iterable[bytes | memoryview]
 ROOT = f"{STORE}/zarr.json"
 
 
-class Sealed:
-    def __init__(self, path: Path, pace: Pace) -> None:
-        self.path, self._pace = path, pace
+class _Metadata(msgspec.Struct):
+    """The little that a sync needs, so that it also copies episodes of a later format."""
+
+    id: str
+    start_ns: int
+    stop_ns: int = 0
+    rig: str | None = None
+
+
+def files_in(manifest: bytes) -> dict[str, SealedFile]:
+    return msgspec.json.decode(manifest, type=Manifest).files
+
+
+class SourceEpisode:
+    def __init__(self, path: Path, limiter: RateLimiter) -> None:
+        self.path, self._limiter = path, limiter
         store, self.stat = Store(path), path.stat()
-        self.attrs: dict[str, Any] = store.metadata("")["attributes"]
-        self.id, self.size_bytes = str(self.attrs.get("id")), store.size_bytes
+        self.metadata = store.attributes("", _Metadata)
+        self.id, self.size_bytes = self.metadata.id, store.size_bytes
         self.manifest = (path / MANIFEST).read_bytes()
-        self.files: dict[str, dict[str, int]] = json.loads(self.manifest)["files"]
+        self.files = files_in(self.manifest)
         self.key = f"{self.id}-{hashlib.sha256(self.manifest).hexdigest()[:16]}"
         """Differs for other content under the same id."""
         # The id and the files' names become paths at the destination.
@@ -40,12 +53,12 @@ class Sealed:
         self, name: str, content: Blocks, is_local: bool = False
     ) -> Iterator[bytes | memoryview]:
         size_bytes = crc32 = 0
-        self._pace.spend(FILE_BYTES, is_local)
+        self._limiter.spend(FILE_BYTES, is_local)
         for block in content:
-            self._pace.spend(len(block), is_local)
+            self._limiter.spend(len(block), is_local)
             size_bytes, crc32 = size_bytes + len(block), zlib.crc32(block, crc32)
             yield block
-        if (size_bytes, crc32) != (self.files[name]["bytes"], self.files[name]["crc32"]):
+        if SealedFile(size_bytes, crc32) != self.files[name]:
             raise self._damaged(name, f"does not match {MANIFEST}")
 
     def _damaged(self, name: str, how: str) -> DamagedError:
@@ -62,7 +75,7 @@ class Sealed:
         try:
             for _ in self._checked(name, content):
                 pass
-        except (DamagedError, FileNotFoundError):
+        except DamagedError, FileNotFoundError:
             return False
         except OSError as error:
             if error.errno != errno.EIO:  # a bad sector is damage too
