@@ -3,15 +3,25 @@
 import sys
 from collections import Counter
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import click
-import msgspec
 
 from rig.cli.batch import SOME_FAILED, jobs_option, scheduler_option, source_rate_option, working
+from rig.cli.selection import selection_options
 from rig.cli.shared import json_option, print_findings, print_json, print_table, say
-from rig.episode.qa import StoredFinding
 from rig.errors import RigError
+
+if TYPE_CHECKING:
+    from rig.catalog.selection import Selection
+    from rig.quality.check import CheckResult
+
+_MEASURES = {
+    "lag_ms": ("lag", "{:+.0f} ± {:.0f} ms after the joints"),
+    "pooled_lag_ms": ("lag", "{:+.0f} ms after the joints, with the takes around it"),
+    "servo_ms": ("servo", "followed after {:.0f} ms"),
+    "repeated_percent": ("repeats", "{:.0f}% of its frames"),
+}
 
 
 @click.command()
@@ -23,6 +33,7 @@ from rig.errors import RigError
     help="Judge by this config's [quality] limits, not those that each take was recorded with.",
 )
 @click.option("--save", is_flag=True, help="Store the results as the episodes' verdicts.")
+@selection_options
 @source_rate_option
 @jobs_option
 @scheduler_option
@@ -31,6 +42,7 @@ def check(
     as_json: bool,
     config: Path | None,
     save: bool,
+    selection: Selection,
     rate: float | None,
     jobs: int | None,
     scheduler: str | None,
@@ -41,8 +53,13 @@ def check(
     PATH is an episode, a folder, s3://bucket/prefix, or whatever `rig import` reads. The exit
     status is 3 if some episodes could not be checked.
     """
+    import msgspec
+
+    from rig.catalog.listing import list_episodes
     from rig.catalog.scan import Scan, scan
-    from rig.exchange.imports.job import check_episodes, check_source
+    from rig.catalog.selection import Selection, select
+    from rig.exchange.imports.job import check_source
+    from rig.quality.check import CheckResult, check_episodes
     from rig.storage.location import locate
 
     profile = None
@@ -51,62 +68,59 @@ def check(
 
         profile = load_config(config).sections.quality
     missing: list[str] = []
-    place = locate(path)
+    place, selects = locate(path), selection != Selection()
     with working("checking", jobs, scheduler) as workers:
-        found = Scan({}, []) if isinstance(place, Path) and place.is_file() else scan(place)
-        if paths := sorted(map(locate, found.versions)):
-            results = check_episodes(paths, profile, save, workers)
+        paths, closed = Scan({}, []) if isinstance(place, Path) and place.is_file() else scan(place)
+        if paths:
+            chosen = list(paths)  # with those that are too damaged to be listed
+            if selects:
+                rows = select(list_episodes(place).episodes, selection).matching
+                chosen = [copy for row in rows for copy in (row.path, *row.copies)]
+            results = check_episodes(sorted(map(locate, chosen)), profile, save, workers)
         elif not isinstance(place, Path):
             raise RigError(f"there is no whole episode in {place}; `rig sync` uploads them")
-        elif save:
+        elif save or selects:
             raise RigError(
-                f"there are no episodes in {path} to save verdicts in; "
+                f"there are no episodes in {path} to {'save verdicts in' if save else 'select'}; "
                 "`rig import` adds other recorders' data, and judges it"
             )
         else:
-            results, missing = check_source(path, profile, rate, workers)
+            plain, missing = check_source(path, profile, rate, workers)
+            results = msgspec.convert(plain, list[CheckResult])
     print_json(results) if as_json else _print_results(results)
-    skipped = [it.reason for it in found.closed]
-    skipped += [
-        f"{it['id']} was not checked: {it['unchecked']}" for it in results if "unchecked" in it
-    ]
+    skipped = [damage.reason for damage in closed]
+    skipped += [f"{one.id} was not checked: {one.unchecked}" for one in results if one.unchecked]
     for line in (*missing, *skipped):
         say(f"rig: {line}", err=True)
     sys.exit(SOME_FAILED if skipped else 0)
 
 
-def _print_results(results: list[dict[str, Any]]) -> None:
+def _print_results(results: list[CheckResult]) -> None:
     for result in results:
-        score = (result.get("score") or {}).get("value")
-        print_table(
-            [(result["id"], result["verdict"], "" if score is None else f"score {score:.2f}")]
-        )
-        print_findings(msgspec.convert(result["findings"], list[StoredFinding]))
+        score = result.score and result.score.value
+        print_table([(result.id, result.verdict, "" if score is None else f"score {score:.2f}")])
+        print_findings(result.findings)
         if len(results) == 1:
             _print_details(result)
-        elif unknown := sorted({it["check"] for it in result["unknown"]}):
-            say(f"  unknown: {', '.join(unknown)}")
-    notes = dict.fromkeys(note for result in results for note in result.get("notes", ()))
+        elif checks := sorted({unknown.check for unknown in result.unknown}):
+            say(f"  unknown: {', '.join(checks)}")
+    notes = dict.fromkeys(note for result in results for note in result.notes or ())
     print_table(("note", note) for note in notes)
-    if len(results) > 1:
-        counts = Counter(result["verdict"] for result in results)
-        say(", ".join(f"{counts[verdict]} {verdict}" for verdict in ("pass", "review", "fail")))
+    if len(results) != 1:
+        counts = Counter(result.verdict for result in results)
+        say(f"{counts['pass']} pass, {counts['review']} review, {counts['fail']} fail")
 
 
-def _print_details(result: dict[str, Any]) -> None:
+def _print_details(result: CheckResult) -> None:
     reasons: dict[tuple[str, str], list[str]] = {}
-    for it in result["unknown"]:
-        reasons.setdefault((it["check"], it["reason"]), []).extend(it["streams"])
+    for unknown in result.unknown:
+        reasons.setdefault((unknown.check, unknown.reason), []).extend(unknown.streams)
     rows = [
         ("unknown", check, f"{', '.join(streams)}: {reason}" if streams else reason)
         for (check, reason), streams in reasons.items()
     ]
-    measures = result.get("measures", {})
-    for name, lag_ms in measures.get("lag_ms", {}).items():
-        text = f"{name}: {lag_ms:+.0f} ± {measures['lag_error_ms'][name]:.0f} ms after the joints"
-        rows.append(("measured", "lag", text))
-    for name, lag_ms in measures.get("servo_ms", {}).items():
-        rows.append(("measured", "servo", f"{name}: followed after {lag_ms:.0f} ms"))
-    for name, percent in measures.get("repeated_percent", {}).items():
-        rows.append(("measured", "repeats", f"{name}: {percent:.0f}% of its frames"))
+    for key, (title, text) in _MEASURES.items():
+        for name, value in result.measures.get(key, {}).items():
+            error_ms = result.measures.get("lag_error_ms", {}).get(name)
+            rows.append(("measured", title, f"{name}: {text.format(value, error_ms)}"))
     print_table(rows, indent="  ")

@@ -20,6 +20,9 @@ _SETUP_FAULTS = {
     ("joint_limits", "degrees"),
     ("measured_lag", "camera"),
     ("measured_lag", "servo"),
+    ("measured_lag", "trail"),
+    *(("tracking", cause) for cause in ("offset", "scale", "sign")),
+    *(("view", cause) for cause in ("moved", "one_feed", "other_view", "red_blue", "swapped")),
 }
 
 
@@ -67,13 +70,39 @@ class LengthBaseline(Struct, frozen=True):
     mad_s: float
 
 
+class CameraView(Struct, frozen=True, kw_only=True):
+    """What a camera showed in a take, or usually shows. Levels run from 0 to 255."""
+
+    gray: bytes
+    """The median of its previews."""
+    steadiness: float
+    """How well its previews correlate with that median while the arm moves."""
+    sharpness: float
+    contrast: float
+    brightness: float
+    glare: float
+    """The share of white pixels."""
+    redness: list[int]
+    """Quantiles of red less blue."""
+    takes: int = 1
+
+
+class LagCurve(Struct, frozen=True):
+    """How much of a camera's motion the joints explain, at lags from -300 to 300 ms."""
+
+    seconds: float
+    scores: list[float]
+
+
 class Baselines(Struct, frozen=True):
-    """What the rig's earlier takes measured, by stream."""
+    """What the rig's earlier takes, or a delivery's other episodes, measured; by stream."""
 
     delay_ms: dict[str, float] = {}
     servo_ms: dict[str, float] = {}
     lag_ms: dict[str, float] = {}
     length: LengthBaseline | None = None
+    views: dict[str, CameraView] = {}
+    lag_curves: dict[str, LagCurve] = {}
 
 
 class QaResult(Struct, kw_only=True):

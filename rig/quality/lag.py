@@ -9,13 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import NDArray
 
+from rig.episode.qa import LagCurve
 from rig.episode.steps import median
-
-Floats = NDArray[np.float64]
-Series = tuple[Floats, Floats]
-"""Increasing times in seconds, and a value or a row of values for each."""
+from rig.quality.series import Floats, Series, resample
 
 _GRID_S = 0.01
 _REACH = 30  # in grid steps: lags up to 300 ms either way
@@ -27,6 +24,8 @@ _LONGEST_S, _SHORTEST_S = 60.0, 3.0
 _MOST_ERROR_MS, _RIVAL_SHARE = 20.0, 0.9
 # Unrelated motions correlate by chance, the more so the shorter the take.
 _CHANCE_IN_ONE_S, _LEAST_CONFIDENCE = 1.1, 0.2
+# How far a pooled curve's peak must stand above all that lies 100 ms or more from it.
+_RIVAL_STEPS, _MARGIN_IN_ONE_S, _LEAST_MARGIN = 10, 0.45, 0.05
 
 
 class Lag(NamedTuple):
@@ -38,9 +37,12 @@ class Lag(NamedTuple):
     """The correlation on parts that were left out of the fit."""
 
 
-def resample(series: Series, grid_s: Floats) -> Floats:
-    times_s, values = series
-    return np.stack([np.interp(grid_s, times_s, column) for column in values.T], axis=1)
+class LagEvidence(NamedTuple):
+    """What one take says of a camera's lag."""
+
+    curve: LagCurve
+    lag: Lag | None
+    """None where the take alone cannot tell."""
 
 
 def _moving_mean(signal: Floats, steps: int) -> Floats:
@@ -49,13 +51,13 @@ def _moving_mean(signal: Floats, steps: int) -> Floats:
 
 
 def _bursts(travelled: Floats) -> Floats:
-    """Changes of speed, from cumulative travel. The root keeps one fast move from deciding all."""
+    """Returns changes of speed. The root keeps one fast move from deciding all."""
     speed = np.sqrt((travelled[2 * _SPEED_STEPS :] - travelled[: -2 * _SPEED_STEPS]).clip(min=0))
     return speed - _moving_mean(_moving_mean(speed, _TREND_STEPS), _TREND_STEPS)
 
 
 def _grid_s(*all_series: Series) -> Floats | None:
-    """Over the time that all cover; of a long take, its middle."""
+    """Returns a grid over the time that all cover; of a long take, over its middle."""
     if any(len(times_s) < 2 for times_s, _ in all_series):
         return None
     first_s = max(times_s[0] for times_s, _ in all_series)
@@ -67,7 +69,7 @@ def _grid_s(*all_series: Series) -> Floats | None:
 
 
 def _non_negative_fit(gram: Floats, cross: Floats) -> Floats:
-    """Least squares for many right-hand sides, dropping joints whose weight turns negative."""
+    """Solves least squares for many right-hand sides, dropping joints of negative weight."""
     active, identity = cross > 0, np.eye(cross.shape[-1])
     while True:
         both = active[..., :, None] & active[..., None, :]
@@ -79,7 +81,7 @@ def _non_negative_fit(gram: Floats, cross: Floats) -> Floats:
 
 
 def _peak_ms(scores: Floats) -> float:
-    """Between the grid's points, by a parabola."""
+    """Finds the peak between the grid's points, by a parabola."""
     best = int(np.clip(scores.argmax(), 1, len(scores) - 2))
     before, at, after = scores[best - 1 : best + 2]
     bend = min(before - 2 * at + after, -1e-12)
@@ -94,9 +96,9 @@ def _stands_alone(scores: Floats) -> bool:
     return bool(inside and (len(peaks) < 2 or peaks[-2] < _RIVAL_SHARE * peaks[-1]))
 
 
-def camera_lag(motion: Series, joints: Sequence[Series]) -> Lag | None:
-    """`motion` is each frame's change from the one before. None where it cannot be told."""
-    grid_s = _grid_s(motion, *joints)
+def camera_lag(motion: Series, joints: Sequence[Series]) -> LagEvidence | None:
+    """`motion` is each frame's change from the one before. None if either hardly changes."""
+    grid_s = _grid_s(motion, *joints) if joints else None
     if grid_s is None or median(np.diff(motion[0])) > _LONGEST_PERIOD_S:
         return None
     angles = np.concatenate([resample(series, grid_s) for series in joints], axis=1)
@@ -126,18 +128,35 @@ def camera_lag(motion: Series, joints: Sequence[Series]) -> Lag | None:
     size = np.linalg.norm(predicted) * np.linalg.norm(actual) + 1e-18
     error_ms = np.std([_peak_ms(row) for row in scores[:-1]]) * np.sqrt(_BLOCKS - 1)
     lag = Lag(_peak_ms(scores[-1]), float(error_ms), float((predicted * actual).sum() / size))
-    least = max(_LEAST_CONFIDENCE, _CHANCE_IN_ONE_S / np.sqrt(grid_s[-1] - grid_s[0]))
+    curve = LagCurve(round(len(grid_s) * _GRID_S, 2), (scores[-1] ** 2).round(3).tolist())
+    least = max(_LEAST_CONFIDENCE, _CHANCE_IN_ONE_S / np.sqrt(curve.seconds))
     sure = lag.confidence >= least and lag.error_ms <= _MOST_ERROR_MS
-    return lag if sure and _stands_alone(scores[-1]) else None
+    return LagEvidence(curve, lag if sure and _stands_alone(scores[-1]) else None)
+
+
+def pooled(curves: Sequence[LagCurve]) -> LagCurve:
+    """Returns the mean of several takes' curves, in which their chance peaks cancel."""
+    seconds = [curve.seconds for curve in curves]
+    scores = np.average([curve.scores for curve in curves], axis=0, weights=seconds)
+    return LagCurve(round(sum(seconds), 2), scores.round(3).tolist())
+
+
+def clear_lag_ms(curve: LagCurve) -> float | None:
+    """Returns the peak of a pooled curve, unless chance might have made it."""
+    scores = np.array(curve.scores)
+    rivals = scores[np.abs(np.arange(len(scores)) - scores.argmax()) >= _RIVAL_STEPS]
+    least = max(_LEAST_MARGIN, _MARGIN_IN_ONE_S / np.sqrt(curve.seconds))
+    is_clear = scores.max() - rivals.max() >= least and _stands_alone(scores)
+    return _peak_ms(scores) if is_clear else None
 
 
 def servo_lag_ms(command: Series, state: Series) -> float | None:
-    """How far the joints trail their commands."""
+    """Returns how far the joints trail their commands."""
     grid_s = _grid_s(command, state)
     if grid_s is None:
         return None
     asked, done = (resample(series, grid_s) for series in (command, state))
-    asked, done = (it[2 * _SPEED_STEPS :] - it[: -2 * _SPEED_STEPS] for it in (asked, done))
+    asked, done = (path[2 * _SPEED_STEPS :] - path[: -2 * _SPEED_STEPS] for path in (asked, done))
     asked = asked[_REACH:-_REACH]
     cross = sum(np.correlate(late, early) for late, early in zip(done.T, asked.T, strict=True))
     power = np.correlate((done**2).sum(axis=1), np.ones(len(asked)))

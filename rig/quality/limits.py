@@ -22,6 +22,7 @@ class Profile(Settings):
     lag_ms: Positive = 33
     joint_margin_deg: Positive = 2
     gripper_ms: Annotated[Positive, Field(le=2000)] = 200
+    shortest_take_s: Annotated[float, Field(ge=0)] = 0.5
     length_mads: Positive = 3
     epipolar_px: Positive = 1
 

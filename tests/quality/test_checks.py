@@ -6,14 +6,16 @@ import json
 import numpy as np
 import pytest
 
-from rig.quality import judge, pictures
+from rig.episode.qa import Baselines
+from rig.quality.rules import pictures
+from rig.quality.verdict import judge
+from tests.support import limit_faults
 from tests.support.harness import run_rig
+from tests.support.limit_faults import AT_S, FAULTS
 from tests.support.simulated_take import play, simulate
 from tests.support.stored import write_episode
-from tools import fault_matrix
-from tools.fault_matrix import AT_S, FAULTS
 
-WHOLE_TAKE = {check for check, _ in judge.WHOLE_TAKE_RULES}
+WHOLE_TAKE = {"episode_length", "action", "measured_lag"}
 
 
 @pytest.fixture(scope="module")
@@ -27,29 +29,29 @@ def take(clean):
 
 
 def found(take, data):
-    qa, _ = play(take, data)
-    return [(it["check"], it["cause"], it["severity"], it["streams"]) for it in qa["findings"]]
+    _, qa, _ = play(take, data)
+    return [(one.check, one.cause, one.severity, list(one.streams)) for one in qa.findings]
 
 
-@pytest.mark.parametrize("fault", FAULTS, ids=lambda it: f"{it.name} {it.above}")
+@pytest.mark.parametrize("fault", FAULTS, ids=lambda fault: f"{fault.name} {fault.above}")
 def test_each_fault_is_caught_above_its_limit_and_not_below_live_and_stored(fault):
-    assert fault_matrix.trial(fault, fault.below, seed=0) == (False, False)
-    assert fault_matrix.trial(fault, fault.above, seed=0) == (True, fault.check not in WHOLE_TAKE)
+    assert limit_faults.trial(fault, fault.below, seed=0) == (False, False)
+    assert limit_faults.trial(fault, fault.above, seed=0) == (True, fault.check not in WHOLE_TAKE)
 
 
-@pytest.mark.parametrize("seed", range(len(fault_matrix.RATES_HZ)))
+@pytest.mark.parametrize("seed", range(len(limit_faults.RATES_HZ)))
 def test_a_clean_take_with_grasps_has_no_finding_at_any_rate(seed):
-    qa, live = fault_matrix.clean_trial(seed)
-    assert (qa["verdict"], qa["findings"], live) == ("pass", [], {})
-    assert qa["measures"]["servo_ms"]["arm/command"] == pytest.approx(80, abs=3)
-    assert 0.5 < qa["score"]["value"] < 1
+    _, qa, live = limit_faults.clean_trial(seed)
+    assert (qa.verdict, qa.findings, live) == ("pass", [], {})
+    assert qa.measures["servo_ms"]["arm/command"] == pytest.approx(80, abs=3)
+    assert 0.5 < qa.score.value < 1
 
 
 @pytest.mark.parametrize("lag_ms", [-71, 0, 17, 50])
 def test_the_measured_lag_is_within_5_ms_of_the_truth(tmp_path, lag_ms):
-    qa, _ = play(simulate(seed=7, lag_s=lag_ms / 1e3), tmp_path)
+    _, qa, _ = play(simulate(seed=7, lag_s=lag_ms / 1e3), tmp_path)
     truth = {"overhead/color": 0, "wrist/color": lag_ms}
-    assert qa["measures"]["lag_ms"] == pytest.approx(truth, abs=5)
+    assert qa.measures["lag_ms"] == pytest.approx(truth, abs=5)
 
 
 @pytest.mark.parametrize("stream", ["overhead/color", "wrist/color"])
@@ -69,9 +71,9 @@ def test_every_other_frame_lost_is_not_slowness(take, tmp_path):
 
 def test_one_lost_frame_is_reported_and_passes(take, tmp_path):
     take.streams["wrist/color"].kept[100] = False
-    qa, _ = play(take, tmp_path)
-    assert qa["verdict"] == "pass"
-    assert [it["text"] for it in qa["findings"]] == [
+    _, qa, _ = play(take, tmp_path)
+    assert qa.verdict == "pass"
+    assert [one.text for one in qa.findings] == [
         "wrist/color lost 1 frame (0.6%) in the device or on USB"
     ]
 
@@ -87,7 +89,7 @@ def test_echoes_are_muted(take, tmp_path):
     wrist.values[wrist.during(1, 2)] = 0  # so also frozen
     overhead.t_s[overhead.t_s > 2] += 0.05  # so also a gap, and a lag
     take.streams["arm/state"].kept[take.streams["arm/state"].during(4, 1)] = False  # so also skew
-    assert sorted(it[:2] for it in found(take, tmp_path)) == [
+    assert sorted(one[:2] for one in found(take, tmp_path)) == [
         ("black_frames", "black"),
         ("desync", "delay"),
         ("dropped_frames", "gap"),
@@ -100,63 +102,66 @@ def test_echoes_are_muted(take, tmp_path):
 def test_a_new_rig_fails_only_the_desync_that_it_can_be_sure_of(
     take, tmp_path, shift_s, from_s, fails
 ):
-    take.baselines.clear()
+    take.metadata.baselines = Baselines()
     wrist = take.streams["wrist/color"]
     wrist.t_s[wrist.t_s > from_s] += shift_s
-    qa, _ = play(take, tmp_path)
-    assert (qa["verdict"] == "fail") == fails
-    assert "desync" in [it["check"] for it in qa["findings" if fails else "unknown"]]
+    _, qa, _ = play(take, tmp_path)
+    assert (qa.verdict == "fail") == fails
+    assert "desync" in [one.check for one in (qa.findings if fails else qa.unknown)]
 
 
 @pytest.mark.parametrize(
-    ("cause", "spoil"),
+    ("cause", "severity", "spoil"),
     [
-        ("degrees", np.degrees),
-        ("wrap", lambda joints: (joints + 2 * np.pi) % (2 * np.pi)),
-        ("not_a_number", lambda joints: np.where(joints == joints.max(), np.nan, joints)),
+        ("degrees", "fail", np.degrees),
+        ("wrap", "review", lambda joints: (joints + 2 * np.pi) % (2 * np.pi)),
+        ("not_a_number", "fail", lambda joints: np.where(joints == joints.max(), np.nan, joints)),
     ],
 )
-def test_misread_joints_are_named_as_such(take, tmp_path, cause, spoil):
+def test_misread_joints_are_named_as_such(take, tmp_path, cause, severity, spoil):
     for name in ("arm/state", "arm/command"):
         take.streams[name].values = spoil(take.streams[name].values)
-    limits = [it for it in found(take, tmp_path) if it[0] == "joint_limits"]
-    assert limits == [("joint_limits", cause, "review", ["arm/state", "arm/command"])]
+    limits = [one for one in found(take, tmp_path) if one[0] == "joint_limits"]
+    assert limits == [("joint_limits", cause, severity, ["arm/state", "arm/command"])]
 
 
 def test_one_dead_joint_and_a_gripper_that_never_closes(take, tmp_path):
     take.streams["arm/state"].values[:, 0] = 0.1
     opening = take.streams["arm/gripper"].values
     opening[:] = opening.max()
-    assert [it[:2] for it in found(take, tmp_path)] == [("frozen", "joints"), ("gripper", "stuck")]
+    assert [one[:2] for one in found(take, tmp_path)] == [
+        ("frozen", "joints"),
+        ("gripper", "stuck"),
+    ]
 
 
 def test_a_missing_stream_and_a_missing_action(take, tmp_path):
     take.streams["wrist/color"].kept[:] = False
     del take.streams["arm/command"], take.streams["arm/gripper_command"]
-    assert [it[:3] for it in found(take, tmp_path)] == [
+    assert [one[:3] for one in found(take, tmp_path)] == [
         ("structure", "missing", "fail"),
         ("action", "missing", "review"),
     ]
 
 
 def test_a_change_in_the_servos_delay_is_flagged(take, tmp_path):
-    take.baselines["servo_ms"] = {"arm/command": 40}
-    assert [it[:2] for it in found(take, tmp_path)] == [("measured_lag", "servo")]
+    take.metadata.baselines.servo_ms["arm/command"] = 40
+    assert [one[:2] for one in found(take, tmp_path)] == [("measured_lag", "servo")]
 
 
 def test_the_score_ranks_a_shaky_take_lower(clean, take, tmp_path):
     state = take.streams["arm/state"]
     state.values += 0.02 * np.sin(20 * state.t_s)[:, None]
-    steady, shaky = (play(it, tmp_path)[0]["score"] for it in (clean, take))
-    assert shaky["parts"]["jerk"] < steady["parts"]["jerk"] - 0.05
+    steady, shaky = (play(one, tmp_path).qa.score for one in (clean, take))
+    assert shaky.parts["jerk"] < steady.parts["jerk"] - 0.05
 
 
 def test_a_broken_check_is_unknown_and_the_others_still_judge(tmp_path, monkeypatch):
     episode = write_episode(tmp_path)
     monkeypatch.setattr(pictures, "_BLACK_BELOW", None)
-    qa = judge.judge(episode)
-    assert any(it["check"] == "black_frames" and "broke" in it["reason"] for it in qa["unknown"])
-    assert [it["check"] for it in qa["findings"]] == ["action"]
+    qa = judge(episode)
+    assert any(one.check == "black_frames" and "broke" in one.reason for one in qa.unknown)
+    assert {one.cause for one in qa.findings} == {"missing", "short", "broken"}
 
 
 @pytest.mark.parametrize(
@@ -170,11 +175,11 @@ def test_a_broken_check_is_unknown_and_the_others_still_judge(tmp_path, monkeypa
     ],
 )
 def test_rig_check_fails_a_damaged_episode_and_goes_on(tmp_path, pattern):
-    damaged, whole = write_episode(tmp_path), write_episode(tmp_path, verdict=None, first=20)
+    damaged, whole = write_episode(tmp_path), write_episode(tmp_path, verdict=None)
     path = min(damaged.path.rglob(pattern))
     path.chmod(0o644)
     path.write_bytes(path.read_bytes()[:-2] + b"XX")
-    results = {it["id"]: it for it in json.loads(run_rig("check", tmp_path, "--json").stdout)}
+    results = {qa["id"]: qa for qa in json.loads(run_rig("check", tmp_path, "--json").stdout)}
     assert (results[damaged.id]["verdict"], results[whole.id]["verdict"]) == ("fail", "review")
     assert results[damaged.id]["findings"][0]["check"] == "structure"
     assert not (whole.path / "qa.json").exists()

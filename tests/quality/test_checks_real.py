@@ -7,20 +7,22 @@ import pytest
 import rig
 from rig.exchange.imports.sources import reader, survey
 from rig.exchange.imports.write import root_attrs, write
-from rig.quality.evidence import stored_trace
-from rig.quality.judge import judge
 from rig.quality.lag import camera_lag
+from rig.quality.trace import stored_trace
+from rig.quality.verdict import judge
 from tests.support.harness import run_rig
 
 
 def imported(source, which, data):
     found = survey(source).episodes[which]
     with reader(found.format).read(found.path, found.where, None) as take:
-        return rig.open_episode(write(take, root_attrs(take, {}), data, keep_pixels=False))
+        return rig.open_episode(
+            write(take, root_attrs(take, {"path": ""}), data, keep_pixels=False)
+        )
 
 
 def causes(qa):
-    return sorted({(it["check"], it["cause"], it["severity"]) for it in qa["findings"]})
+    return sorted({(one.check, one.cause, one.severity) for one in qa.findings})
 
 
 @pytest.fixture(scope="module")
@@ -31,8 +33,8 @@ def so101(shared_data, tmp_path_factory):
 def test_the_so101_cameras_are_late_and_its_servos_are_only_reported(so101):
     qa = judge(so101, verify=False)
     assert causes(qa) == [("measured_lag", "camera", "review")]
-    assert qa["measures"]["lag_ms"]["laptop/color"] == pytest.approx(48, abs=10)
-    assert qa["measures"]["servo_ms"]["robot/command"] == pytest.approx(85, abs=10)
+    assert qa.measures["lag_ms"]["laptop/color"] == pytest.approx(48, abs=10)
+    assert qa.measures["servo_ms"]["robot/command"] == pytest.approx(85, abs=10)
 
 
 @pytest.mark.parametrize("camera", ["laptop/color", "phone/color"])
@@ -41,9 +43,9 @@ def test_a_shift_of_real_footage_is_recovered(so101, camera):
         stored_trace(so101.streams[it], so101.attrs["start_ns"]) for it in (camera, "robot/state")
     )
     motion = frames.rows["motion"].astype(float)
-    own_ms = camera_lag((frames.t_s, motion), [state.series]).lag_ms
+    own_ms = camera_lag((frames.t_s, motion), [state.series]).lag.lag_ms
     for shift_ms in (-100, -47, -10, 13, 33.3, 50, 117):
-        lag = camera_lag((frames.t_s + shift_ms / 1e3, motion), [state.series])
+        lag = camera_lag((frames.t_s + shift_ms / 1e3, motion), [state.series]).lag
         assert lag.lag_ms - own_ms == pytest.approx(shift_ms, abs=10)
 
 
@@ -51,7 +53,7 @@ def test_a_shift_of_real_footage_is_recovered(so101, camera):
     ("name", "which", "expected"),
     [
         ("g1_v21", 1, []),
-        ("nextis_v30_a", 0, [("gripper", "inverted", "review")]),
+        ("nextis_v30_a", 0, [("gripper", "inverted", "review"), ("tracking", "sign", "review")]),
         ("so101_SIM_nimicurtis_v30", 0, [("frozen", "joints", "review")]),
         ("cr5_v21", 2, [("dropped_frames", "gap", "fail")]),
         ("cr5_v21", 1, [("dropped_frames", "lost_publisher", it) for it in ("fail", "review")]),
@@ -60,9 +62,13 @@ def test_a_shift_of_real_footage_is_recovered(so101, camera):
 def test_findings(shared_data, tmp_path, name, which, expected):
     qa = judge(imported(shared_data / "lerobot" / name, which, tmp_path), verify=False)
     assert causes(qa) == expected
-    assert ("lag_ms" in qa["measures"]) == (name == "nextis_v30_a")
+    assert ("lag_ms" in qa.measures) == (name == "nextis_v30_a")
 
 
 def test_the_kuka_bag_lacks_commands_and_its_transform_repeats_stamps(shared_data):
     (qa,) = json.loads(run_rig("check", shared_data / "rosbag/kuka_lbr_db3", "--json").stdout)
-    assert causes(qa) == [("action", "missing", "review"), ("monotonic", "time", "fail")]
+    assert {one["cause"] for one in qa["findings"] if one["severity"] != "note"} == {
+        "missing",
+        "time",
+        "idle",
+    }

@@ -22,12 +22,14 @@ part = "arm"
 
 
 def causes(findings):
-    return {(it["check"], it["severity"]) for it in findings}
+    return {(one["check"], one["severity"]) for one in findings}
 
 
 def alert_of(rig, check, severity="fault"):
     alerts = rig.status()["alerts"]
-    return next((it for it in alerts if (it["check"], it["severity"]) == (check, severity)), None)
+    return next(
+        (one for one in alerts if (one["check"], one["severity"]) == (check, severity)), None
+    )
 
 
 def wait_until_learnt(rig):
@@ -92,11 +94,11 @@ def test_stamps_shifted_from_start_up_fail_against_the_usual_delays(make_rig, sh
     rig.start()
     both = ["top/color", "top/depth"]  # one may be found a moment before the other
     wait_for(lambda: (alert := alert_of(rig, "desync")) and alert["streams"][:2] == both)
-    (finding,) = [it for it in rig.take(1).findings if it.check == "desync"]
-    assert finding["severity"] == "fail" and finding["value"] == pytest.approx(50, abs=12)
+    (finding,) = [one for one in rig.take(1).findings if one.check == "desync"]
+    assert finding.severity == "fail" and finding.value == pytest.approx(50, abs=12)
     if shift_ms < 0:  # a camera may really take that long; none delivers before it captures
         rig.cli("relearn")
-        assert "desync" not in [it.check for it in rig.take(1).findings]
+        assert "desync" not in [one.check for one in rig.take(1).findings]
 
 
 def test_a_stall_between_takes_fails_no_episode(make_rig):
@@ -106,18 +108,19 @@ def test_a_stall_between_takes_fails_no_episode(make_rig):
     feeds["top/color"].paused = True
     wait_for(lambda: rig.alert("stream_down"))
     feeds["top/color"].paused = False
-    assert (before.verdict, rig.take(0.5).verdict) == ("pass", "pass")
+    after = rig.take(0.5)
+    assert (before.verdict, after.verdict) == ("pass", "pass"), before.findings + after.findings
 
 
 def test_a_steady_lag_is_one_standing_alert(make_rig):
     rig = make_rig(SIM.replace("width", 'faults = [{ kind = "lag", ms = 70 }]\nwidth'))
 
     def lag_findings():
-        return [it for it in rig.take(4.5).findings if it.check == "measured_lag"]
+        return [one for one in rig.take(4.5).findings if one.check == "measured_lag"]
 
-    (finding,) = wait_for(lambda: [it for it in lag_findings() if it["standing"]], timeout_s=90)
-    assert finding["severity"] == "review" and finding["value"] == pytest.approx(70, abs=15)
-    (alert,) = [it for it in rig.status()["alerts"] if it["check"] == "measured_lag"]
+    (finding,) = wait_for(lambda: [one for one in lag_findings() if one.standing], timeout_s=90)
+    assert finding.severity == "review" and finding.value == pytest.approx(70, abs=15)
+    (alert,) = [one for one in rig.status()["alerts"] if one["check"] == "measured_lag"]
     assert "rig calibrate latency" in alert["remedy"] and "last take" not in alert["text"]
 
 
@@ -141,12 +144,12 @@ def test_limits_from_the_config_outrank_a_motor_calibration_which_outranks_the_u
     pose = np.array([90.0, 70.0, 0.0])
     feed = rig.feed("arm/state", 50, lambda _: pose)
     feed.tap.describe("state", limits={"pan": [-80, 80], "lift": [-80, 80]})
-    assert "joint_limits" not in [it.check for it in rig.take(0.3).findings]
+    assert "joint_limits" not in [one.check for one in rig.take(0.3).findings]
     pose[2] = 58.5
     assert "elbow" in wait_for(lambda: alert_of(rig, "joint_limits", "warning"))["text"]
     episode = rig.take(0.3)
-    (finding,) = [it for it in episode.findings if it.check == "joint_limits"]
-    assert (finding["value"], finding["limit"]) == pytest.approx((58.5, 57.296))
+    (finding,) = [one for one in episode.findings if one.check == "joint_limits"]
+    assert (finding.value, finding.limit) == pytest.approx((58.5, 57.296))
     assert episode.qa.profile["name"] == "tight"
 
 
@@ -157,7 +160,7 @@ def test_a_check_that_breaks_is_reported_and_the_recording_goes_on(make_rig):
     assert "joint_limits" in wait_for(lambda: rig.alert("check_broken"))["text"]
     episode = rig.take(0.5)
     standard.assert_as_published(episode, feeds)
-    assert episode.verdict and any("broke" in it.reason for it in episode.qa.unknown)
+    assert episode.verdict and any("broke" in one.reason for one in episode.qa.unknown)
 
 
 def test_a_take_that_missed_its_verdict_gets_it_at_the_next_start(make_rig):

@@ -1,35 +1,35 @@
-"""Plays a seeded take of the simulated rig through the recorder's intake and both monitors.
+"""Plays a take through the recorder's measurements, the live monitor and the stored check.
 
-No time passes: the samples carry their times, with the jitter of a real rig.
+No time passes: the samples carry their times. `simulate` gives those a real rig's jitter.
 """
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from operator import add
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import msgspec
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from rig import tap
-from rig.catalog.episode import Episode
 from rig.drivers.simulated import arm
 from rig.drivers.simulated.camera import Camera
 from rig.drivers.simulated.sim import JOINT_NAMES
-from rig.episode.layout import new_id
+from rig.episode.layout import ABSENT, FrameStats, Lost, new_id, pack_row, preview_record
 from rig.episode.metadata import EpisodeMetadata
 from rig.episode.pairing import paired
+from rig.episode.qa import QaResult
+from rig.episode.reader import EpisodeReader
 from rig.episode.seal import seal
 from rig.episode.writer import EpisodeWriter
-from rig.quality.judge import judge
 from rig.quality.limits import Profile
-from rig.quality.live import Live
-from rig.recorder.loop import REPORT_PERIOD_NS
-from rig.recorder.pixels import frame_encoder
-from rig.recorder.receiver import StreamReceiver
+from rig.quality.live import Arrivals, Live
+from rig.quality.verdict import Assessment, assess
+from rig.recorder.pixels import FrameAnalyzer
 from rig.streams import StreamSpec, role_from_name
 
+_REPORT_PERIOD_NS = 200_000_000
 START_NS = 1_800_000_000 * 10**9
 CAMERA_DELAY_MS = {"overhead/color": 55.0, "wrist/color": 35.0}
 LIMIT_RAD = 2.8
@@ -52,24 +52,25 @@ class Samples:
 @dataclass
 class Take:
     seconds: float
-    rate_hz: float
+    metadata: EpisodeMetadata
     streams: dict[str, Samples] = field(default_factory=dict)
-    attrs: dict[str, Any] = field(default_factory=dict)
-    baselines: dict[str, Any] = field(default_factory=dict)
 
 
 def simulate(
     seed: int, rate_hz: float = 30, camera_hz: float = 30, seconds: float = 10, lag_s: float = 0
 ) -> Take:
     """`lag_s` delays the wrist camera's pictures behind its stamps."""
-    random, take = np.random.default_rng(seed), Take(seconds, rate_hz)
+    metadata = EpisodeMetadata(
+        id="", start_ns=START_NS, rate_hz=rate_hz, reference="overhead/color", origin="simulated"
+    )
+    random, take = np.random.default_rng(seed), Take(seconds, metadata)
 
     def beat(hz: float) -> NDArray[np.float64]:
         return np.arange(
             -0.5 + random.uniform(0, 1 / hz), seconds, random.uniform(0.997, 1.003) / hz
         )
 
-    def add(name: str, t_s: Any, delay_s: Any, values: Any, counted: bool, **table: Any) -> None:
+    def stream(name: str, t_s: Any, delay_s: Any, values: Any, counted: bool, **table: Any) -> None:
         spec = StreamSpec(role=role_from_name(name.partition("/")[2]), **table)
         stalls_s = (random.random(len(t_s)) < 0.004) * random.uniform(0, 0.1, len(t_s))
         sent_s = np.maximum.accumulate(t_s + delay_s + stalls_s)
@@ -87,7 +88,7 @@ def simulate(
         t_s = true_s + random.uniform(-1, 1, len(true_s)) * (0.0005 if on_wrist else 0.005)
         delay_s = usual_ms / 1e3 + random.uniform(-0.01, 0.01, len(t_s))
         size = {"width": 160, "height": 120}
-        add(name, t_s, delay_s, frames, on_wrist, kind="color", rate_hz=camera_hz, **size)
+        stream(name, t_s, delay_s, frames, on_wrist, kind="color", rate_hz=camera_hz, **size)
 
     t_s = beat(100)
     t_s = np.sort(
@@ -100,53 +101,56 @@ def simulate(
         ("command", "gripper_command", arm.commanded, 1e-4),
     ):
         moments = [moment(seed, 1 + at_s) for at_s in t_s.tolist()]
-        add(f"arm/{channel}", t_s + after_s, 0.001, [it.joints for it in moments], False, **joints)
-        openings = [[it.opening] for it in moments]
-        add(f"arm/{grip}", t_s + after_s, 0.001, openings, False, kind="gripper", rate_hz=100)
+        stream(
+            f"arm/{channel}", t_s + after_s, 0.001, [now.joints for now in moments], False, **joints
+        )
+        openings = [[now.opening] for now in moments]
+        stream(f"arm/{grip}", t_s + after_s, 0.001, openings, False, kind="gripper", rate_hz=100)
     t_s = beat(200)
-    add("imu/imu", t_s, 0.002, random.normal(size=(len(t_s), 6)), True, kind="imu", rate_hz=200)
-    take.baselines["delay_ms"] = dict.fromkeys(take.streams, 1.0) | CAMERA_DELAY_MS
+    stream("imu/imu", t_s, 0.002, random.normal(size=(len(t_s), 6)), True, kind="imu", rate_hz=200)
+    metadata.baselines.delay_ms.update(dict.fromkeys(take.streams, 1.0) | CAMERA_DELAY_MS)
     return take
 
 
-def play(take: Take, data: Path) -> tuple[dict[str, Any], dict[tuple[str, str], float]]:
-    """The stored verdict, and when the live monitor first raised each check at each severity."""
+class Played(NamedTuple):
+    assessment: Assessment
+    qa: QaResult
+    raised: dict[tuple[str, str], set[str]]
+    """The causes that the live monitor raised, by check and severity."""
+
+
+def play(take: Take, data: Path) -> Played:
+    """The frames are measured, but not encoded."""
     specs = paired({name: samples.spec for name, samples in take.streams.items()})
-    attrs = {"id": new_id(START_NS), "start_ns": START_NS, "rate_hz": take.rate_hz}
-    attrs |= {"reference": "overhead/color", "origin": "simulated", "baselines": take.baselines}
-    attrs |= take.attrs
-    writer = EpisodeWriter(data, msgspec.convert(attrs, EpisodeMetadata), specs, "h264")
-    news: dict[int, Any] = defaultdict(
-        lambda: {name: {"rows": b"", "values": b"", "info": {}} for name in specs}
-    )
+    metadata = replace(take.metadata, id=new_id(START_NS))
+    writer = EpisodeWriter(data, metadata, specs, "h264")
+    reports: dict[int, dict[str, Arrivals]] = defaultdict(lambda: dict.fromkeys(specs, Arrivals()))
     for name, samples in take.streams.items():
-        intake = StreamReceiver(samples.spec, 0)
-        encode = frame_encoder(samples.spec, "h264") if samples.spec.is_image else None
+        analyzer, last = FrameAnalyzer(samples.spec), -1
         for seq, number in enumerate(np.flatnonzero(samples.kept).tolist()):
             t_ns, sent_ns = (
-                START_NS + round(it[number] * 1e9) for it in (samples.t_s, samples.sent_s)
+                START_NS + round(at_s[number] * 1e9) for at_s in (samples.t_s, samples.sent_s)
             )
-            value, counter = samples.values[number], number if samples.counted else None
-            header = tap.Sample(
-                name, 1, seq, sent_ns, t_ns, None, None, counter, value.dtype.char, [*value.shape]
-            )
-            if sample := intake.on_sample(header, value.tobytes(), sent_ns, 0):
-                row, content = sample.row(0, sample.lost), value.tobytes()
-                writer.append(name, row, encode(value) if encode else content)
-                report = news[max(0, (sent_ns - START_NS) // REPORT_PERIOD_NS) + 1][name]
-                report["rows"] += row
-                report["values"] += b"" if samples.spec.is_image else content
+            value, stats, preview = samples.values[number], FrameStats(), b""
+            if samples.spec.is_image:
+                stats, preview = analyzer.measure(value, t_ns)
+            content = b"" if samples.spec.is_image else value.astype(float).tobytes()
+            lost, last = Lost(device=(number - last - 1) * bool(samples.counted and seq)), number
+            row = pack_row(t_ns, sent_ns, sent_ns, seq, ABSENT, ABSENT, *lost, *stats)
+            writer.append(name, row, content, preview)
+            report = reports[max(0, (sent_ns - START_NS) // _REPORT_PERIOD_NS) + 1]
+            news = row, content, preview_record(row, preview)
+            report[name] = Arrivals(*map(add, report[name][:3], news, strict=True))
 
-    live, raised_s = Live(specs, Profile(), START_NS), dict[tuple[str, str], float]()
-    live.begin(START_NS, in_take=True)
-    for number in range(1, round(take.seconds * 1e9 / REPORT_PERIOD_NS) + 1):
-        result = live.update(
-            news[number], START_NS + number * REPORT_PERIOD_NS, take.baselines, attrs
-        )
-        for error in result.errors.values():
-            raise error
+    live, raised = Live(specs, Profile()), defaultdict(set)
+    live.begin(in_take=True)
+    for number in range(1, round(take.seconds * 1e9 / _REPORT_PERIOD_NS) + 1):
+        output = live.update(reports[number], START_NS + number * _REPORT_PERIOD_NS, metadata)
+        assert not output.errors, "".join(output.errors.values())
         for finding in live.findings:
-            raised_s.setdefault((finding.check, finding.severity), number * REPORT_PERIOD_NS / 1e9)
+            raised[finding.check, finding.severity].add(finding.cause)
     writer.note(stop_ns=START_NS + round(take.seconds * 1e9), interrupted=None)
     writer.commit()
-    return judge(Episode(seal(writer.journal) or data)), raised_s
+    assessment = assess(EpisodeReader(seal(writer.journal) or data), verify=False)
+    assert not assessment.output.errors, "".join(assessment.output.errors.values())
+    return Played(assessment, assessment.result(metadata.baselines), dict(raised))

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import rig
-from rig.quality.judge import judge
+from rig.quality.verdict import judge
 
 
 def best_s(job: Callable[[], object], evicting: list[Path]) -> float:
@@ -27,13 +27,13 @@ def best_s(job: Callable[[], object], evicting: list[Path]) -> float:
 
 def main(path: str) -> None:
     episode = rig.open_episode(path)
-    files = [it for it in Path(path).rglob("*") if it.is_file()]
+    files = [path for path in Path(path).rglob("*") if path.is_file()]
     judging_s = best_s(lambda: judge(rig.open_episode(path), verify=False), [])
     print(f"{episode}: judged in {judging_s * 1e3:.0f} ms, {episode.duration_s / judging_s:.0f}x")
 
     def read() -> None:
-        for it in files:
-            with it.open("rb", buffering=0) as file:
+        for path in files:
+            with path.open("rb", buffering=0) as file:
                 while file.read(1 << 20):
                     pass
 

@@ -1,20 +1,18 @@
-"""Counts detections and false alarms: each fault just below and just above its limit.
+"""Faults for the simulated rig, each just below and just above its limit."""
 
-python -m tools.fault_matrix [--seeds 20] [--clean 200]
-"""
-
-import argparse
 import copy
 import tempfile
-from collections import Counter
 from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
-from tests.support.simulated_take import LIMIT_RAD, Take, play, simulate
+from rig.episode.metadata import HostClock, StereoPair
+from rig.episode.qa import LengthBaseline
+from tests.support.simulated_take import LIMIT_RAD, Played, Take, play, simulate
 
 AT_S = 4.0
 RATES_HZ = ((30, 30), (10, 30), (5, 30), (10, 10), (5, 5))  # of the steps and of the cameras
@@ -82,12 +80,12 @@ def shift(from_s: float) -> Callable[[Take, float], None]:
 
 def shift_briefly(take: Take, ms: float) -> None:
     samples = take.streams["wrist/color"]
-    samples.sent_s = np.maximum.accumulate(samples.sent_s + 0.06 * samples.during(AT_S, ms / 1e3))
+    ramps = np.minimum(samples.t_s - AT_S, AT_S + ms / 1e3 + 0.1 - samples.t_s) / 0.1
+    samples.t_s -= 0.06 * np.clip(ramps, 0, 1)
 
 
 def clock_error(take: Take, ms: float) -> None:
-    host = {"devices": ["wrist"], "offset_ns": round(ms * 1e6), "uncertainty_ns": 10**5}
-    take.attrs["hosts"] = {"pc-2": host}
+    take.metadata.hosts = {"pc-2": HostClock(["wrist"], round(ms * 1e6), 100_000)}
 
 
 def overreach(take: Take, degrees: float) -> None:
@@ -107,7 +105,8 @@ def jam(take: Take, ms: float) -> None:
 
 
 def overlong(take: Take, mads: float) -> None:
-    take.baselines["length"] = {"takes": 20, "median_s": take.seconds - mads * 1.4826, "mad_s": 1}
+    length = LengthBaseline(takes=20, median_s=take.seconds - mads * 1.4826, mad_s=1)
+    take.metadata.baselines = replace(take.metadata.baselines, length=length)
 
 
 def copy_state(take: Take, percent: float) -> None:
@@ -123,7 +122,7 @@ def hunt(take: Take, percent: float) -> None:
 
 
 def misalign(take: Take, px: float) -> None:
-    take.attrs["stereo"] = [{"streams": ["overhead/color", "wrist/color"], "epipolar_px": px}]
+    take.metadata.stereo = [StereoPair(["overhead/color", "wrist/color"], px)]
 
 
 class Fault(NamedTuple):
@@ -137,7 +136,7 @@ class Fault(NamedTuple):
 
 
 FAULTS = [
-    Fault("interval between two stamps, µs", "monotonic", "fail", step_back, 1, 0),
+    Fault("interval between two timestamps, µs", "monotonic", "fail", step_back, 1, 0),
     Fault("counted frames lost of 300", "dropped_frames", "fail", lose("wrist/color", 7), 1, 2),
     Fault(
         "uncounted frames lost of 300", "dropped_frames", "fail", lose("overhead/color", 13), 1, 2
@@ -148,14 +147,14 @@ FAULTS = [
     Fault("frozen picture, ms", "frozen", "fail", freeze("wrist/color"), 480, 570),
     Fault("frozen joints, ms", "frozen", "fail", freeze_arm, 450, 550),
     Fault("repeated frames, %", "frozen", "review", repeat, 2.5, 6),
-    Fault("stamps late from mid-take, ms", "desync", "fail", shift(AT_S), 24, 42),
-    Fault("stamps early from mid-take, ms", "desync", "fail", shift(AT_S), -24, -42),
-    Fault("stamps late from start-up, ms", "desync", "fail", shift(-9), 24, 42),
-    Fault("stamps early from start-up, ms", "desync", "fail", shift(-9), -24, -42),
-    Fault("60 ms of extra delay lasting, ms", "desync", "fail", shift_briefly, 350, 700),
+    Fault("timestamps late from mid-take, ms", "desync", "fail", shift(AT_S), 24, 42),
+    Fault("timestamps early from mid-take, ms", "desync", "fail", shift(AT_S), -24, -42),
+    Fault("timestamps late from start-up, ms", "desync", "fail", shift(-9), 24, 42),
+    Fault("timestamps early from start-up, ms", "desync", "fail", shift(-9), -24, -42),
+    Fault("timestamps 60 ms early for, ms", "desync", "fail", shift_briefly, 350, 700),
     Fault("clock error of a second PC, ms", "desync", "review", clock_error, 9, 11),
     Fault("clock error of a second PC, ms", "desync", "fail", clock_error, 32, 34),
-    Fault("pictures behind their stamps, ms", "measured_lag", "review", None, 28, 38),
+    Fault("pictures behind their timestamps, ms", "measured_lag", "review", None, 28, 38),
     Fault("past a joint limit, degrees", "joint_limits", "review", overreach, 1.5, 2.5),
     Fault("gripper late, ms", "gripper", "review", jam, 150, 230),
     Fault("length, scaled MADs", "episode_length", "review", overlong, 2.9, 3.1),
@@ -170,7 +169,7 @@ def _clean(seed: int) -> Take:
     return simulate(seed)
 
 
-def _played(take: Take) -> tuple[dict[str, Any], dict[tuple[str, str], float]]:
+def _played(take: Take) -> Played:
     with tempfile.TemporaryDirectory() as data:
         return play(take, Path(data))
 
@@ -180,45 +179,10 @@ def trial(fault: Fault, amount: float, seed: int) -> tuple[bool, bool]:
     take = copy.deepcopy(_clean(seed)) if fault.inject else simulate(seed, lag_s=amount / 1e3)
     if fault.inject:
         fault.inject(take, amount)
-    qa, live = _played(take)
+    _, qa, live = _played(take)
     key = fault.check, fault.severity
-    return key in {(it["check"], it["severity"]) for it in qa["findings"]}, key in live
+    return key in {(found.check, found.severity) for found in qa.findings}, key in live
 
 
-def clean_trial(seed: int) -> tuple[dict[str, Any], dict[tuple[str, str], float]]:
+def clean_trial(seed: int) -> Played:
     return _played(simulate(seed, *RATES_HZ[seed % len(RATES_HZ)]))
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=20)
-    parser.add_argument("--clean", type=int, default=200)
-    parser.add_argument("--only", default="", help="the faults whose names hold this text")
-    options = parser.parse_args()
-
-    faults = [fault for fault in FAULTS if options.only in fault.name]
-    counts = np.zeros((len(faults), 2, 2), int)
-    for seed in range(options.seeds):
-        counts += [[trial(it, amount, seed) for amount in (it.below, it.above)] for it in faults]
-    print("| Fault | Check | Below | Flagged, stored / live | Above | Caught, stored / live |")
-    for fault, (below, above) in zip(faults, counts, strict=True):
-        print(
-            f"| {fault.name} | `{fault.check}` {fault.severity} | {fault.below:g} "
-            f"| {below[0]} / {below[1]} | {fault.above:g} | {above[0]} / {above[1]} |"
-        )
-
-    seen: Counter[object] = Counter()
-    lags_ms: dict[float, list[float]] = {camera_hz: [] for _, camera_hz in RATES_HZ}
-    for seed in range(1000, 1000 + options.clean):
-        qa, live = clean_trial(seed)
-        seen.update([qa["verdict"], *(("live", *key) for key in live)])
-        seen.update((it["check"], it["cause"], it["severity"]) for it in qa["findings"])
-        lags_ms[RATES_HZ[seed % len(RATES_HZ)][1]] += qa["measures"].get("lag_ms", {}).values()
-    print("clean takes:", dict(seen))
-    for camera_hz, found in lags_ms.items():
-        errors = np.percentile(np.abs(found or [np.nan]), [50, 95, 100]).round(1)
-        print(f"lag at {camera_hz} fps: {len(found)} answers; error p50, p95, max in ms: {errors}")
-
-
-if __name__ == "__main__":
-    main()
