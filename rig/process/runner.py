@@ -22,7 +22,7 @@ class DriverSetup(Message):
     table: dict[str, Any]
     config: Path
     epoch_mono_ns: int
-    driver: str = ""
+    driver: str
     """Its class, as "module:name"."""
 
 
@@ -58,7 +58,7 @@ class Runner:
                 if (text := f"{type(error).__name__}: {error}") != self._error:
                     traceback.print_exc()
                 self._set_error(text)
-            self._attend()
+            self._serve_daemon()
             if not self._link.closed:
                 time.sleep(_REOPEN_AFTER_S)
 
@@ -79,7 +79,7 @@ class Runner:
                     )
                     self._set_error(None)
                     self._set_hang_limit(None)
-                self._attend()
+                self._serve_daemon()
                 if self._link.closed:
                     return
 
@@ -94,8 +94,8 @@ class Runner:
             self._link.send(HangLimit(seconds))
             self._link.flush()  # an SDK may hold the GIL, which the sending thread needs
 
-    def _attend(self) -> None:
-        """Runs in the reading thread, so that a driver that hangs falls silent."""
+    def _serve_daemon(self) -> None:
+        """Answers and reports from the reading thread, so that a driver that hangs falls silent."""
         now_s = time.monotonic()
         if now_s - self._listened_s < _LISTEN_EVERY_S:
             return
@@ -117,11 +117,7 @@ class Runner:
 def main() -> None:
     link = DaemonLink()
     setup = link.setup(DriverSetup)
-    from rig.driver import find_driver
-
-    name = setup.table["driver"].strip().lower()
-    kind: Any = resolve_name(setup.driver) if setup.driver else find_driver(name)
-    driver = kind.from_table(setup.table, setup.config.parent)
+    driver = resolve_name(setup.driver).from_table(setup.table, setup.config.parent)
     driver.joined(setup.epoch_mono_ns)
     with Tap(setup.device, setup.config) as tap:
         Runner(driver, tap, link).run()

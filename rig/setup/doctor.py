@@ -10,7 +10,7 @@ from pathlib import Path
 from rig.clock.host import kernel_clock
 from rig.clock.ptp import Lock, query
 from rig.clock.state import ClockState, clock_text, offset_text
-from rig.config import load_config
+from rig.config import ConfigError, load_config
 from rig.daemon.remote.keys import load_host_keys, load_rig_keys
 from rig.driver import Diagnosis, Driver, UsbLoad
 from rig.errors import RigError
@@ -145,8 +145,8 @@ def _wire_bytes_per_px(kind: str, pixel_format: str) -> float:
 
 
 def _problem(error: Exception) -> Diagnosis:
-    cause, _, remedy = str(error).partition("; ")
-    return Diagnosis("problem", cause, remedy or "correct that, and run `rig doctor` again")
+    known = error if isinstance(error, RigError) else RigError(str(error))
+    return Diagnosis("problem", known.what, known.remedy or "correct that, and run this again")
 
 
 CHECKS: dict[str, Callable[[Subject], Iterable[Diagnosis]]] = {
@@ -167,9 +167,8 @@ def examine(path: Path, host: str | None) -> Iterator[tuple[str, Diagnosis]]:
     try:
         config = load_config(path)
     except (RigError, OSError) as error:
-        lines = str(error).split("\n  ")
         fix = f"correct {path}" if os.access(path, os.F_OK) else "`rig init` writes one"
-        for line in lines[1:] or lines:
+        for line in error.problems if isinstance(error, ConfigError) else [str(error)]:
             yield "config", Diagnosis("problem", line, fix)
         return
     rig = Subject(config, host)
