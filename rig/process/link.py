@@ -8,15 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from rig.process import messages
-from rig.process.messages import Reply, Request, decode, encode, frame, take_frames
-from rig.process.spawn import end_with_parent as end_with_parent
+from rig.process.messages import Message, Reply, Request, decode, encode, frame, take_frames
 from rig.process.spawn import join_parent
 
 if TYPE_CHECKING:
     from typing_extensions import TypeForm
 
-Message = dict[str, Any]
 _MAX_UNSENT_REPORTS = 50
 
 
@@ -30,9 +27,6 @@ class DaemonLink:
         self._unsent: queue.Queue[bytes] = queue.Queue()
         threading.Thread(target=self._send_queued, name="link", daemon=True).start()
 
-    def first(self) -> Message:
-        return self.setup(Message)
-
     def setup[Setup](self, kind: type[Setup]) -> Setup:
         """Waits for the message that the daemon sends first."""
         while (body := next(take_frames(self._received), None)) is None:
@@ -42,7 +36,7 @@ class DaemonLink:
         setup: Setup = decode(body, kind)
         return setup
 
-    def receive[Received](self, kinds: "TypeForm[Received]" = Any) -> list[Received | Any]:
+    def receive[Received](self, kinds: "TypeForm[Received]") -> list[Received]:
         """Returns what has arrived, without waiting. Sets `closed` when the child is to stop."""
         self._read(socket.MSG_DONTWAIT)
         return [decode(body, kinds) for body in take_frames(self._received)]
@@ -57,11 +51,11 @@ class DaemonLink:
         self.closed = not chunk
         self._received += chunk
 
-    def send(self, message: messages.Message | Message) -> None:
+    def send(self, message: Message) -> None:
         """Queues the message, so that a stalled daemon cannot stall the child."""
         self._unsent.put(frame(message))
 
-    def report(self, message: messages.Message | Message) -> None:
+    def report(self, message: Message) -> None:
         """Sends news that is worthless to a daemon that has fallen behind, unless it has."""
         if self._unsent.qsize() < _MAX_UNSENT_REPORTS:
             self.send(message)

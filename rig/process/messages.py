@@ -49,7 +49,7 @@ def decode(body: bytes | msgspec.Raw, kind: Any) -> Any:
     return msgspec.msgpack.decode(body, type=kind, dec_hook=_from_builtin)
 
 
-def frame(message: object) -> bytes:
+def frame(message: Message) -> bytes:
     body = encode(message)
     return _LENGTH.pack(len(body)) + body
 

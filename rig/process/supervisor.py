@@ -31,16 +31,16 @@ class Child:
         self,
         name: str,
         module: str,
-        setup: object,
+        setup: Message,
         on_message: Callable[[Sent], None],
         on_exit: Callable[[str], None],
         inherit: Sequence[int] = (),
-        sends: TypeForm[Sent] | None = None,
+        *,
+        sends: TypeForm[Sent],
     ) -> None:
         """`sends` is the union of the child's messages; `inherit` lists descriptors to pass on."""
-        self.name, self._setup, self._inherit = name, setup, inherit
-        self._module = module
-        self._sends = Reply | HangLimit | sends if sends else Any
+        self.name, self._module, self._setup, self._inherit = name, module, setup, inherit
+        self._sends = Reply | HangLimit | sends
         self._on_message: Callable[[Any], None] = on_message
         self._on_exit = on_exit
         self.restarts = 0
@@ -116,13 +116,7 @@ class Child:
                         log.exception("a message of %s was mishandled", self.name)
                 self._patience_s = self._hang_limit_s
 
-    def _dispatch(self, message: Any) -> None:
-        if isinstance(message, dict) and "reply_to" in message:
-            message = Reply(message["reply_to"], msgspec.Raw(), message.get("refused"))
-        if isinstance(message, dict) and message.get("type") == "Reply":
-            message = Reply(message["request_id"], msgspec.Raw(), message["refusal"])
-        if isinstance(message, dict) and message.get("type") == "HangLimit":
-            message = HangLimit(message["seconds"])
+    def _dispatch(self, message: Message) -> None:
         if isinstance(message, HangLimit):
             self._hang_limit_s = message.seconds or HUNG_AFTER_S
         elif not isinstance(message, Reply):
@@ -146,20 +140,17 @@ class Child:
             with contextlib.suppress(ProcessLookupError):
                 self._process.kill()
 
-    def tell(self, message: Message | dict[str, Any]) -> None:
+    def tell(self, message: Message) -> None:
         if self._writer and not self._stopping:
             self._writer.write(frame(message))
 
-    async def ask[Result](self, request: Request[Result] | dict[str, Any]) -> Result:
+    async def ask[Result](self, request: Request[Result]) -> Result:
         """Returns the child's reply. Raises RigError if it refuses, ends, or is killed as hung."""
         if not self._writer or self._stopping:
             raise RigError(f"{self.name} is not running; try again in a moment")
         request_id = next(self._requests)
         self._replies[request_id] = asyncio.get_running_loop().create_future()
         try:
-            if isinstance(request, dict):
-                self.tell(request | {"request": request_id, "request_id": request_id})
-                return await self._replies[request_id]  # type: ignore[return-value]
             self.tell(msgspec.structs.replace(request, request_id=request_id))
             (kind,) = get_args(get_original_bases(type(request))[0])
             result: Result = decode(await self._replies[request_id], kind)
