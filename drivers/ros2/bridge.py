@@ -12,7 +12,7 @@ import msgspec
 
 from rig.driver import DeviceError
 from rig.episode.layout import WILD_STAMP_NS
-from rig.ros.messages import MessageType
+from rig.ros.messages import MessageType, compile_type
 from rig.ros.topics import absolute
 from rig.tap import MAX_PAYLOAD_BYTES
 
@@ -22,14 +22,6 @@ _DATA = struct.Struct("<BIQ")  # the opcode 1, the subscription, and when the br
 _CONNECT_S = 3.0
 _PING_EVERY_S = 10.0
 _NO_BRIDGE = "another kind of server answers"
-
-
-class NoBridgeError(DeviceError):
-    remedy = "start it as docs/ros2.md shows"
-
-    def __init__(self, cause: str) -> None:
-        super().__init__(f"{cause}; {self.remedy}")
-        self.cause = cause
 
 
 class _Channel(msgspec.Struct, rename="camel"):
@@ -88,6 +80,7 @@ class Bridge:
         subscriptions = []
         for channel, topic in self._channels.items():
             if topic.name in self._wanted and channel not in self._subscribed:
+                compile_type(topic.type)  # which is slow, and would start the stream with a backlog
                 subscriptions.append({"id": len(self._subscribed), "channelId": channel})
                 self._subscribed.append(channel)
         if subscriptions:
@@ -134,13 +127,14 @@ class Bridge:
 
 @contextmanager
 def connect(url: str) -> Iterator[Bridge]:
-    """Raises NoBridgeError if the bridge is absent, or when it goes."""
+    """Raises DeviceError if the bridge is absent, or when it goes."""
     opened = AsyncExitStack()
     with asyncio.Runner() as runner:
         try:
             yield Bridge(runner.get_loop(), runner.run(_open(url, opened)))
         except (OSError, aiohttp.ClientError, msgspec.MsgspecError) as error:
-            raise NoBridgeError(f"no foxglove_bridge at {url} ({_cause(error)})") from error
+            what = f"no foxglove_bridge at {url} ({_cause(error)})"
+            raise DeviceError(what, "start it as docs/ros2.md shows") from error
         finally:
             runner.run(opened.aclose())
 

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
-from rig.driver import Diagnosis, Reading
-from rig.drivers.ros2.bridge import Bridge, NoBridgeError, connect
+from rig.driver import DeviceError, Diagnosis, Reading
+from rig.drivers.ros2.bridge import Bridge, connect
 from rig.drivers.ros2.subscribers import QUIET_S, Subscriber, readings
 from rig.episode.layout import WILD_STAMP_NS
 from rig.ros.topics import measured_rate_hz
@@ -32,8 +32,8 @@ def diagnose(url: str, subscribers: Sequence[Subscriber], use_sim_time: bool) ->
                 if fault := subscriber.clock_fault(bridge, use_sim_time):
                     lines.append(Diagnosis("warning", *fault))
             return lines
-    except NoBridgeError as error:
-        return [Diagnosis("problem", error.cause, error.remedy)]
+    except DeviceError as error:
+        return [Diagnosis("problem", error.what, error.remedy)]
 
 
 def _of_bridge(bridge: Bridge) -> Iterator[Diagnosis]:

@@ -22,7 +22,7 @@ class DropCounter:
     def __init__(self, rate_hz: float | None) -> None:
         self._declared_ns = 1e9 / rate_hz if rate_hz else None
         self._intervals_ns: deque[int] = deque(maxlen=16)
-        self._last_ns: int | None = None
+        self._last_ns = -_NEW_CLOCK_NS
         self._seq = 0
         self._held: list[tuple[Reading, float]] = []
         """Each with its lateness in periods, against the last reading before them."""
@@ -33,8 +33,8 @@ class DropCounter:
 
     def add(self, reading: Reading, stamp_ns: int) -> list[Reading]:
         """Returns the readings that are now due, in order."""
-        interval_ns, self._last_ns = stamp_ns - (self._last_ns or 0), stamp_ns
-        if not self._declared_ns or not 0 <= interval_ns < _NEW_CLOCK_NS or interval_ns == stamp_ns:
+        interval_ns, self._last_ns = stamp_ns - self._last_ns, stamp_ns
+        if not self._declared_ns or not 0 <= interval_ns < _NEW_CLOCK_NS:
             return [*self._release(), self._numbered(reading)]
         self._intervals_ns.append(interval_ns)
         usual_ns = median(self._intervals_ns)  # a camera may be slow in dim light

@@ -77,7 +77,7 @@ class Subscriber:
         try:
             samples = self._samples(topic.name, decode(topic.type, content))
         except MessageError as error:
-            self._refusal = Fault(f"{topic.name} {error.cause}", error.remedy or _CHECK_NODE)
+            self._refusal = Fault(f"{topic.name} {error.what}", error.remedy or _CHECK_NODE)
             if topic.name == self.stream.topic and not isinstance(error, _OthersMessageError):
                 self._drops.skip()
             return

@@ -33,11 +33,7 @@ _COMMON_DEFINITIONS = {
 
 
 class MessageError(RigError):
-    """A message gives no sample. `cause` is said of its topic, and `remedy` of the config."""
-
-    def __init__(self, cause: str, remedy: str = "") -> None:
-        super().__init__(f"{cause}; {remedy}" if remedy else cause)
-        self.cause, self.remedy = cause, remedy
+    """A message gives no sample. `what` is said of its topic, and `remedy` of the config."""
 
 
 class MalformedError(MessageError):
@@ -95,7 +91,7 @@ def nanoseconds(time: Message) -> int:
 
 
 def decode(message_type: MessageType, content: Buffer) -> Message:
-    store = _typestore(message_type)
+    store = compile_type(message_type)
     if isinstance(store, str):
         raise MessageError(store)
     name, view = normalize_msgtype(message_type.name), memoryview(content)
@@ -110,7 +106,7 @@ def decode(message_type: MessageType, content: Buffer) -> Message:
 
 
 @lru_cache(maxsize=1024)
-def _typestore(message_type: MessageType) -> Typestore | str:
+def compile_type(message_type: MessageType) -> Typestore | str:
     """A store for this type alone, since one bag may hold two versions; or why there is none."""
     if message_type.encoding not in ("cdr", "ros1"):
         return f"is encoded as {message_type.encoding or 'plain bytes'}, not as ROS messages"

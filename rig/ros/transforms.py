@@ -68,9 +68,10 @@ class FrameTracker:
     def __init__(self, parent_frame: str, frame: str) -> None:
         self._ends = parent_frame.lstrip("/"), frame.lstrip("/")
         self._links: dict[str, Link] = {}
+        self._stamp_ns = 0
 
     def update(self, topic: str, message: Message) -> Link | None:
-        """The new pose, if the message moves a link between the two frames."""
+        """The new pose, if the message has later news of a link between the two frames."""
         news = {link.child: link for link in links_of(message)}
         self._links |= news
         if is_static(topic):
@@ -85,10 +86,12 @@ class FrameTracker:
         if tops[0] != tops[1]:
             raise self._why_apart()
         stamps_ns = [link.stamp_ns for link in up + down if link.child in news]
-        if not stamps_ns:
+        # Links of other publishers may lag a little, whereas a clock that was reset goes far back.
+        if not stamps_ns or (max(stamps_ns) and 0 <= self._stamp_ns - max(stamps_ns) < 10**9):
             return None
+        self._stamp_ns = max(stamps_ns)
         poses = [*(_inverse(link.pose) for link in up), *(link.pose for link in reversed(down))]
-        return Link(*self._ends, max(stamps_ns), reduce(_composed, poses))
+        return Link(*self._ends, self._stamp_ns, reduce(_composed, poses))
 
     def _to_root(self, frame: str) -> list[Link]:
         path: list[Link] = []

@@ -168,6 +168,7 @@ def test_a_frame_is_followed_through_the_moving_and_the_static_links_of_tf():
         run.send("/tf_static", ROS2.tf(1, links[0], *links[2:]))
         t_ns = time.time_ns()
         run.send("/tf", ROS2.tf(t_ns, links[1]), ROS2.tf(t_ns + 1, ("base", "wheel", *POSE)))
+        run.send("/tf", ROS2.tf(t_ns - MS, links[0]))
         assert run.fact("typo", "warning") == "/tf has no frame 'toll'"
         assert run.fact("typo", "remedy") == "did you mean 'tool'?"
         (reading,) = run.get("tool")

@@ -89,7 +89,9 @@ def test_init_drafts_a_config_that_doctor_accepts_and_lists_the_other_topics(bri
         return ROS2.joints(t_ns, **joints)
 
     depth = np.ones((6, 8), np.uint16)
+    array = ROS2.new("std_msgs/Float64MultiArray", data=[0.21, 0.1])
     bridge.feed("/joint_states", 100, arm)
+    bridge.feed("/controller/commands", 20, lambda n, t_ns: array)
     bridge.feed("/top/color/image_raw", 15, lambda n, t_ns: ROS2.image(t_ns, numbered_frame(n)))
     bridge.feed("/top/depth/image_raw", 15, lambda n, t_ns: ROS2.image(t_ns, depth, "16UC1"))
     bridge.feed("/status", 10, lambda n, t_ns: ROS2.new("vendor_msgs/Status", t_ns))
@@ -98,10 +100,13 @@ def test_init_drafts_a_config_that_doctor_accepts_and_lists_the_other_topics(bri
     bridge.advertise("/scan", "sensor_msgs/msg/LaserScan")
     path, env = tmp_path / "rig.toml", os.environ | {"RIG_ROS2_PORT": str(bridge.port)}
     listing = run_rig("init", "--config", path, env=env).stdout
-    for topic in ("/joint_states", "/status", "/arm_controller/joint_trajectory", "/scan"):
-        assert topic in listing
-        assert f'topic = "{topic}"' in path.read_text()
+    left_to_the_user = "/status", "/arm_controller/joint_trajectory"
+    assert all(topic in listing for topic in ("/joint_states", "/scan", *left_to_the_user))
+    assert all(f'# topic = "{topic}"' in path.read_text() for topic in left_to_the_user)
     streams = load_config(path).streams
+    command = streams.pop("controller/command")
+    assert (command.names, command.drives) == (["lift", "pan"], "robot/state")
+    assert streams["robot/state"].names == ["lift", "pan"]
     assert {name: (spec.shape, spec.rate_hz) for name, spec in streams.items()} == {
         "robot/state": ((2,), 50),
         "robot/state_2": ((1,), 50),

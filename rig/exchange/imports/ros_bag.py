@@ -113,9 +113,9 @@ def _note_omissions(take: Take, content: BagContent, found: list[Series]) -> Non
         if source.field and content.refusals.get(Source(source.topic)):  # said of the topic itself
             continue
         if source in kept or isinstance(error, MalformedError):
-            take.missing.append(f"{count} of the messages of {source} are lost: it {error.cause}")
+            take.missing.append(f"{count} of the messages of {source} are lost: it {error.what}")
         else:
-            take.leave_out(str(source), f"it {error.cause}")
+            take.leave_out(str(source), f"it {error.what}")
 
 
 def _exported(series: Series) -> tuple[str, StreamSpec] | None:
@@ -143,10 +143,10 @@ def _add_images(take: Take, content: BagContent, series: Series) -> None:
     try:
         kept, frames, shape, encoding, is_video = pictures_of(series, ImageDecoder(scale_m))
     except MalformedError as error:
-        take.missing.append(f"the pictures of {topic} are lost: it {error.cause}")
+        take.missing.append(f"the pictures of {topic} are lost: it {error.what}")
         return
     except MessageError as error:
-        take.leave_out(topic, f"it {error.cause}")
+        take.leave_out(topic, f"it {error.what}")
         return
     is_depth, is_float = len(shape) == 2, "FC1" in encoding
     if is_depth and not ("depth" in topic.lower() or "C1" in encoding or own):

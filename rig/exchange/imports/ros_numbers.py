@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rig.episode.pairing import is_leader
-from rig.exchange.imports.ros_order import followed_columns, sorted_joints
 from rig.exchange.imports.ros_series import Series, Source
 from rig.exchange.imports.ros_times import in_force, subset, timed
 from rig.exchange.imports.take import Take
+from rig.ros.joint_order import followed_columns, sorted_joints
 from rig.ros.numbers import Numbers
 from rig.ros.topics import is_command, stream_name
 from rig.streams import Role

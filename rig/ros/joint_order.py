@@ -6,25 +6,26 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from rig.episode.layout import Times
-
 _COMPARED_ROWS = 500
 _NEAR = 0.1
 """About how far a joint at rest may be from its command, in radians."""
 
 
-def natural_key(name: str) -> list[tuple[int, str]]:
+def _natural_key(name: str) -> list[tuple[int, str]]:
     """Sorts joint2 before joint10."""
     return [(len(part) * (place % 2), part) for place, part in enumerate(re.split(r"(\d+)", name))]
 
 
 def sorted_joints(names: Iterable[str], commanded: Mapping[str, int]) -> list[str]:
     """In the order of the commands, so that the columns of a state and its action agree."""
-    return sorted(names, key=lambda name: (commanded.get(name, np.inf), natural_key(name)))
+    return sorted(names, key=lambda name: (commanded.get(name, np.inf), _natural_key(name)))
 
 
 def followed_columns(
-    command_ns: Times, command: NDArray[np.float64], state_ns: Times, state: NDArray[np.float64]
+    command_ns: NDArray[np.int64],
+    command: NDArray[np.float64],
+    state_ns: NDArray[np.int64],
+    state: NDArray[np.float64],
 ) -> list[int] | None:
     """For each column of the command, that of the state which clearly follows it; or None."""
     if not 1 < command.shape[1] <= state.shape[1]:
