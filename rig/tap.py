@@ -1,4 +1,4 @@
-"""Publish samples to a rig from any program, and read the rig's latest ones.
+"""Publish samples to a rig from any program, read its latest ones, and start and stop takes.
 
 This file stands alone: it needs Python 3.8, pyzmq and msgpack. It also defines the wire format.
 
@@ -13,10 +13,13 @@ from __future__ import annotations
 
 import array
 import hashlib
+import json
 import os
+import socket
 import threading
 import time
 import weakref
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -30,12 +33,13 @@ MAX_HEADER_BYTES, MAX_PAYLOAD_BYTES = 64 << 10, 64 << 20
 SMALL_PAYLOAD_BYTES = 4096
 # Images have a socket of their own, so that they cannot crowd out joint samples.
 SMALL_LANE, LARGE_LANE = LANES = ("samples", "frames")
-VIEW_SOCKET = "view"
+VIEW_SOCKET, CONTROL_SOCKET = "view", "control"
 SMALL_QUEUE_MESSAGES = 16384
 LARGE_QUEUE_BYTES = 64 << 20
 _LARGE_QUEUE_MESSAGES = 256  # for later frames may be larger than the first
 _CONNECT_MS = 100
 _LINGER_MS = 500
+_SAVE_TIMEOUT_S = 120
 _NOW, _MORE_NOW = int(zmq.DONTWAIT), int(zmq.DONTWAIT | zmq.SNDMORE)  # enum arithmetic is slow
 
 
@@ -112,16 +116,16 @@ def socket_folder(config: str | os.PathLike[str] | None = None) -> Path:
 
 
 def _connect(context: zmq.Context[Any], kind: int, path: Path, linger_ms: int) -> zmq.Socket[bytes]:
-    socket: zmq.Socket[bytes] = context.socket(kind)
-    socket.immediate = 1  # queue nothing for a rig that is absent
-    socket.linger = linger_ms
-    socket.sndhwm = SMALL_QUEUE_MESSAGES
-    socket.sndbuf = 1 << 20  # a frame in one write, rather than five
-    socket.connect(f"ipc://{path}")
+    made: zmq.Socket[bytes] = context.socket(kind)
+    made.immediate = 1  # queue nothing for a rig that is absent
+    made.linger = linger_ms
+    made.sndhwm = SMALL_QUEUE_MESSAGES
+    made.sndbuf = 1 << 20  # a frame in one write, rather than five
+    made.connect(f"ipc://{path}")
     # Connecting is asynchronous; without this wait the first sample is lost.
     if os.access(path, os.W_OK):
-        socket.poll(_CONNECT_MS, zmq.POLLOUT)
-    return socket
+        made.poll(_CONNECT_MS, zmq.POLLOUT)
+    return made
 
 
 def _as_bytes(value: Any) -> tuple[str, tuple[int, ...], Any]:
@@ -148,8 +152,8 @@ def _as_int64(number: Any) -> int | None:
 class _Outlet:
     """One stream of one publisher."""
 
-    def __init__(self, stream: str, socket: zmq.Socket[bytes]) -> None:
-        self.stream, self.socket, self.next_seq = stream, socket, 0
+    def __init__(self, stream: str, lane: zmq.Socket[bytes]) -> None:
+        self.stream, self.socket, self.next_seq = stream, lane, 0
         self.info: dict[str, Any] = {}
 
 
@@ -180,10 +184,10 @@ class _Publisher:
             self.large.sndhwm = max(2, min(_LARGE_QUEUE_MESSAGES, LARGE_QUEUE_BYTES // size_bytes))
 
     @staticmethod
-    def send(socket: zmq.Socket[bytes], header: bytes, payload: Any = b"") -> bool:
+    def send(lane: zmq.Socket[bytes], header: bytes, payload: Any = b"") -> bool:
         try:
-            socket.send(header, _MORE_NOW)
-            socket.send(payload, _NOW)
+            lane.send(header, _MORE_NOW)
+            lane.send(payload, _NOW)
         except zmq.ZMQError:
             return False
         return True
@@ -233,19 +237,23 @@ class Tap:
         mono_ns: int | None = None,
         device_ns: int | None = None,
         device_seq: int | None = None,
+        sent_mono_ns: int | None = None,
     ) -> bool:
         """Copies `value` (an array, numbers, or JPEG bytes) and queues it. Never blocks or raises.
 
-        It is stamped now, unless given its moment of capture as `t_ns` (`time.time_ns()`) or
+        Its time is now, unless given its moment of capture as `t_ns` (`time.time_ns()`) or
         `mono_ns` (`time.monotonic_ns()`). `device_ns` and `device_seq` are the device's own clock
-        and frame counter. Returns whether it was queued; the rig counts those that were not.
+        and frame counter. `sent_mono_ns` is when a relay on this PC got it, if it has queued since.
+        Returns whether it was queued; the rig counts those that were not.
         """
         now_ns = time.monotonic_ns()
         try:
-            stamps = tuple(map(_as_int64, (mono_ns, t_ns, device_ns, device_seq)))
+            times = tuple(map(_as_int64, (mono_ns, t_ns, device_ns, device_seq)))
             code, shape, payload = _as_bytes(value)
+            if sent_mono_ns is not None:
+                now_ns = min(now_ns, max(0, int(sent_mono_ns)))
         except Exception as error:  # the rig reports it; the caller may be driving a robot
-            stamps, shape, payload = (None,) * 4, (), b""
+            times, shape, payload = (None,) * 4, (), b""
             code = f"!{type(value).__name__}: {error!a}"[:200]
         publisher = self._own_publisher()
         with publisher.lock:
@@ -256,7 +264,7 @@ class Tap:
             origin = outlet.stream, publisher.run, outlet.next_seq, now_ns
             outlet.next_seq += 1
             return publisher.send(
-                outlet.socket, pack(SAMPLE, *origin, *stamps, code, shape), payload
+                outlet.socket, pack(SAMPLE, *origin, *times, code, shape), payload
             )
 
     def describe(self, channel: str, **info: Any) -> None:
@@ -341,3 +349,78 @@ class Subscriber:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+class ControlError(RuntimeError):
+    """The rig has refused a command, for the reason in the text."""
+
+
+class NoRigError(ControlError):
+    """No daemon answers for this config."""
+
+
+class Control:
+    """Runs takes, as the commands of the same names do, and returns what their `--json` prints.
+
+    Each call waits for the rig, so keep it out of a control loop. Safe across threads and forks.
+    """
+
+    def __init__(self, config: str | os.PathLike[str] | None = None) -> None:
+        self._config = find_config(config)
+
+    def start(
+        self,
+        task: str | None = None,
+        source: str | None = None,
+        tags: Mapping[str, object] | None = None,
+    ) -> Any:
+        texts = {key: str(value) for key, value in (tags or {}).items()}
+        return self.ask("start", 30, task=task, source=source, tags=texts)
+
+    def intervention(self, active: bool) -> None:
+        """A person takes over from the policy, or hands back to it."""
+        self.ask("intervention", active=bool(active))
+
+    def stop(self, outcome: str = "success") -> Any:
+        """Returns once the take is saved and judged."""
+        return self.ask("stop", _SAVE_TIMEOUT_S, outcome=outcome)
+
+    def discard(self, id: str | None = None) -> Any:
+        """Discards a take: by default the running one, or else the last."""
+        return self.ask("discard", _SAVE_TIMEOUT_S, id=id)
+
+    def status(self) -> Any:
+        return self.ask("status")
+
+    def ask(self, command: str, timeout_s: float = 10, **arguments: Any) -> Any:
+        """Sends any command: one line of JSON each way, on a Unix socket."""
+        path = socket_folder(self._config) / CONTROL_SOCKET
+        with socket.socket(socket.AF_UNIX) as connection:
+            connection.settimeout(timeout_s)
+            try:
+                connection.connect(str(path))
+                connection.sendall(json.dumps({"command": command, **arguments}).encode() + b"\n")
+                with connection.makefile("rb") as replies:
+                    line = replies.readline()
+            except (FileNotFoundError, ConnectionRefusedError):
+                raise NoRigError(
+                    f"no rig is running for {self._config}; start it with `rig daemon`, "
+                    "or name another config with --config"
+                ) from None
+            except PermissionError:
+                raise ControlError(
+                    f"only the rig's user and the group {path.parent.group()!r} may use this rig; "
+                    "join that group and log in again"
+                ) from None
+            except (socket.timeout, BlockingIOError):
+                raise ControlError(
+                    f"the daemon did not answer in {timeout_s:g} s; see its log"
+                ) from None
+            except ConnectionError:
+                line = b""
+        if not line.endswith(b"\n"):
+            raise NoRigError("the daemon ended before it answered; see its log and restart it")
+        reply = json.loads(line)
+        if "error" in reply:
+            raise ControlError(reply["error"])
+        return reply["result"]

@@ -1,15 +1,29 @@
 """Commands that talk to a running rig."""
 
+import functools
+from collections.abc import Callable
 from pathlib import Path
+from typing import get_args
 
 import click
 
 from rig.catalog.row import EpisodeSummary
+from rig.catalog.selection import split_tag
 from rig.cli.shared import config_option, json_option, print_json, print_saved, print_table, say
 from rig.clock.state import clock_text, offset_text
 from rig.control.client import send
-from rig.control.requests import Discard, GetStatus, Inject, Mark, Relearn, Restore, Start, Stop
-from rig.daemon.operator.text import block_text, task_lines
+from rig.control.requests import (
+    Discard,
+    GetStatus,
+    Inject,
+    Mark,
+    Relearn,
+    Reload,
+    Restore,
+    Start,
+    Stop,
+)
+from rig.daemon.operator.text import block_text, series_text, task_lines
 from rig.episode.labels import Outcome
 from rig.episode.metadata import Source
 from rig.errors import NotRunningError, RigError
@@ -37,6 +51,8 @@ def status(config: Path | None, as_json: bool) -> None:
         say(now.calibration.text)
     for line in task_lines(now.task):
         say(line)
+    if now.series and not now.series.over:
+        say(series_text(now.series, bool(now.take)))
     for name, host in now.hosts.items():
         say(f"the clock of {name} is {offset_text(host)} from this PC's")
     rows = [
@@ -48,18 +64,38 @@ def status(config: Path | None, as_json: bool) -> None:
     return None
 
 
+def take_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds the options that describe a take, and passes them on as `start`."""
+
+    @click.option("--task", metavar="TEXT", help="A task's id in the config, or any instruction.")
+    @click.option(
+        "--source",
+        type=click.Choice(get_args(Source), case_sensitive=False),
+        help="Who moves the robot, if not as the config says.",
+    )
+    @click.option("--tag", multiple=True, metavar="KEY=VALUE", help="May be given several times.")
+    @functools.wraps(command)
+    def with_start(task: str | None, source: Source | None, tag: list[str], **rest: object) -> None:
+        command(start=Start(task, source, _tags(tag)), **rest)
+
+    return with_start
+
+
+def _tags(texts: list[str]) -> dict[str, str]:
+    tags: dict[str, str] = {}
+    for key, value in map(split_tag, texts):
+        if tags.setdefault(key, value) != value:
+            raise RigError(f"the tag {key} is given twice; a take has one value for each")
+    return tags
+
+
 @click.command()
 @config_option
 @json_option
-@click.option("--task", metavar="TEXT", help="A task's id in the config, or any instruction.")
-@click.option(
-    "--source",
-    type=click.Choice(["teleoperation", "policy", "simulation"], case_sensitive=False),
-    help="Who moves the robot, if not as the config says.",
-)
-def start(config: Path | None, as_json: bool, task: str | None, source: Source | None) -> None:
+@take_options
+def start(config: Path | None, as_json: bool, start: Start) -> None:
     """Start a take."""
-    take = send(config, Start(task, source))
+    take = send(config, start)
     print_json(take) if as_json else say(f"recording {take.id}")
 
 
@@ -123,6 +159,14 @@ def restore(config: Path | None, as_json: bool, episode_id: str) -> None:
     """Undo a discard."""
     episode = _relabel(config, Restore(episode_id))
     print_json(episode) if as_json else say(f"restored {episode.id}")
+
+
+@click.command()
+@config_option
+def reload(config: Path | None) -> None:
+    """Take up the changed config now, or say what is wrong with it."""
+    send(config, Reload())
+    say("the config is in force")
 
 
 @click.command()

@@ -13,6 +13,7 @@ from rig.errors import RigError
 
 Text = Annotated[str, Meta(max_length=2000)]
 ShortText = Annotated[str, Meta(max_length=200)]
+Tags = Annotated[dict[ShortText, ShortText], Meta(max_length=50)]
 SLOW_TIMEOUT_S = 120
 """For a command that waits for the disk."""
 
@@ -24,7 +25,9 @@ def _snake_case(name: str) -> str:
 class Request[Reply](Struct, tag_field="command", tag=_snake_case, forbid_unknown_fields=True):
     """A command that is answered by a `Reply`. Text is stripped; required text cannot be blank."""
 
-    timeout_s: ClassVar[float] = 10
+    timeout_s: ClassVar[float] = 30
+    holds_config: ClassVar[bool] = True
+    """Whether it waits for a changed config to take effect, and holds off the next change."""
 
     def __post_init__(self) -> None:
         for field in structs.fields(self) if self.__struct_fields__ else ():
@@ -48,13 +51,42 @@ class SavedTake(EpisodeSummary, frozen=True):
 
 
 class GetStatus(Request[Status], tag="status"):
-    pass
+    timeout_s = 10
+    holds_config = False
 
 
 class Start(Request[TakeId]):
     task: Text | None = None
     """A task's id, or any instruction."""
     source: Source | None = None
+    tags: Tags = {}
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.tags = {key.strip(): value.strip() for key, value in self.tags.items()}
+        for key in self.tags:
+            if not key or "=" in key:
+                raise RigError(f"{key!r} cannot be a tag's key, which is a word without `=`")
+
+
+class Record(Request[None]):
+    """Begins a series of timed takes. It ends unless `FollowSeries` comes every few seconds."""
+
+    takes: Annotated[int, Meta(ge=1, le=100_000)]
+    seconds: Annotated[float, Meta(gt=0)]
+    reset_s: Annotated[float, Meta(ge=0, le=86_400)]
+    start: Start
+    """What each take is started with."""
+
+
+class FollowSeries(Request[Status]):
+    holds_config = False
+
+
+class EndSeries(Request[Status]):
+    """A take that is still running is saved as interrupted."""
+
+    timeout_s = SLOW_TIMEOUT_S
 
 
 class Stop(Request[SavedTake]):
@@ -68,6 +100,12 @@ class Mark(Request[TakeId]):
     """Marks this moment of the running take; between takes, the last take as a whole."""
 
     label: ShortText
+
+
+class Intervention(Request[None]):
+    """Marks that a person takes over, or hands back. Repeating either changes nothing."""
+
+    active: bool
 
 
 class MarkPhase(Request[MarkedPhase], tag="phase"):
@@ -123,6 +161,12 @@ class CalibrationOverride(Request[CalibrationStatus]):
 
 class Relearn(Request[None]):
     """Forgets the rig's baselines."""
+
+
+class Reload(Request[None]):
+    """Takes up the config now, or is refused with what is wrong with it."""
+
+    holds_config = False
 
 
 class Inject(Request[None]):

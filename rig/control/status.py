@@ -52,6 +52,21 @@ class TakeStatus(Struct):
     elapsed_s: float
 
 
+class SeriesStatus(Struct):
+    """The timed takes of `rig record`."""
+
+    takes: int
+    done: int
+    started: int
+    """With those that have to be repeated."""
+    left_s: float
+    """Of the running take, or until the next."""
+    waiting_for: str | None
+    """What keeps the next take from starting."""
+    over: bool
+    error: str | None
+
+
 class BlockStatus(Struct):
     minutes_in: float
     seconds_to_break: float
@@ -94,6 +109,7 @@ class SoundStatus(Struct):
 
 class PedalStatus(Struct):
     up: bool
+    alert: Alert | None = None
 
 
 class Status(Struct, kw_only=True):
@@ -107,6 +123,7 @@ class Status(Struct, kw_only=True):
     ignored_messages: int = 0
     delays_ms: dict[str, float] = {}
     take: TakeStatus | None = None
+    series: SeriesStatus | None = None
     recent: list[EpisodeSummary] = []
     """Oldest first."""
     operator: str | None = None

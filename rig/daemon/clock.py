@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from rig.clock.host import kernel_clock
 from rig.clock.ptp import Lock, Unlocked, query
 from rig.clock.state import ClockState
+from rig.config import Config
 from rig.control.status import Alert, Status
 from rig.daemon.component import DaemonComponent, OpenTake, RunningRig
 
@@ -23,6 +24,10 @@ class Clock(DaemonComponent):
             self._ptp = Unlocked("ptp4l has not been asked yet", "wait a moment")
         self._take: OpenTake | None = None
         self._lost: Unlocked | None = None
+
+    @staticmethod
+    def depends_on(config: Config) -> object:
+        return config.sections.clock
 
     async def run(self) -> None:
         while True:

@@ -1,7 +1,9 @@
 """The daemon is a list of components. Each watches one thing, and may gate or describe a take."""
 
+import asyncio
+import logging
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -11,6 +13,7 @@ from rig.catalog.episode import Episode
 from rig.config import Config
 from rig.control.status import Alert as Alert
 from rig.control.status import Processes, ProcessStatus, Status
+from rig.daemon.locks import lock_data
 from rig.daemon.untyped import Attrs
 from rig.daemon.untyped import Command as Command
 from rig.daemon.untyped import ShortText as ShortText
@@ -18,6 +21,7 @@ from rig.episode.metadata import EpisodeMetadata
 from rig.errors import RigError
 from rig.recorder.messages import Report, Sealed
 
+log = logging.getLogger(__name__)
 EXIT_GRACE_S = 2
 """How long a child process has to end by itself."""
 _STOPPING = Alert("stopping", "warning", "the rig is shutting down", "start it again", blocks=True)
@@ -36,6 +40,7 @@ class OpenTake:
     start_mono_ns: int
     metadata: EpisodeMetadata
     """It is stored at the start, and again at the stop."""
+    intervening: bool = False
 
     @property
     def id(self) -> str:
@@ -61,6 +66,14 @@ class DaemonComponent:
 
     def __init__(self, rig: RunningRig) -> None:
         self.rig, self.config = rig, rig.config
+
+    @staticmethod
+    def depends_on(config: Config) -> object:
+        """When this part of the config changes, the component is closed and built again."""
+        return config.text
+
+    async def reconfigure(self) -> None:
+        """The component has been kept, and `self.config` is new."""
 
     async def run(self) -> None:
         """Works in the background. It may return early, and is started again if it raises."""
@@ -112,11 +125,48 @@ class RunningRig:
     """The components of a daemon. `rig[Takes]` finds one, and builds it when it is first needed."""
 
     def __init__(
-        self, config: Config, kinds: Sequence[type[DaemonComponent]], locks: Sequence[int]
+        self,
+        config: Config,
+        components_of: Callable[[Config], Iterable[type[DaemonComponent]]],
+        locks: list[int],
     ) -> None:
-        self.config, self._kinds, self.locks = config, kinds, locks
+        """`locks` are those of the data folder and of the sockets."""
+        self.config, self._components_of, self.locks = config, components_of, locks
         self.stopping = False
+        self._kinds = list(components_of(config))
         self._built: dict[type[DaemonComponent], DaemonComponent] = {}
+        self._tasks: dict[DaemonComponent, asyncio.Task[None]] = {}
+
+    def start(self) -> None:
+        for component in list(self):  # all are built before any runs
+            if component not in self._tasks:
+                self._tasks[component] = asyncio.create_task(_keep_running(component))
+
+    async def close(self, components: Sequence[DaemonComponent]) -> None:
+        await asyncio.gather(*(component.close() for component in components))
+        tasks = [self._tasks.pop(component) for component in components if component in self._tasks]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def reconfigure(self, config: Config) -> None:
+        """Call it between takes. After an error, call it again with the old config."""
+        if config.rig.data.resolve() != self.config.rig.data.resolve():
+            old, self.locks[0] = self.locks[0], lock_data(config.rig.data)
+            os.close(old)
+        kept = {
+            kind: component
+            for kind, component in self._built.items()
+            if kind.depends_on(config) == kind.depends_on(self.config)
+        }
+        await self.close([self._built[kind] for kind in self._built.keys() - kept.keys()])
+        self.config, self._kinds, self._built = config, list(self._components_of(config)), kept
+        survivors = list(kept.values())
+        for component in survivors:
+            component.config = config
+        self.start()
+        for component in survivors:
+            await component.reconfigure()
 
     def __getitem__[Component: DaemonComponent](self, kind: type[Component]) -> Component:
         if kind not in self._built:
@@ -145,3 +195,13 @@ class RunningRig:
         if self.stopping:
             status.state = "stopping"
         return status
+
+
+async def _keep_running(component: DaemonComponent) -> None:
+    """A fault in one component must not end a recording."""
+    while True:
+        try:
+            return await component.run()
+        except Exception:
+            log.exception("%s failed, and is started again", type(component).__name__)
+            await asyncio.sleep(1)

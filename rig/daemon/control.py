@@ -5,7 +5,6 @@ import contextlib
 import inspect
 import json
 import logging
-from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,8 @@ import msgspec
 from pydantic import ValidationError, validate_call
 
 from rig.control.requests import Request
-from rig.daemon.component import RunningRig
+from rig.daemon.component import DaemonComponent, RunningRig
+from rig.daemon.reload import Reloader
 from rig.errors import RigError
 from rig.settings import nearest
 
@@ -29,16 +29,15 @@ class _Envelope(msgspec.Struct):
 
 class ControlServer:
     def __init__(self, rig: RunningRig) -> None:
+        self._rig = rig
         self._silent: list[asyncio.StreamReader] = []
-        self._handlers: dict[str, tuple[type[Request[Any]], Callable[..., Awaitable[object]]]] = {}
-        for component in rig:
-            for name, method in inspect.getmembers(type(component), inspect.isfunction):
-                if hasattr(method, "is_command"):
-                    kind = method.__annotations__["request"]
-                    self._handlers[kind.__struct_config__.tag] = kind, getattr(component, name)
-        self._untyped = {
-            name: validate_call(method) for one in rig for name, method in one.commands().items()
-        }
+        self._handlers: dict[str, tuple[type[Request[Any]], type[DaemonComponent], str]] = {}
+        for owner in map(type, rig):
+            for name, method in inspect.getmembers(
+                owner, lambda member: hasattr(member, "is_command")
+            ):
+                kind = method.__annotations__["request"]
+                self._handlers[kind.__struct_config__.tag] = kind, owner, name
 
     async def listen(self, path: Path) -> asyncio.Server:
         server = await asyncio.start_unix_server(self._converse, path, limit=_MAX_REQUEST_BYTES)
@@ -79,14 +78,17 @@ class ControlServer:
             return {"error": f"{name} failed ({error!r}); the daemon's log has the details"}
 
     async def _obey(self, name: str, line: bytes) -> object:
-        if name in self._untyped:
+        untyped = {key: method for one in self._rig for key, method in one.commands().items()}
+        if name in untyped:
             arguments = json.loads(line)
-            return await self._untyped[arguments.pop("command")](**arguments)
+            return await validate_call(untyped[arguments.pop("command")])(**arguments)
         if name not in self._handlers:
             raise RigError(f"this rig has no command {name!r}; {nearest(name, self._handlers)}")
-        kind, handler = self._handlers[name]
+        kind, owner, method = self._handlers[name]
         try:
             request = msgspec.json.decode(line, type=kind)
         except (ValueError, RecursionError) as error:
             raise RigError(f"{name}: {error}") from None
-        return await handler(request)
+        gate = self._rig[Reloader].current_config if kind.holds_config else contextlib.nullcontext
+        async with gate():
+            return await getattr(self._rig[owner], method)(request)

@@ -1,15 +1,20 @@
 """Whether each stream is arriving, and what the recorder and its driver say of it."""
 
+import math
 import time
 from collections import deque
 from typing import Any, Literal
 
 from rig.clock.state import HostClock
+from rig.config import Config
+from rig.control.cameras import CameraControls
 from rig.control.requests import Inject
 from rig.control.status import Alert, Status, StreamStatus
-from rig.daemon.component import DaemonComponent, RunningRig, command
+from rig.daemon.component import DaemonComponent, OpenTake, RefusedError, RunningRig, command
 from rig.daemon.drivers import Drivers
 from rig.daemon.recorder import RecorderProcess, process_status
+from rig.daemon.takes import Takes
+from rig.driver import CameraControl
 from rig.recorder.messages import Complaint, DriverEnded, Report
 from rig.streams import DOWN_AFTER_NS, device_of
 
@@ -42,10 +47,22 @@ class Devices(DaemonComponent):
         """Those of the other PCs that are connected."""
         self._reports: deque[Report] = deque(maxlen=_RATE_REPORTS)
         self._complaints: dict[tuple[Complaint, str], tuple[int, str]] = {}
-        self._opened = False
+        self._opened, self._opening_since_ns = False, math.inf
+        self._were_up: list[str] = []
+        self._adjusting = 0
+
+    @staticmethod
+    def depends_on(config: Config) -> object:
+        return None
 
     async def run(self) -> None:
-        await self.drivers.run()
+        await self.drivers.start(self.config)
+        self._opening_since_ns = time.monotonic_ns()
+
+    async def reconfigure(self) -> None:
+        self._opened, self._opening_since_ns, self.host_clocks = False, math.inf, {}
+        self._reports.clear()
+        await self.run()
 
     async def close(self) -> None:
         await self.drivers.stop()
@@ -65,13 +82,23 @@ class Devices(DaemonComponent):
                 self._complaints[kind, stream] = report.mono_ns, what
         if report.stray:
             self._complaints["stray", ""] = report.mono_ns, report.stray
-        self._opened = (
-            self._opened
-            or report.mono_ns - self.drivers.began_ns > _OPENING_NS
-            or all(
-                self.drivers.errors.get(device) or all(map(self.is_up, self._streams_of(device)))
-                for device in self.drivers.processes
-            )
+        self._opened = self._opened or self._has_opened(report)
+        if self._opened:
+            self._were_up = list(filter(self.is_up, report.streams))
+
+    def _has_opened(self, report: Report) -> bool:
+        """Waits for the drivers' streams, and for those that were up under the config before."""
+        awaited = (
+            stream
+            for name, stream in report.streams.items()
+            if (device_of(name) in self.drivers.processes or name in self._were_up)
+            and self.config.streams[name].rate_hz
+            and not self.drivers.errors.get(device_of(name))
+        )
+        since_ns = self._opening_since_ns
+        return report.mono_ns > since_ns + _OPENING_NS or (
+            report.mono_ns > since_ns
+            and all((stream.arrival_mono_ns or 0) > since_ns for stream in awaited)
         )
 
     def on_recorder_exit(self, how: str) -> None:
@@ -158,3 +185,18 @@ class Devices(DaemonComponent):
     @command
     async def inject(self, request: Inject) -> None:
         await self.drivers[request.device].inject(request.fault)
+
+    @command
+    async def controls(self, request: CameraControls) -> dict[str, CameraControl]:
+        driver, changing = self.drivers[request.device], bool(request.changes)
+        if changing and self.rig[Takes].running:
+            raise RefusedError("a take is recording", "adjust the camera between takes")
+        self._adjusting += changing
+        try:
+            return await driver.adjust(request.changes)
+        finally:
+            self._adjusting -= changing
+
+    def prepare(self, take: OpenTake) -> None:
+        if self._adjusting:
+            raise RefusedError("a camera is being adjusted", "start again in a moment")

@@ -1,6 +1,7 @@
 """The daemon's end of the recorder's process."""
 
 from rig.clock.host import wall_offset_ns
+from rig.config import Config
 from rig.control.status import ProcessStatus, Status
 from rig.daemon.component import EXIT_GRACE_S, DaemonComponent, RunningRig
 from rig.episode.stream_metadata import StoredSpec
@@ -30,6 +31,10 @@ class RecorderProcess(DaemonComponent):
             inherit=rig.locks,
             sends=RecorderNews,
         )
+
+    @staticmethod
+    def depends_on(config: Config) -> object:
+        return config.rig.data, config.rig.color, list(config.streams.items())
 
     async def run(self) -> None:
         await self.child.run()

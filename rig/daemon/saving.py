@@ -7,6 +7,7 @@ from pathlib import Path
 from rig.catalog.episode import Episode
 from rig.catalog.folder import RECENT_TAKES, episode_by_id, newest
 from rig.catalog.row import EpisodeSummary
+from rig.config import Config
 from rig.control.status import Alert, Status
 from rig.daemon.component import DaemonComponent, OpenTake, RefusedError, RunningRig
 from rig.daemon.last_take import last_take_file
@@ -48,6 +49,10 @@ class Saving(DaemonComponent):
         for take_id in filter(None, (*self._recent, self._last_id)):
             if (path := sealed_folder(data, take_id)).exists() and not (path / QA).exists():
                 self._unjudged[path] = None
+
+    @staticmethod
+    def depends_on(config: Config) -> object:
+        return config.rig.data
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as group:

@@ -10,8 +10,19 @@ from msgspec.structs import asdict
 from rig.catalog.episode import Episode
 from rig.catalog.row import EpisodeSummary
 from rig.clock.host import wall_offset_ns
-from rig.control.requests import Discard, Mark, Restore, SavedTake, SetOutcome, Start, Stop, TakeId
-from rig.control.status import Alert, Status, TakeStatus
+from rig.config import Config
+from rig.control.requests import (
+    Discard,
+    Intervention,
+    Mark,
+    Restore,
+    SavedTake,
+    SetOutcome,
+    Start,
+    Stop,
+    TakeId,
+)
+from rig.control.status import Status, TakeStatus
 from rig.daemon.component import DaemonComponent, OpenTake, RefusedError, RunningRig, command
 from rig.daemon.recorder import RecorderProcess
 from rig.daemon.saving import Saving
@@ -29,10 +40,13 @@ _MAY_PASS = ("starting", "stream_down")
 class Takes(DaemonComponent):
     def __init__(self, rig: RunningRig) -> None:
         super().__init__(rig)
-        self._recorder, self._saving = rig[RecorderProcess].child, rig[Saving]
         self._software = f"teleop-rig {version('teleop-rig')}"
         self.running: OpenTake | None = None
         self._limit: asyncio.TimerHandle | None = None
+
+    @staticmethod
+    def depends_on(config: Config) -> object:
+        return None
 
     def fill_status(self, status: Status) -> None:
         if take := self.running:
@@ -42,11 +56,7 @@ class Takes(DaemonComponent):
 
     @command
     async def start(self, request: Start, mono_ns: int | None = None) -> TakeId:
-        blocking = await self._blocking_alerts(0 if mono_ns else _START_PATIENCE_S)
-        if self.running:
-            raise RefusedError(f"take {self.running.id} is already recording", "stop it first")
-        if blocking:
-            raise RigError("cannot start a take. " + ". ".join(map(str, blocking)))
+        await self.check_ready(0 if mono_ns else _START_PATIENCE_S)
         take = self._new_take(request, mono_ns or time.monotonic_ns())
         for component in self.rig:
             component.prepare(take)
@@ -55,19 +65,22 @@ class Takes(DaemonComponent):
             self._limit = asyncio.get_running_loop().call_later(limit_s, self._end_forgotten, take)
         for component in self.rig:
             component.started(take)
-        await self._recorder.ask(StartTake(take.start_mono_ns, take.metadata))
+        await self.rig[RecorderProcess].child.ask(StartTake(take.start_mono_ns, take.metadata))
         log.info("take %s started", take.id)
         return TakeId(take.id)
 
-    async def _blocking_alerts(self, patience_s: float) -> list[Alert]:
-        """A script that starts its publisher and then a take should not lose that race."""
+    async def check_ready(self, patience_s: float = _START_PATIENCE_S) -> None:
+        """Raises RigError unless a take can start. A publisher that is just starting is awaited."""
         deadline_s = time.monotonic() + patience_s
         while blocking := [alert for alert in self.rig.alerts() if alert.blocks]:
             lasting = any(alert.check not in _MAY_PASS for alert in blocking)
             if self.running or lasting or time.monotonic() > deadline_s:
                 break
             await asyncio.sleep(0.02)
-        return blocking
+        if self.running:
+            raise RefusedError(f"take {self.running.id} is already recording", "stop it first")
+        if blocking:
+            raise RigError("cannot start a take. " + ". ".join(map(str, blocking)))
 
     def _new_take(self, request: Start, mono_ns: int) -> OpenTake:
         config, start_ns = self.config, mono_ns + wall_offset_ns()
@@ -84,7 +97,7 @@ class Takes(DaemonComponent):
             instruction=request.task or None,
             source=request.source or config.rig.source or default_source,
             origin=config.origin,
-            max_take_s=config.sections.operator.max_take_minutes * 60,
+            tags=request.tags,
             config=config.text,
             software=self._software,
         )
@@ -96,26 +109,26 @@ class Takes(DaemonComponent):
 
     async def _stop_as(self, kind: str, value: object, mono_ns: int | None) -> SavedTake:
         if not (take := self.running):
-            why = f" ({self._saving.mishap.text})" if self._saving.mishap else ""
+            why = f" ({mishap.text})" if (mishap := self.rig[Saving].mishap) else ""
             raise RefusedError(f"no take is recording{why}", "start one with `rig start`")
-        self._end(take, [new_label(kind, value, take.metadata.operator)], mono_ns)
-        episode = await self._saving.wait_for(take.id)
-        alert = self._saving.why_unjudged(episode)
+        self.end(take, [new_label(kind, value, take.metadata.operator)], mono_ns)
+        episode = await self.rig[Saving].wait_for(take.id)
+        alert = self.rig[Saving].why_unjudged(episode)
         return SavedTake(**asdict(episode.summary()), error=str(alert) if alert else None)
 
     def interrupt(self, reason: str) -> None:
         """Ends the running take, if any, for a reason that is not the operator's."""
         if take := self.running:
             take.metadata.interrupted = reason
-            self._end(take, [])
+            self.end(take, [])
 
     def _end_forgotten(self, take: OpenTake) -> None:
         take.metadata.forgotten = True
-        self._end(take, [])
+        self.end(take, [])
 
-    def _end(self, take: OpenTake, labels: list[Label], mono_ns: int | None = None) -> None:
+    def end(self, take: OpenTake, labels: list[Label], mono_ns: int | None = None) -> None:
         stop_ns = max(take.start_mono_ns, mono_ns or time.monotonic_ns())
-        self._recorder.tell(StopTake(stop_ns, take.metadata, labels))
+        self.rig[RecorderProcess].child.tell(StopTake(stop_ns, take.metadata, labels))
         self._no_longer_running(take)
 
     def _no_longer_running(self, take: OpenTake) -> None:
@@ -130,12 +143,22 @@ class Takes(DaemonComponent):
         if not (take := self.running):
             return TakeId((await self.label(None, "mark", request.label)).id)
         mark = new_label("mark", request.label, take.metadata.operator)
-        await self._recorder.ask(MarkTake(take.id, mono_ns or time.monotonic_ns(), mark))
+        await self.rig[RecorderProcess].child.ask(
+            MarkTake(take.id, mono_ns or time.monotonic_ns(), mark)
+        )
         return TakeId(take.id)
+
+    @command
+    async def intervene(self, request: Intervention) -> None:
+        if not (take := self.running):
+            raise RefusedError("no take is recording", "an intervention is marked during one")
+        if request.active != take.intervening:
+            take.intervening = request.active
+            await self.mark(Mark("intervention" if request.active else "intervention_end"))
 
     async def label(self, episode_id: str | None, kind: str, value: object) -> EpisodeSummary:
         """Labels a stopped take, by default the last."""
-        path = (await self._saving.wait_for(episode_id)).path
+        path = (await self.rig[Saving].wait_for(episode_id)).path
         await asyncio.to_thread(add_label, path, new_label(kind, value, self.rig.status().operator))
         episode = Episode(path)
         for component in self.rig:
@@ -162,7 +185,7 @@ class Takes(DaemonComponent):
 
     def on_recorder_exit(self, how: str) -> None:
         if take := self.running:
-            self._saving.cut_short(take.id, f"the recorder {how}")
+            self.rig[Saving].cut_short(take.id, f"the recorder {how}")
             self._no_longer_running(take)
 
     def on_sealed(self, sealed: Sealed) -> None:

@@ -37,6 +37,7 @@ from rig.errors import RigError
 from rig.tui import views
 from rig.tui.banner import banner, headline
 from rig.tui.dialogs import Choice, Page, Question
+from rig.tui.keyboard import RepeatFilter
 from rig.tui.panel import Lines, Panel
 from rig.tui.previews import Previews
 from rig.tui.views import AMBER, BLUE, DIM, GROUND, INK, line
@@ -44,7 +45,6 @@ from rig.tui.views import AMBER, BLUE, DIM, GROUND, INK, line
 _STATUS_EVERY_S, _PREVIEWS_EVERY_S = 0.2, 0.5
 _STATUS_TIMEOUT_S = 2
 _NOTICE_S = 5
-_HELD_S = 0.7  # terminals report no release, and a held key repeats after at most 0.66 s
 _SAVED = "Saved {0.duration_s:.1f} s: outcome {0.outcome}, verdict {0.verdict}"
 _KEYS = {
     "space": "start a take, or stop it as a success",
@@ -88,7 +88,7 @@ class RigApp(App[None]):
         self.status: Status | None = None
         self._absence = "looking for the rig"
         self._notice, self._notice_ends_s = Text(), 0.0
-        self._last_key, self._last_key_s = "", 0.0
+        self._repeats = RepeatFilter()
         self._checking = False
         self._previews = Previews(config)
         self._pictures = Panel(self._previews.draw, "previews")
@@ -192,9 +192,7 @@ class RigApp(App[None]):
                 self._say(done.format(reply), BLUE)
 
     def action_key(self, key: str) -> None:
-        now_s = time.monotonic()
-        held = key == self._last_key and now_s - self._last_key_s < _HELD_S
-        self._last_key, self._last_key_s = key, now_s
+        is_new = self._repeats.is_new(key)
         if key == "q":
             self.exit()
         elif self.status and key == "c":
@@ -203,7 +201,7 @@ class RigApp(App[None]):
                 self._check_cameras()
         elif self.status and key in "tlo":
             self._open_dialog(key, self.status)
-        elif self.status and not held:
+        elif self.status and is_new:
             self._act_on_take(key, self.status)
 
     def _act_on_take(self, key: str, status: Status) -> None:

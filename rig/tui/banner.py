@@ -1,5 +1,6 @@
 """The state and the timer, in letters that can be read from across the table."""
 
+import math
 from functools import lru_cache
 
 from rich.segment import Segment
@@ -58,8 +59,10 @@ def headline(status: Status | None) -> tuple[str, str]:
     if status is None:
         return "OFF", ""
     faults = [alert for alert in status.alerts if alert.severity == "fault"]
+    series = status.series
+    countdown = clock(math.ceil(series.left_s)) if series and series.done < series.takes else ""
     if take := status.take:
-        return "FAULT" if faults else "REC", clock(take.elapsed_s)
+        return "FAULT" if faults else "REC", countdown or clock(take.elapsed_s)
     if status.state != "ready":
         return "WAIT", ""
     if (block := status.block) and block.on_break:
@@ -67,7 +70,7 @@ def headline(status: Status | None) -> tuple[str, str]:
     past = [alert for alert in faults if alert.check == "interrupted" or alert.of_last_take]
     if len(past) < len(faults) or status.refuses_takes:
         return "FAULT", ""
-    return "REDO" if past else "READY", ""
+    return "REDO" if past else "READY", countdown
 
 
 def _dots(text: str, row: int, scale: int) -> str:

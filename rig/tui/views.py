@@ -57,6 +57,8 @@ def header(status: Status, width: int) -> list[Text]:
         facts += [("break in ", DIM), (f"{minutes} min  ", AMBER if minutes <= 10 else "")]
     elif block:
         facts += [("on break  " if block.on_break else "break due  ", AMBER)]
+    if series := status.series:
+        facts.insert(0, (f"{series.done} of {series.takes} timed takes  ", BLUE))
     state, hours = status.calibration.state, status.disk_hours_left
     word = {
         "none": "not set up",

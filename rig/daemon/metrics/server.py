@@ -3,6 +3,7 @@
 import asyncio
 from collections import Counter
 from collections.abc import Iterator
+from wsgiref.simple_server import WSGIServer
 
 from prometheus_client import start_http_server
 from prometheus_client.core import Metric
@@ -10,6 +11,7 @@ from prometheus_client.registry import Collector
 
 from rig.catalog.episode import Episode
 from rig.catalog.sync_history import read_history
+from rig.config import Config
 from rig.config.metrics import MetricsSettings
 from rig.control.status import Alert
 from rig.daemon.component import DaemonComponent, RunningRig
@@ -26,6 +28,11 @@ class Metrics(DaemonComponent, Collector):
         self._takes = Counter(dict.fromkeys(("pass", "review", "fail"), 0))
         self._recorded_s = {"true": 0.0, "false": 0.0}
         self._alerts: list[Alert] = []
+        self._server: WSGIServer | None = None
+
+    @staticmethod
+    def depends_on(config: Config) -> object:
+        return config.sections.metrics
 
     async def run(self) -> None:
         """A port that is taken must not keep a rig from recording."""
@@ -41,10 +48,15 @@ class Metrics(DaemonComponent, Collector):
                 self._alerts = [Alert("metrics", "warning", text, "correct [metrics]")]
             await asyncio.sleep(_RETRY_S)
 
+    async def close(self) -> None:
+        if self._server:
+            await asyncio.to_thread(self._server.shutdown)
+            self._server.server_close()
+
     def _listen(self) -> None:
-        server, _ = start_http_server(self._settings.port, str(self._settings.address), self)
+        self._server, _ = start_http_server(self._settings.port, str(self._settings.address), self)
         # Else each client that says nothing would keep a thread and a descriptor for ever.
-        server.RequestHandlerClass.timeout = _PATIENCE_S  # type: ignore[attr-defined]
+        self._server.RequestHandlerClass.timeout = _PATIENCE_S  # type: ignore[attr-defined]
 
     def collect(self) -> Iterator[Metric]:
         syncs = list(read_history(self.config.rig.data).values())

@@ -9,6 +9,7 @@ from collections import deque
 from typing import NamedTuple
 
 from rig.catalog.episode import Episode
+from rig.config import Config
 from rig.control.status import SoundStatus, Status
 from rig.daemon.component import DaemonComponent, OpenTake, RunningRig
 from rig.daemon.operator.cues import Cue
@@ -32,6 +33,7 @@ _SETTLE_S = 5
 # Speech gives way to a cue of its own rank or higher. Tones are never cut.
 _RANKS: dict[Cue, int] = {
     "break": 0,
+    "count": 1,
     "saved": 1,
     "labelled": 1,
     "mark": 1,
@@ -55,17 +57,21 @@ def _spoken(text: str) -> str:
 class Announcer(DaemonComponent):
     def __init__(self, rig: RunningRig) -> None:
         super().__init__(rig)
-        self._takes, self._operators, self._tasks = rig[Takes], rig[Operators], rig[Tasks]
         self._speaker = Speaker(self.config.sections.sound, socket_folder(self.config.path))
         self._waiting: deque[_Announcement] = deque(maxlen=8)
         self._arrived = asyncio.Event()
         self._speech: tuple[int, asyncio.Task[None]] | None = None
+        self._sounding = False
         self._problem: str | None = None
         self._awaited: set[str] = set()
         self._since_s: dict[tuple[str, tuple[str, ...]], float] = {}
         self._told_s: dict[tuple[str, tuple[str, ...]], float] = {}
         self._stage = self._break_stage()
         self._scene: str | None = None
+
+    @staticmethod
+    def depends_on(config: Config) -> object:
+        return config.sections.sound
 
     async def run(self) -> None:
         if self._speaker.muted:
@@ -92,7 +98,9 @@ class Announcer(DaemonComponent):
             while self._waiting:
                 announcement = self._waiting.popleft()
                 if time.monotonic() - announcement.at_s < _STALE_S:
+                    self._sounding = True
                     await self._utter(announcement)
+            self._sounding = False
 
     async def _utter(self, announcement: _Announcement) -> None:
         rank, problem = _RANKS[announcement.cue], None
@@ -125,7 +133,7 @@ class Announcer(DaemonComponent):
         self._since_s = {key: self._since_s.get(key, now_s) for key in faults}
         self._told_s = {key: at_s for key, at_s in self._told_s.items() if now_s - at_s < _QUIET_S}
         for key, alert in faults.items():
-            urgent = self._takes.running or alert.blocks or not alert.streams
+            urgent = self.rig[Takes].running or alert.blocks or not alert.streams
             if key not in self._told_s:
                 if not urgent and now_s - self._since_s[key] < _SETTLE_S:
                     continue
@@ -136,14 +144,14 @@ class Announcer(DaemonComponent):
 
     def _break_stage(self) -> int | None:
         """Returns the minutes of the warning in force; 0 in a break."""
-        timer = self._operators.timer()
+        timer = self.rig[Operators].timer()
         return (0 if timer.due else timer.warning_minutes) if timer else None
 
     def _tell_break(self) -> None:
         was, self._stage = self._stage, self._break_stage()
         if self._stage == was:
             return
-        if not (timer := self._operators.timer()):
+        if not (timer := self.rig[Operators].timer()):
             if was == 0:
                 self._say("break", "The break is over.")
         elif timer.due:
@@ -153,16 +161,26 @@ class Announcer(DaemonComponent):
 
     def _new_scene(self) -> str:
         """Returns the next scene, unless it has been said or nobody is about to set it up."""
-        task = self._tasks.progress()
+        task = self.rig[Tasks].progress()
         scene = task.prompt if task else None
-        timer = self._operators.timer()
-        if self._takes.running or not timer or timer.due or scene == self._scene:
+        timer = self.rig[Operators].timer()
+        if self.rig[Takes].running or not timer or timer.due or scene == self._scene:
             return ""
         self._scene = scene
         return f"Next: {scene}." if scene else ""
 
     def refused(self, reason: str) -> None:
         self._say("refused", reason)
+
+    def count(self, seconds_left: int) -> None:
+        self._say("count", str(seconds_left))
+
+    def finished(self, text: str) -> None:
+        self._say("break", text)
+
+    @property
+    def busy(self) -> bool:
+        return not self._speaker.muted and (self._sounding or bool(self._waiting))
 
     def marked(self, label: str) -> None:
         self._say("mark", label)
@@ -180,7 +198,7 @@ class Announcer(DaemonComponent):
         self._awaited.discard(episode.id)
         if not awaited or episode.interrupted:  # which is a fault, and told as one
             return
-        late = "The take before this one: " if self._takes.running else ""
+        late = "The take before this one: " if self.rig[Takes].running else ""
         if episode.discarded:
             self._say("labelled", f"{late}Discarded. {self._new_scene()}")
         elif alert := self.rig[Saving].why_unjudged(episode):
@@ -193,7 +211,7 @@ class Announcer(DaemonComponent):
         elif episode.outcome == "failure":
             self._say("labelled", f"{late}Failure. {self._new_scene()}")
         else:
-            task = self._tasks.progress()
+            task = self.rig[Tasks].progress()
             reached = task and episode.metadata.target == task.usable
             self._say("saved", ("Target reached. " if reached else "") + self._new_scene())
 

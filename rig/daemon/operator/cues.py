@@ -7,7 +7,9 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-Cue = Literal["started", "saved", "bad", "fault", "break", "refused", "labelled", "mark", "silence"]
+Cue = Literal[
+    "started", "saved", "bad", "fault", "break", "refused", "labelled", "mark", "count", "silence"
+]
 _RATE_HZ, _FADE_S = 48_000, 0.005
 
 # Pitch in Hz (0 is a rest) and seconds. Small speakers give little below 300 Hz.
@@ -20,6 +22,7 @@ _NOTES: dict[Cue, list[tuple[float, float]]] = {
     "refused": [(330, 0.12), (0, 0.07), (330, 0.12)],
     "labelled": [(784, 0.09), (523, 0.16)],
     "mark": [(1568, 0.05)],
+    "count": [(440, 0.08)],
     "silence": [(0, 0.05)],
 }
 

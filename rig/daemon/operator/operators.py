@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 
+from rig.config import Config
 from rig.control.requests import Login, Logout, Override
 from rig.control.status import Alert, BlockStatus, Status
 from rig.daemon.component import DaemonComponent, OpenTake, RefusedError, RunningRig, command
@@ -22,6 +23,10 @@ class Operators(DaemonComponent):
         self._file = StateFile(self.config.rig.data / "operators.json", Roster)
         self._blocks = Blocks(self.config.sections.operator, self._file.state, Moment.now())
         self._working = False
+
+    @staticmethod
+    def depends_on(config: Config) -> object:
+        return config.rig.data, config.sections.operator
 
     @property
     def name(self) -> str | None:

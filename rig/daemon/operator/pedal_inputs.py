@@ -23,6 +23,8 @@ EVENT = struct.Struct("llHHi")
 EV_SYN, EV_KEY, SYN_DROPPED = 0, 1, 3
 EVIOCGRAB, EVIOCSCLOCKID = 0x40044590, 0x400445A0
 _AUTO_REPEAT = 2
+# From BTN_JOYSTICK, BTN_DPAD_UP and BTN_TRIGGER_HAPPY on, in linux/input-event-codes.h.
+_GAMEPAD_BUTTONS = {*range(0x120, 0x140), *range(0x220, 0x224), *range(0x2C0, 0x2E8)}
 _STALE_NS = 60 * 10**9
 _POLL_S = 0.005  # not every serial adapter can wait for a change of its lines
 
@@ -39,7 +41,7 @@ class Key(NamedTuple):
 
 @contextlib.contextmanager
 def open_events(path: Path, grab: bool) -> Iterator[int]:
-    """An input device, or a named pipe that carries the same events."""
+    """Opens an input device, or a named pipe that carries the same events."""
     descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
     try:
         if not stat.S_ISFIFO(os.fstat(descriptor).st_mode):
@@ -52,7 +54,7 @@ def open_events(path: Path, grab: bool) -> Iterator[int]:
 
 
 def read_keys(descriptor: int) -> Iterator[Key]:
-    """What is waiting. Raises OSError once the device is gone."""
+    """Yields the keys that are waiting. Raises OSError once the device is gone."""
     try:
         events = os.read(descriptor, 256 * EVENT.size)
     except BlockingIOError:
@@ -91,7 +93,9 @@ async def _listen_usb(
             if not gone.done():
                 gone.set_exception(error)
 
-    with open_events(path, grab=True) as descriptor:
+    # A gamepad types nothing, and the teleoperation program may need its sticks.
+    is_gamepad = bool(actions) and _GAMEPAD_BUTTONS.issuperset(actions)
+    with open_events(path, grab=not is_gamepad) as descriptor:
         loop.add_reader(descriptor, read)
         try:
             on_open()
@@ -128,7 +132,7 @@ async def _listen_serial(
 
 
 async def listen(pedal: PedalSettings, on_open: Callable[[], None], on_edge: OnEdge) -> None:
-    """Until the pedal cannot be read, which raises OSError, or ValueError for a wrong URL."""
+    """Raises OSError once the pedal cannot be read, or ValueError for a wrong URL."""
     if pedal.device:
         await _listen_usb(pedal.device, pedal, on_open, on_edge)
     else:
@@ -140,7 +144,7 @@ def actions_of(pedal: PedalSettings) -> set[Action]:
 
 
 def trouble(pedal: PedalSettings, error: Exception) -> tuple[str, str]:
-    """The rest of a sentence that begins with the pedal, and the remedy."""
+    """Returns the rest of a sentence that begins with the pedal, and the remedy."""
     place, code = pedal.device or pedal.port, getattr(error, "errno", None)
     if code in (errno.ENOENT, errno.ENODEV, errno.ENXIO, errno.EIO):
         return "is unplugged", f"plug it in, so that {place} appears"

@@ -3,6 +3,7 @@
 import asyncio
 from functools import partial
 
+from rig.config import Config
 from rig.config.operator import Action, PedalSettings
 from rig.control.requests import Discard, Mark, MarkPhase, SetOutcome, Start, Stop
 from rig.control.status import Alert, PedalStatus, Status
@@ -20,10 +21,14 @@ _REOPEN_EVERY_S, _REFUSAL_STANDS_S = 0.5, 10
 class Pedals(DaemonComponent):
     def __init__(self, rig: RunningRig) -> None:
         super().__init__(rig)
-        self._pedals, self._announcer = self.config.sections.pedals, rig[Announcer]
-        self._troubles: dict[str, tuple[str, str] | None] = {}
+        self._pedals = self.config.sections.pedals
+        self._troubles: dict[str, Alert | None] = {}
         self._presses: set[asyncio.Task[None]] = set()
         self._refusal: Alert | None = None
+
+    @staticmethod
+    def depends_on(config: Config) -> object:
+        return config.sections.pedals
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as group:
@@ -43,7 +48,9 @@ class Pedals(DaemonComponent):
                     lambda action, down, mono_ns: switches[action].edge(down, mono_ns),
                 )
             except (OSError, ValueError) as error:
-                self._troubles[name] = trouble(pedal, error)
+                what, remedy = trouble(pedal, error)
+                # It blocks nothing: the keys and the commands still work.
+                self._troubles[name] = Alert("pedal", "fault", f"the pedal {name} {what}", remedy)
             for switch in switches.values():
                 switch.edge(False, 0)
             await asyncio.sleep(_REOPEN_EVERY_S)
@@ -64,7 +71,7 @@ class Pedals(DaemonComponent):
             text = f"the last press was refused: {cause}"
             self._refusal = Alert("press_refused", "warning", text, remedy)
             asyncio.get_running_loop().call_later(_REFUSAL_STANDS_S, self._forget, self._refusal)
-            self._announcer.refused(cause)
+            self.rig[Announcer].refused(cause)
 
     def _forget(self, refusal: Alert) -> None:
         if self._refusal is refusal:
@@ -85,22 +92,19 @@ class Pedals(DaemonComponent):
         elif action == "discard":
             await takes.discard(Discard(), mono_ns)
         elif action == "phase":
-            self._announcer.marked((await self.rig[Tasks].mark_phase(MarkPhase(), mono_ns)).phase)
+            self.rig[Announcer].marked(
+                (await self.rig[Tasks].mark_phase(MarkPhase(), mono_ns)).phase
+            )
         elif takes.running:
             await takes.mark(Mark("intervention"), mono_ns)
-            self._announcer.marked("")
+            self.rig[Announcer].marked("")
         else:
             raise RefusedError("no take is recording", "an intervention is marked during one")
 
     def alerts(self) -> list[Alert]:
-        # It blocks nothing: the keys and the commands still work.
-        alerts = [
-            Alert("pedal", "fault", f"the pedal {name} {wrong[0]}", wrong[1])
-            for name, wrong in self._troubles.items()
-            if wrong
-        ]
-        return [*alerts, self._refusal] if self._refusal else alerts
+        return list(filter(None, (*self._troubles.values(), self._refusal)))
 
     def fill_status(self, status: Status) -> None:
         for name in self._pedals:
-            status.pedals[name] = PedalStatus(up=self._troubles.get(name, ()) is None)
+            alert = self._troubles.get(name)
+            status.pedals[name] = PedalStatus(name in self._troubles and not alert, alert)

@@ -37,11 +37,15 @@ class CountedTake(Struct, frozen=True):
         return replace(self, **changes)
 
 
+def counts(exclusions: Iterable[Exclusion]) -> bool:
+    """Returns whether a take need not be repeated. One that could not be judged must be."""
+    return {Exclusion.UNREVIEWED, Exclusion.ROLLOUT}.issuperset(exclusions)
+
+
 def _counted(row: CatalogRow, read_ns: int) -> CountedTake:
     task = None if row.source == "policy" else row.task
-    # At a rig, a take has no verdict only if judging it failed, and the operator was told so.
-    counts = row.status.counts_for_operator and Exclusion.UNCHECKED not in row.status.unusable
-    return CountedTake(row.id, row.start_ns, counts, task, row.cell, row.recovery, read_ns)
+    usable = counts(row.status.unusable)
+    return CountedTake(row.id, row.start_ns, usable, task, row.cell, row.recovery, read_ns)
 
 
 def entry_of(episode: Episode) -> CountedTake:

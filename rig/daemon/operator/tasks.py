@@ -125,8 +125,14 @@ class Tasks(DaemonComponent):
         await self._takes.mark(Mark(left[0]), mono_ns)
         return MarkedPhase(take.id, left[0])
 
+    def max_take_s(self, task_text: str | None) -> float:
+        task = self._tasks.get((self._named(task_text) if task_text else self._id) or "")
+        own_minutes = task.max_take_minutes if task else None
+        return 60 * (own_minutes or self.config.sections.operator.max_take_minutes)
+
     def prepare(self, take: OpenTake) -> None:
         metadata = take.metadata
+        metadata.max_take_s = self.max_take_s(metadata.task)
         if not (task_id := self._named(metadata.task) if metadata.task else self._id):
             return
         task = self._tasks[task_id]
@@ -136,8 +142,6 @@ class Tasks(DaemonComponent):
         # Nobody has seen the prompt of another task, so the scene cannot be the one it asks for.
         if task_id == self._id and metadata.source != "policy":
             metadata.prompt = self._prompt
-        if task.max_take_minutes:
-            metadata.max_take_s = task.max_take_minutes * 60
 
     def started(self, take: OpenTake) -> None:
         self._phases_marked = 0

@@ -1,6 +1,6 @@
 """The operator's part of the status, in words."""
 
-from rig.control.status import BlockStatus, TaskStatus
+from rig.control.status import BlockStatus, SeriesStatus, TaskStatus
 
 
 def span_text(seconds: float) -> str:
@@ -17,6 +17,13 @@ def block_text(block: BlockStatus | None) -> str:
     if not block.seconds_to_break:
         return "break after this take"
     return f"break in {span_text(block.seconds_to_break)}"
+
+
+def series_text(series: SeriesStatus, recording: bool) -> str:
+    what = "recording" if recording else "starts"
+    if series.waiting_for:
+        what = f"waiting, because {series.waiting_for}"
+    return f"take {min(series.done + 1, series.takes)} of {series.takes}: {what}"
 
 
 def task_lines(task: TaskStatus | None) -> list[str]:

@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 class SecondPc:
     def __init__(self, config: Config, remote: RemoteSettings, host: str) -> None:
         load_host_keys(remote.keys, host)  # fails here, rather than in each new relay
-        self._remote, self._sockets = remote, socket_folder(config.path)
+        self._config, self._remote, self._sockets = config, remote, socket_folder(config.path)
         self._drivers, devices = Drivers(config, host, lambda _: None), remote.hosts[host].devices
         queues, digest = queue_lengths(config, devices), agreement(config, devices)
         self._relay = Child(
@@ -57,7 +57,8 @@ class SecondPc:
         log.info("calling the rig at %s; it answers only an admitted key", self._remote.endpoint)
         async with asyncio.TaskGroup() as group:
             notify = notify_systemd(lambda: ("connected" if self._connected else "calling", []))
-            tasks = list(map(group.create_task, (notify, self._relay.run(), self._drivers.run())))
+            tasks = list(map(group.create_task, (notify, self._relay.run())))
+            await self._drivers.start(self._config)
             await stopping.wait()
             await self._drivers.stop()
             await self._relay.stop(EXIT_GRACE_S)
