@@ -7,12 +7,14 @@ import click
 
 from rig.cli import control, operator, remote, running, setup
 from rig.cli.calibrate import calibrate
+from rig.cli.camera import camera
 from rig.cli.check import check
 from rig.cli.demo import demo
 from rig.cli.episodes import ls
 from rig.cli.export import export
 from rig.cli.imports import import_
 from rig.cli.label import label
+from rig.cli.record import record
 from rig.cli.report import report
 from rig.cli.review import review
 from rig.cli.service import service
@@ -36,15 +38,23 @@ rig.add_section(
     setup.doctor,
     setup.install_sdk,
     running.tap,
+    camera,
     calibrate,
     control.relearn,
 )
 rig.add_section(
-    "Run", running.daemon, running.lerobot, service, remote.keys, remote.remote, control.inject
+    "Run",
+    running.daemon,
+    running.lerobot,
+    service,
+    control.reload,
+    remote.keys,
+    remote.remote,
+    control.inject,
 )
 rig.add_section(
     "Record",
-    *(tui, control.status, operator.login, operator.logout, operator.task, control.start),
+    *(tui, record, control.status, operator.login, operator.logout, operator.task, control.start),
     *(control.mark, control.stop, operator.outcome, control.discard, control.restore),
     operator.override,
 )
