@@ -6,7 +6,10 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from rig.episode.qa import Baselines
+from rig.quality.summary import usual_view
 from tests.support.real_takes import SIZE
+from tests.support.simulated_take import play
 
 _NOISE = np.random.default_rng(0)
 
@@ -33,6 +36,24 @@ def fault(causes, applies=lambda take, others: True, needs_video=False):
     return register
 
 
+def with_fault(fault, take, others):
+    copy = (take if fault.needs_video else take.without_cameras()).copy()
+    return fault.inject(copy, others) or copy
+
+
+def played_among(others, data):
+    """Returns a function that plays a take, as on a rig that has recorded the `others`."""
+    seen = [play(other.as_replayed(), data).assessment.summary.views for other in others]
+    usual = {name: usual_view([views[name] for views in seen]) for name in (seen or [{}])[0]}
+
+    def play_one(table):
+        take = table.as_replayed()
+        take.metadata.baselines = Baselines(views=usual)
+        return play(take, data)
+
+    return play_one
+
+
 def positions(take, others):
     return take.commands_positions
 
@@ -49,7 +70,7 @@ def two_cameras(take, others):
     return len(take.cameras) > 1
 
 
-def usual_view(take, others):
+def other_takes(take, others):
     return bool(others)
 
 
@@ -143,14 +164,13 @@ def action_half_a_second_ahead(take, others):
     take.command = take.command[(np.arange(len(take)) + 15).clip(max=len(take) - 1)]
 
 
-@fault("", positions)
+@fault("", positions, needs_video=True)
 def good_take_pressing_on_the_table(take, others):
     """Time stands still for the follower, while the leader goes 10° further and back."""
     at, rows = busiest_rows(take, 1).stop, round(1.5 * take.rate_hz)
     longer = take.rows(np.r_[:at, np.full(rows, at), at : len(take)])
     push = 10 * take.per_degree * np.sin(np.linspace(0, np.pi, rows))
     longer.command[at : at + rows, busiest(take, 2)] += push[:, None]
-    longer.cameras = {}
     return longer
 
 
@@ -174,11 +194,10 @@ def take_of_two_rows(take, others):
     return take.rows(slice(2))
 
 
-@fault("idle")
+@fault("idle", needs_video=True)
 def arm_never_moves(take, others):
     still = take.rows(np.zeros(len(take), int))
     still.state += encoder_noise(take, take.state.shape)
-    still.cameras = {}
     return still
 
 
@@ -235,12 +254,12 @@ def camera_blurred(frame):
     return cv2.GaussianBlur(frame, (0, 0), 4)  # 8 pixels of the original
 
 
-@of_each_frame("red_blue", usual_view)
+@of_each_frame("red_blue", other_takes)
 def red_and_blue_swapped(frame):
     return frame[..., ::-1]
 
 
-@of_each_frame("moved", usual_view)
+@of_each_frame("moved", fixed_camera)
 def camera_upside_down(frame):
     return frame[::-1, ::-1]
 
@@ -260,7 +279,7 @@ def good_take_in_dimmer_light(frame):
     return frame * np.float32(0.75)
 
 
-@fault("swapped", lambda *both: two_cameras(*both) and usual_view(*both), needs_video=True)
+@fault("swapped", lambda *both: two_cameras(*both) and other_takes(*both), needs_video=True)
 def cameras_swapped(take, others):
     first, second, *_ = take.cameras
     take.cameras[first], take.cameras[second] = take.cameras[second], take.cameras[first]

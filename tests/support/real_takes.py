@@ -13,9 +13,13 @@ import pyarrow.parquet as pq
 from rig.episode.metadata import EpisodeMetadata
 from rig.exchange.imports.sources import reader, survey
 from rig.streams import StreamSpec, role_from_name
-from tests.support.simulated_take import START_NS, Samples, Take
+from rig.episode.qa import Baselines
+from rig.quality.lag import pooled
+from tests.support.simulated_take import START_NS, Samples, Take, play
 
 SIZE = 320, 240
+SO101_LAGS_MS = {"laptop/color": 52, "phone/color": 67}
+"""As all its episodes together show them."""
 # Each robot's recording, its joints' unit, and the length of a take.
 ROBOTS = {
     "SO-101": ("lerobot/so101_fengnian_v21", "deg", 8),
@@ -47,6 +51,9 @@ class Table:
 
     def copy(self):
         return self.rows(np.arange(len(self)))
+
+    def without_cameras(self):
+        return replace(self, cameras={})
 
     @property
     def per_degree(self):
@@ -84,7 +91,7 @@ class Table:
         return take
 
 
-def episodes(path, unit, with_cameras=True):
+def episodes(path, unit):
     """Yields a recording's episodes whole, with smaller frames."""
     for source in survey(path).episodes:
         with reader(source.format).read(source.path, source.where, None) as take:
@@ -94,7 +101,7 @@ def episodes(path, unit, with_cameras=True):
                 command.spec.names, np.array(command.values),
             )  # fmt: skip
             for name, track in take.tracks.items():
-                if track.spec.kind == "color" and with_cameras:
+                if track.spec.kind == "color":
                     frames = np.array([cv2.resize(frame, SIZE) for frame in track.values])
                     stride = round(track.spec.rate_hz / take.rate_hz)
                     table.cameras[name.partition("/")[0]] = frames[::stride][: len(table)]
@@ -116,6 +123,30 @@ def takes_of(robot, shared_data):
                 table.rows(slice(at, at + rows)) for at in range(0, len(table) - rows + 1, rows)
             ]
     return takes
+
+
+def so101_episodes(shared_data):
+    """Returns the two that have both cameras."""
+    return list(episodes(shared_data / ROBOTS["SO-101"][0], "deg"))[1:]
+
+
+def lag_trial(so101, late_ms, seed, data):
+    """Returns the cameras that were reported in five takes, cut from random places."""
+    random, curves, reported = np.random.default_rng(seed), {}, set()
+    for _ in range(5):
+        episode = so101[random.integers(len(so101))]
+        first = random.integers(len(episode) - 180)
+        take = episode.rows(slice(first, first + 180)).as_replayed()
+        for name, own_ms in SO101_LAGS_MS.items():
+            samples = take.streams[name]
+            samples.t_s = samples.t_s + (late_ms - own_ms) / 1e3
+            samples.sent_s = samples.t_s + 0.002
+        take.metadata.baselines = Baselines(lag_curves={n: pooled(c) for n, c in curves.items()})
+        assessment, qa, _ = play(take, data)
+        for name, lag in assessment.summary.lags.items():
+            curves.setdefault(name, []).append(lag.curve)
+        reported |= {finding.streams[0] for finding in qa.findings if finding.cause == "camera"}
+    return reported
 
 
 def write_video(path, frames, rate_hz):
