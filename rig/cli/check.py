@@ -53,13 +53,12 @@ def check(
     PATH is an episode, a folder, s3://bucket/prefix, or whatever `rig import` reads. The exit
     status is 3 if some episodes could not be checked.
     """
-    import msgspec
 
     from rig.catalog.listing import list_episodes
     from rig.catalog.scan import Scan, scan
     from rig.catalog.selection import Selection, select
     from rig.exchange.imports.job import check_source
-    from rig.quality.check import CheckResult, check_episodes
+    from rig.quality.check import check_episodes
     from rig.storage.location import locate
 
     profile = None
@@ -85,8 +84,7 @@ def check(
                 "`rig import` adds other recorders' data, and judges it"
             )
         else:
-            plain, missing = check_source(path, profile, rate, workers)
-            results = msgspec.convert(plain, list[CheckResult])
+            results, missing = check_source(path, profile, rate, workers)
     print_json(results) if as_json else _print_results(results)
     skipped = [damage.reason for damage in closed]
     skipped += [f"{one.id} was not checked: {one.unchecked}" for one in results if one.unchecked]

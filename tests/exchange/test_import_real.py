@@ -9,7 +9,7 @@ from rig.episode.steps import build_steps
 from rig.errors import RigError
 from rig.exchange.imports.sources import reader, survey
 from rig.exchange.imports.write import root_attrs, write
-from rig.quality.judge import judge
+from rig.quality.verdict import judge
 
 FRAMES = 12
 # Its episodes, the one to import, that one's valid steps, and a stream with its count of samples.
@@ -56,7 +56,7 @@ def test_it_imports(shared_data, tmp_path, name):
     assert episode.streams[stream][-1].any()
     is_measured = "cr5" in name or "bag" in name
     assert (episode.streams[stream].spec.time_source != "synthetic") == is_measured
-    assert not any("broke" in it["reason"] for it in judge(episode)["unknown"])
+    assert not any("broke" in finding.text for finding in judge(episode).findings)
 
 
 @pytest.mark.parametrize("name", ["video/aloha_static_cups_open", "depth/tronphan_seq"])

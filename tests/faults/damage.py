@@ -10,7 +10,7 @@ import rig
 from rig.catalog.listing import list_episodes
 from rig.episode.labels import add_label, new_label
 from rig.errors import DamagedError
-from rig.quality.judge import check
+from rig.quality.check import check
 from tests.faults.witness import Witness
 from tests.support.harness import wait_for
 from tests.support.stored import SPECS, write_episode
@@ -87,7 +87,7 @@ def _episode_trial(path, chance, whole, other, name, harm):
         if name not in ("manifest.json", "data.zarr/zarr.json"):  # without which none opens
             hit = next((stream for stream in SPECS if f"streams/{stream}/" in name), None)
             assert {key for key in whole if key[0] in SPECS.keys() - {hit}} <= found.keys()
-        causes = {finding["cause"] for finding in check(path)["findings"]}
+        causes = {finding.cause for finding in check(path).findings}
         assert ("damaged" in causes) == changed, "`rig check` does not report it"
         assert other.id in [entry.id for entry in list_episodes(path.parent).episodes]
         with warnings.catch_warnings(action="ignore"):

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from botocore.exceptions import ClientError, NoCredentialsError
 from click.testing import CliRunner
+from msgspec import to_builtins
 from s3fs.errors import translate_boto_error
 
 import rig
@@ -21,7 +22,8 @@ from rig.episode.layout import data_file
 from rig.errors import DamagedError, FatalError, NoStorageError, RigError, StorageError
 from rig.exchange.imports.job import check_episodes, import_source
 from rig.jobs.mapper import Workers
-from rig.quality.judge import check, judge
+from rig.quality.check import check
+from rig.quality.verdict import judge
 from rig.storage import location
 from rig.storage.location import RemotePath, locate
 from tests.exchange.test_export_formats import export
@@ -95,7 +97,7 @@ def test_the_commands_say_the_same_as_of_a_folder(both, tmp_path):
         here, there = (CliRunner().invoke(cli, [command, str(it), "--json"]) for it in (data, url))
         assert json.loads(there.stdout.replace(url, str(data))) == json.loads(here.stdout) != []
     checked = run_rig("check", url, "--json").stdout.replace(url, str(data))
-    assert json.loads(checked) == as_json([check(episode.path)])
+    assert json.loads(checked) == as_json(to_builtins([check(episode.path)]))
     run_rig("export", f"{url}/", "--format", "lerobot-v3", "--out", tmp_path / "there")
     export(data, tmp_path / "here", "lerobot-v3")
     assert digests(tmp_path / "there") == digests(tmp_path / "here")
@@ -151,7 +153,7 @@ def test_an_episode_is_there_only_with_its_manifest_and_later_changes_show(bucke
     (small / "manifest.json").write_bytes(manifest)
     assert find_episodes(bucket.url) == [small]
     assert rig.open_episode(small).verdict is None
-    verdict = check(small, save=True)["verdict"]
+    verdict = check(small, save=True).verdict
     add_label(small, new_label("discarded", True, None))
     assert (rig.open_episode(small).verdict, rig.open_episode(small).discarded) == (verdict, True)
 

@@ -12,8 +12,9 @@ from rig.episode.layout import sealed_folder
 from rig.errors import FatalError
 from rig.exchange.imports.sources import SourceEpisode, explain, reader
 from rig.exchange.imports.write import root_attrs, write
-from rig.quality.judge import judge, save_qa, unreadable_qa
+from rig.quality.check import CheckResult
 from rig.quality.limits import Profile
+from rig.quality.verdict import Assessment, assess, judge, save_qa
 from rig.storage import durable
 
 Result = dict[str, Any]
@@ -72,8 +73,8 @@ def _publish(sealed: Path, target: Path) -> bool:
     return True
 
 
-def unreadable(source: SourceEpisode, reason: str) -> Result:
-    return {"id": source.name, "path": str(source.path), **unreadable_qa(reason)}
+def unreadable(source: SourceEpisode, reason: str) -> CheckResult:
+    return CheckResult.unreadable(source.name, source.path, reason)
 
 
 def check_episode(
@@ -81,8 +82,8 @@ def check_episode(
     stage: Path | None,
     profile: Profile | None = None,
     rate_hz: float | None = None,
-) -> Result:
-    """What `rig check` would say of the episode once imported. One that cannot be read fails."""
+) -> Assessment | CheckResult:
+    """Returns what the episode would say by itself once imported. One that cannot be read fails."""
     try:
         with (
             tempfile.TemporaryDirectory(dir=stage) as own,
@@ -90,7 +91,6 @@ def check_episode(
         ):
             attrs = root_attrs(take, _origin(source))
             # The rules go by each frame's measurements, so nothing need be encoded.
-            qa = judge(Episode(write(take, attrs, Path(own), keep_pixels=False)), profile)
+            return assess(Episode(write(take, attrs, Path(own), keep_pixels=False)), profile)
     except Exception as error:
         return unreadable(source, _reason(error, tempfile.gettempdir()))
-    return {"id": source.name, "path": str(source.path), **qa, "notes": take.notes}

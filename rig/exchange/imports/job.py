@@ -10,14 +10,20 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from msgspec import to_builtins
+from msgspec.structs import replace
+
+from rig.catalog.episode import Episode
 from rig.episode.names import IMPORTING
 from rig.errors import RigError
 from rig.jobs.children import Failed
 from rig.jobs.mapper import Workers
-from rig.quality.judge import check, unchecked_qa
+from rig.quality.check import CheckResult
+from rig.quality.delivery import judge_imported, judge_together
 from rig.quality.limits import Profile
+from rig.quality.verdict import Assessment
 from rig.storage import durable
-from rig.storage.location import Location, local
+from rig.storage.location import local
 
 Result = dict[str, Any]
 
@@ -53,21 +59,19 @@ def import_source(source: Path, data: Path, rate_hz: float | None, workers: Work
         not_imported(item, it.reason) if isinstance(it, Failed) else it
         for item, it in zip(found.episodes, done, strict=True)
     ]
+    stored = [result for result in results if result["status"] != "failed"]
+    judge_imported([Path(result["path"]) for result in stored], workers)
+    for result in stored:
+        result |= to_builtins(Episode(result["path"]).summary())
     results += [not_imported(*it) for it in found.unreadable]
     statuses = [it["status"] for it in results]
     counts = {status: statuses.count(status) for status in ("imported", "present", "failed")}
     return {"data": str(data), **counts, "missing": found.missing, "episodes": results}
 
 
-def _told(name: str, path: Location, result: Result | Failed) -> Result:
-    if isinstance(result, Failed):
-        return {"id": name, "path": str(path), **unchecked_qa(result.reason)}
-    return result
-
-
 def check_source(
     source: Path, profile: Profile | None, rate_hz: float | None, workers: Workers
-) -> tuple[list[Result], list[str]]:
+) -> tuple[list[CheckResult], list[str]]:
     """A result for each episode that is there, and what the source lacks."""
     from rig.exchange.imports.episode import check_episode, unreadable
     from rig.exchange.imports.sources import survey
@@ -77,18 +81,16 @@ def check_source(
         shared = None if workers.scheduler else Path(stage)  # other machines use their own
         function = partial(check_episode, stage=shared, profile=profile, rate_hz=rate_hz)
         done = workers.map(function, found.episodes, lambda it: [it.path])
-    results = [
-        _told(item.name, item.path, it) for item, it in zip(found.episodes, done, strict=True)
-    ]
-    return results + [unreadable(*it) for it in found.unreadable], found.missing
-
-
-def check_episodes(
-    paths: list[Location], profile: Profile | None, save: bool, workers: Workers
-) -> list[Result]:
-    """Our own, oldest first."""
-    done = workers.map(
-        partial(check, profile=profile, save=save), paths, lambda it: [it], light=True
-    )
-    results = [_told(path.name, path, it) for path, it in zip(paths, done, strict=True)]
-    return sorted(results, key=lambda result: result.get("start_ns", 0))
+    judged = iter(judge_together([one for one in done if isinstance(one, Assessment)]))
+    results = []
+    for source_episode, one in zip(found.episodes, done, strict=True):
+        name, path = source_episode.name, source_episode.path
+        if isinstance(one, Assessment):
+            origin = one.metadata.imported_from
+            result = CheckResult.of(name, path, next(judged))
+            results.append(replace(result, notes=origin.notes if origin else []))
+        elif isinstance(one, Failed):
+            results.append(CheckResult.not_checked(name, path, one.reason))
+        else:
+            results.append(one)
+    return results + [unreadable(*failure) for failure in found.unreadable], found.missing

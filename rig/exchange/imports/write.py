@@ -82,7 +82,7 @@ def write(take: Take, attrs: dict[str, Any], stage: Path, keep_pixels: bool) -> 
 
 
 def _append(writer: EpisodeWriter, name: str, track: Track, keep_pixels: bool) -> None:
-    spec, beat, meter = track.spec, track.beat, FrameAnalyzer(track.spec)
+    spec, beat, analyzer = track.spec, track.beat, FrameAnalyzer(track.spec)
     encode = frame_encoder(spec, encoding_of(spec, _COLOR)) if spec.is_image else None
     arrivals_ns = beat.t_ns if beat.arrival_ns is None else beat.arrival_ns
     samples = zip(beat.t_ns.tolist(), arrivals_ns.tolist(), track.values, strict=True)
@@ -94,10 +94,11 @@ def _append(writer: EpisodeWriter, name: str, track: Track, keep_pixels: bool) -
             )
         if encode:
             frame = np.ascontiguousarray(sample)
-            look, content = meter.look(frame), encode(frame) if keep_pixels else b""
+            stats, preview = analyzer.measure(frame, t_ns)
+            content = encode(frame) if keep_pixels else b""
         else:
-            look, content = FrameStats(), sample.tobytes()
-        row = pack_row(t_ns, arrival_ns, arrival_ns, seq, ABSENT, ABSENT, *NONE_LOST, *look)
-        writer.append(name, row, content)
+            stats, preview, content = FrameStats(), b"", sample.tobytes()
+        row = pack_row(t_ns, arrival_ns, arrival_ns, seq, ABSENT, ABSENT, *NONE_LOST, *stats)
+        writer.append(name, row, content, preview)
         if writer.backlog_bytes > _COMMIT_BYTES:
             writer.commit()
