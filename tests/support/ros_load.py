@@ -1,5 +1,8 @@
 """Cameras and joints played through the Foxglove server into a daemon, and checked afterwards."""
 
+from functools import partial
+
+import cv2
 import numpy as np
 
 from tests.support.harness import number_of, numbered_frame
@@ -49,13 +52,18 @@ class RosRobot:
             point = 10**7, positions(number / COMMAND_HZ + _LEAD_S)
             return ROS2.trajectory(JOINTS, point, t_ns=t_ns)
 
-        def image(number, t_ns):
-            return ROS2.image(t_ns, numbered_frame(number, *self._size))
+        def image(scene, number, t_ns):
+            frame = numbered_frame(number, *self._size)
+            frame[: len(scene)] = scene
+            return ROS2.image(t_ns, frame)
 
         self.sent["arm/state"] = self._bridge.feed("/joint_states", STATE_HZ, state)
         self.sent["arm/command"] = self._bridge.feed("/plan", COMMAND_HZ, command)
-        for name in CAMERAS:
-            self.sent[f"{name}/color"] = self._bridge.feed(f"/{name}/image_raw", CAMERA_HZ, image)
+        width, height = self._size
+        for seed, name in enumerate(CAMERAS):
+            patches = np.random.default_rng(seed).integers(0, 256, (6, 8, 3), np.uint8)
+            camera = partial(image, cv2.resize(patches, (width, height * 2 // 3)))
+            self.sent[f"{name}/color"] = self._bridge.feed(f"/{name}/image_raw", CAMERA_HZ, camera)
 
     def assert_recorded(self, episode):
         """Every message of the take is there, with the very time and values that it had."""
