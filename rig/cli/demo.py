@@ -120,7 +120,7 @@ def demo(headless: bool, data: Path, takes: int, seconds: float) -> None:
     """Record on a simulated rig: an arm and two RGB-D cameras.
 
     In a terminal it opens the operator's screen, with keys that inject faults. Press 6 to bump a
-    camera, c for the morning check, and 7 to put the camera back.
+    camera, c for the drift check, and 7 to put the camera back.
     """
     with running_rig(data) as config:
         if headless or not has_terminal():

@@ -5,34 +5,23 @@ import logging
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import cast
 
-import msgspec
 
 from rig.catalog.episode import Episode
 from rig.config import Config
 from rig.control.status import Alert as Alert
 from rig.control.status import Processes, ProcessStatus, Status
 from rig.daemon.locks import lock_data
-from rig.daemon.untyped import Attrs
-from rig.daemon.untyped import Command as Command
-from rig.daemon.untyped import ShortText as ShortText
 from rig.episode.metadata import EpisodeMetadata
 from rig.errors import RigError
 from rig.recorder.messages import Report, Sealed
 
 log = logging.getLogger(__name__)
+RefusedError = RigError
 EXIT_GRACE_S = 2
 """How long a child process has to end by itself."""
 _STOPPING = Alert("stopping", "warning", "the rig is shutting down", "start it again", blocks=True)
-
-
-class RefusedError(RigError):
-    """A command cannot be obeyed now. At a pedal, only the cause is spoken."""
-
-    def __init__(self, cause: str, remedy: str) -> None:
-        super().__init__(f"{cause}; {remedy}")
-        self.cause, self.remedy = cause, remedy
 
 
 @dataclass
@@ -46,13 +35,6 @@ class OpenTake:
     def id(self) -> str:
         return self.metadata.id
 
-    @property
-    def attrs(self) -> dict[str, Any]:
-        return Attrs(self.metadata)
-
-    @attrs.setter
-    def attrs(self, attrs: dict[str, Any]) -> None:
-        pass
 
 
 def command[Method: Callable[..., object]](method: Method) -> Method:
@@ -81,17 +63,12 @@ class DaemonComponent:
     async def close(self) -> None:
         """Stops the component's processes and saves its state, before `run` is cancelled."""
 
-    def commands(self) -> dict[str, Command]:
-        return {}
-
     def alerts(self) -> list[Alert]:
         """Returns the alerts that stand now."""
         return []
 
     def fill_status(self, status: Status) -> None:
         """Sets the component's own fields."""
-        for key, value in getattr(self, "status", dict)().items():
-            setattr(status, key, msgspec.convert(value, Status.__annotations__[key]))
 
     def prepare(self, take: OpenTake) -> None:
         """Adds to the metadata, or raises RigError to refuse. A later component may refuse too."""

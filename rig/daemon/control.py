@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from pydantic import ValidationError, validate_call
 
 from rig.control.requests import Request
 from rig.daemon.component import DaemonComponent, RunningRig
@@ -69,8 +68,6 @@ class ControlServer:
             return {"error": f"a command is one line of JSON, in UTF-8 and {limit}"}
         try:
             return {"result": msgspec.to_builtins(await self._obey(name, line))}
-        except ValidationError as error:
-            return {"error": "; ".join(f"{it['loc'][0]}: {it['msg']}" for it in error.errors())}
         except (RigError, OSError) as error:
             return {"error": str(error)}
         except Exception as error:
@@ -78,10 +75,6 @@ class ControlServer:
             return {"error": f"{name} failed ({error!r}); the daemon's log has the details"}
 
     async def _obey(self, name: str, line: bytes) -> object:
-        untyped = {key: method for one in self._rig for key, method in one.commands().items()}
-        if name in untyped:
-            arguments = json.loads(line)
-            return await validate_call(untyped[arguments.pop("command")])(**arguments)
         if name not in self._handlers:
             raise RigError(f"this rig has no command {name!r}; {nearest(name, self._handlers)}")
         kind, owner, method = self._handlers[name]

@@ -8,7 +8,8 @@ import signal
 from collections.abc import Iterator
 
 from rig.config import Config
-from rig.daemon.adapters import Monitor, calibration_components
+from rig.daemon.monitor import Monitor
+from rig.daemon.calibration import components as calibration
 from rig.daemon.clock import Clock
 from rig.daemon.component import DaemonComponent, RunningRig
 from rig.daemon.control import ControlServer
@@ -38,7 +39,7 @@ def components_of(config: Config) -> Iterator[type[DaemonComponent]]:
     yield from (RecorderProcess, Devices, Takes, Saving, TimedTakes, Operators, Tasks, Disk, Clock)
     if config.sections.remote:
         yield Hosts
-    yield from calibration_components()
+    yield from calibration.COMPONENTS
     yield Monitor  # the last to judge, so that a verdict shows that every other judge has run
     yield from (Announcer, Pedals, Reloader, StatusReporter, Notifier)
     if config.sections.metrics:

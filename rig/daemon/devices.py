@@ -10,7 +10,8 @@ from rig.config import Config
 from rig.control.cameras import CameraControls
 from rig.control.requests import Inject
 from rig.control.status import Alert, Status, StreamStatus
-from rig.daemon.component import DaemonComponent, OpenTake, RefusedError, RunningRig, command
+from rig.errors import RigError
+from rig.daemon.component import DaemonComponent, OpenTake, RunningRig, command
 from rig.daemon.drivers import Drivers
 from rig.daemon.recorder import RecorderProcess, process_status
 from rig.daemon.takes import Takes
@@ -190,7 +191,7 @@ class Devices(DaemonComponent):
     async def controls(self, request: CameraControls) -> dict[str, CameraControl]:
         driver, changing = self.drivers[request.device], bool(request.changes)
         if changing and self.rig[Takes].running:
-            raise RefusedError("a take is recording", "adjust the camera between takes")
+            raise RigError("a take is recording", "adjust the camera between takes")
         self._adjusting += changing
         try:
             return await driver.adjust(request.changes)
@@ -199,4 +200,4 @@ class Devices(DaemonComponent):
 
     def prepare(self, take: OpenTake) -> None:
         if self._adjusting:
-            raise RefusedError("a camera is being adjusted", "start again in a moment")
+            raise RigError("a camera is being adjusted", "start again in a moment")

@@ -63,4 +63,4 @@ class RecorderProcess(DaemonComponent):
 
 
 def process_status(child: Child) -> ProcessStatus:
-    return ProcessStatus(**child.status())
+    return ProcessStatus(child.pid, child.restarts)

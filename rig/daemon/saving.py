@@ -9,7 +9,7 @@ from rig.catalog.folder import RECENT_TAKES, episode_by_id, newest
 from rig.catalog.row import EpisodeSummary
 from rig.config import Config
 from rig.control.status import Alert, Status
-from rig.daemon.component import DaemonComponent, OpenTake, RefusedError, RunningRig
+from rig.daemon.component import DaemonComponent, OpenTake, RunningRig
 from rig.daemon.last_take import last_take_file
 from rig.episode.layout import sealed_folder
 from rig.episode.names import QA
@@ -86,7 +86,7 @@ class Saving(DaemonComponent):
     async def wait_for(self, episode_id: str | None) -> Episode:
         """Returns a take once it is saved; by default the last."""
         if not (episode_id := episode_id or self._last_id):
-            raise RefusedError("there is no take yet", "start one with `rig start`")
+            raise RigError("there is no take yet", "start one with `rig start`")
         if episode_id not in self._unsaved:
             return await asyncio.to_thread(episode_by_id, self._data, episode_id)
         if isinstance(result := await asyncio.shield(self._unsaved[episode_id]), RigError):

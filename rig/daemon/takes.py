@@ -23,7 +23,7 @@ from rig.control.requests import (
     TakeId,
 )
 from rig.control.status import Status, TakeStatus
-from rig.daemon.component import DaemonComponent, OpenTake, RefusedError, RunningRig, command
+from rig.daemon.component import DaemonComponent, OpenTake, RunningRig, command
 from rig.daemon.recorder import RecorderProcess
 from rig.daemon.saving import Saving
 from rig.episode.labels import Label, add_label, new_label
@@ -78,7 +78,7 @@ class Takes(DaemonComponent):
                 break
             await asyncio.sleep(0.02)
         if self.running:
-            raise RefusedError(f"take {self.running.id} is already recording", "stop it first")
+            raise RigError(f"take {self.running.id} is already recording", "stop it first")
         if blocking:
             raise RigError("cannot start a take. " + ". ".join(map(str, blocking)))
 
@@ -110,7 +110,7 @@ class Takes(DaemonComponent):
     async def _stop_as(self, kind: str, value: object, mono_ns: int | None) -> SavedTake:
         if not (take := self.running):
             why = f" ({mishap.text})" if (mishap := self.rig[Saving].mishap) else ""
-            raise RefusedError(f"no take is recording{why}", "start one with `rig start`")
+            raise RigError(f"no take is recording{why}", "start one with `rig start`")
         self.end(take, [new_label(kind, value, take.metadata.operator)], mono_ns)
         episode = await self.rig[Saving].wait_for(take.id)
         alert = self.rig[Saving].why_unjudged(episode)
@@ -151,7 +151,7 @@ class Takes(DaemonComponent):
     @command
     async def intervene(self, request: Intervention) -> None:
         if not (take := self.running):
-            raise RefusedError("no take is recording", "an intervention is marked during one")
+            raise RigError("no take is recording", "an intervention is marked during one")
         if request.active != take.intervening:
             take.intervening = request.active
             await self.mark(Mark("intervention" if request.active else "intervention_end"))
@@ -168,7 +168,7 @@ class Takes(DaemonComponent):
     @command
     async def set_outcome(self, request: SetOutcome) -> EpisodeSummary:
         if self.running:
-            raise RefusedError("a take is recording", "give its outcome when you stop it")
+            raise RigError("a take is recording", "give its outcome when you stop it")
         return await self.label(None, "outcome", request.value)
 
     @command

@@ -78,3 +78,12 @@ def test_restarts_reboots_and_the_wall_clock(later, minutes_in):
 def test_a_login_does_not_last_the_night():
     morning = moment(1, "second", wall_minutes=900)
     assert Blocks(OperatorSettings(), saved(80), morning).is_abandoned(60)
+
+
+def test_the_timers_of_the_first_release_are_read():
+    block = {"began_s": 0.0, "worked_s": 5400.0, "override": "guests", "override_ends_s": 6060.0}
+    stored = {"saved": ["first", 5460.0, WALL_S + 5460], "name": "One", "session": "a"}
+    stored |= {"seen_s": 5400.0, "timed": "one", "blocks": {"one": block}}
+    roster = checksummed.loads(checksummed.dumps(stored), Roster)
+    timer = Blocks(OperatorSettings(), roster, moment(92)).timer(92 * MINUTE)
+    assert (roster.name, timer.override, timer.to_break_s) == ("One", "guests", 9 * MINUTE)

@@ -24,7 +24,7 @@ def test_takes_and_labels_by_command_line(make_rig):
     rig.cli("discard")
     third = rig.begin()
     rig.cli("discard")
-    assert [(it["id"], it["discarded"]) for it in rig.ls()] == [
+    assert [(row["id"], row["discarded"]) for row in rig.ls()] == [
         (first["id"], False),
         (second.id, True),
         (third, True),
@@ -32,7 +32,7 @@ def test_takes_and_labels_by_command_line(make_rig):
     assert "no episode '../x'" in rig.cli("restore", "../x", check=False).stderr
     rig.stop()
     rig.cli("restore", second.id)
-    assert [it["discarded"] for it in rig.ls()] == [False, False, True]
+    assert [row["discarded"] for row in rig.ls()] == [False, False, True]
     table = run_rig("ls", rig.data).stdout
     assert "\x1b" not in table and "wipe \\x1b[2J the table" in table
     assert "rig daemon" in rig.cli("status", check=False).stderr
@@ -88,4 +88,4 @@ def test_the_demo_records_labelled_episodes(tmp_path):
     (tmp_path / "drivers/__init__.py").write_text("raise SystemExit('shadowed')")
     run_rig("demo", "--headless", "--data", "out", "--takes", 2, "--seconds", 0.5, cwd=tmp_path)
     listed = json.loads(run_rig("ls", tmp_path / "out", "--json").stdout)
-    assert [(it["origin"], it["outcome"]) for it in listed] == [("simulated", "success")] * 2
+    assert [(row["origin"], row["outcome"]) for row in listed] == [("simulated", "success")] * 2

@@ -56,7 +56,7 @@ def restart(rig, **minutes):
 
 def begin(rig, pedal):
     wait_for(lambda: rig.status()["pedals"]["foot"]["up"], "the pedal")
-    wait_for(lambda: not any(it["blocks"] for it in rig.status()["alerts"]), "the streams")
+    wait_for(lambda: not any(alert["blocks"] for alert in rig.status()["alerts"]), "the streams")
     pressed_ns = pedal.press()
     return wait_for(lambda: rig.status()["take"], "a take")["id"], pressed_ns
 
@@ -64,7 +64,7 @@ def begin(rig, pedal):
 def stored(rig, take_id, **facts):
     def found():
         recent = rig.status()["recent"]
-        return next((it for it in recent if it == it | facts | {"id": take_id}), None)
+        return next((take for take in recent if take == take | facts | {"id": take_id}), None)
 
     return open_episode(wait_for(found, f"a saved take with {facts}")["path"])
 
@@ -160,7 +160,7 @@ def test_a_day(make_rig, pedal, tmp_path):
     attrs = stored(rig, last, usable=True).attrs
     assert (attrs["minutes_into_block"], attrs["prompt"]["text"]) == (0, scene)
     ears.expect("Target reached")
-    assert [it["id"] for it in rig.ls()] == [first, held, failed, unwanted, spoilt, last]
+    assert [row["id"] for row in rig.ls()] == [first, held, failed, unwanted, spoilt, last]
     assert Counter(ears.heard)["started"] == 6
     assert "Traceback" not in rig.log
 
@@ -218,12 +218,12 @@ def test_tasks_free_text_and_a_forgotten_take_with_a_player_that_hangs(make_rig,
 
     episode = stored(rig, rig.begin(task="wipe the table"), verdict="review", outcome=None)
     assert episode.attrs["forgotten"] and episode.duration_s >= 0.29
-    assert [it.cause for it in episode.findings] == ["forgotten"]
+    assert [finding.cause for finding in episode.findings] == ["forgotten"]
     assert rig.status()["task"]["id"] == "wipe"
 
     assert "hangs" in wait_for(lambda: rig.status()["sound"]["problem"])
     lines = json.loads(rig.cli("doctor", "--json", check=False).stdout)
-    said = [(it["level"], "hangs" in it["text"]) for it in lines if it["check"] == "sound"]
+    said = [(line["level"], "hangs" in line["text"]) for line in lines if line["check"] == "sound"]
     assert said == [("warning", True)] * 2
 
 

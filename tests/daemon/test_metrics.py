@@ -29,15 +29,15 @@ def promtool(*arguments, text=None):
 
 def listening(rig):
     connections = psutil.Process(rig.process.pid).net_connections("inet")
-    return [tuple(it.laddr) for it in connections if it.status == psutil.CONN_LISTEN]
+    return [tuple(one.laddr) for one in connections if one.status == psutil.CONN_LISTEN]
 
 
 def by_name(families):
     """Each sample's value, by its name and the values of its labels but `rig`."""
     return {
-        (it.name, *(value for key, value in sorted(it.labels.items()) if key != "rig")): it.value
+        (sample.name, *(value for key, value in sorted(sample.labels.items()) if key != "rig")): sample.value
         for family in families
-        for it in family.samples
+        for sample in family.samples
     }
 
 

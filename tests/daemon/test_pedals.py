@@ -130,7 +130,7 @@ def test_an_absent_serial_pedal_is_unplugged(tmp_path):
 def test_init_learns_pedals_but_never_the_keyboard(tmp_path, monkeypatch):
     monkeypatch.setattr(learning, "INPUTS", tmp_path)
     (tmp_path / "by-id").mkdir()
-    foot, keyboard = (FakePedal(tmp_path / f"by-id/usb-{it}-event-kbd") for it in ("foot", "keys"))
+    foot, keyboard = (FakePedal(tmp_path / f"by-id/usb-{kind}-event-kbd") for kind in ("foot", "keys"))
     terminal, typing = os.pipe()
 
     def answer(question):

@@ -109,7 +109,7 @@ def test_mistakes_in_the_table(tmp_path, table, problem):
 
 def test_no_port_is_open_by_default(make_rig):
     daemon = psutil.Process(make_rig(DEVICES).process.pid)
-    assert not [it for p in (daemon, *daemon.children()) for it in p.net_connections("inet")]
+    assert not [port for p in (daemon, *daemon.children()) for port in p.net_connections("inet")]
 
 
 def test_the_quickest_round_trip_bounds_the_offset():
@@ -183,7 +183,7 @@ def test_a_wrong_clock_is_measured_and_not_corrected(make_rig):
             hand.publish("state", len(sent) - 1, mono_ns=sent[-1][1])
             return rig.status()
 
-        wait_for(lambda: not any(it["blocks"] for it in publish()["alerts"]))
+        wait_for(lambda: not any(alert["blocks"] for alert in publish()["alerts"]))
         rig.begin()
         wait_for(lambda: publish()["take"]["elapsed_s"] > 0.2)
         hand.mark("intervention")
@@ -228,7 +228,7 @@ def test_a_cut_link_across_namespaces(make_rig):
             "Feed(sys.argv[1], 'hand/state', 100, float)\n"
         )
         stack.enter_context(running("nsenter", clock, sys.executable, "-c", program, config))
-        wait_for(lambda: all(it["up"] for it in rig.status()["streams"].values()))
+        wait_for(lambda: all(one["up"] for one in rig.status()["streams"].values()))
         rig.begin()
         rig.record_until(0.5)
 

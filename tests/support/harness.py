@@ -98,7 +98,7 @@ class Rig:
 
     def alert(self, check):
         """The standing alert of this name, or None."""
-        return next((it for it in self.status()["alerts"] if it["check"] == check), None)
+        return next((alert for alert in self.status()["alerts"] if alert["check"] == check), None)
 
     def pid(self, name):
         processes = self.status()["processes"]
@@ -111,7 +111,7 @@ class Rig:
     def begin(self, **arguments):
         """Starts a take as soon as the rig would accept one."""
         wait_for(
-            lambda: not any(it["blocks"] for it in self.status()["alerts"]), "no alert to block"
+            lambda: not any(alert["blocks"] for alert in self.status()["alerts"]), "no alert to block"
         )
         return self.ask("start", **arguments)["id"]
 

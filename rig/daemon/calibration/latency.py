@@ -3,7 +3,7 @@
 import asyncio
 import time
 
-from rig.daemon.adapters import Monitor
+from rig.daemon.monitor import Monitor
 from rig.daemon.calibration.cameras import arm_states, colour_streams, depth_beside, mode_of
 from rig.daemon.calibration.commands import require_idle
 from rig.daemon.calibration.requests import CalibrationLatency, CameraLatency, LatencyOutcome

@@ -6,21 +6,21 @@ from typing import Any
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
+from rig.catalog.sync_history import SyncHistory
 from rig.control.status import Status
 
-Json = Mapping[str, Any]
 Series = tuple[Any, ...]
 """The values of the labels, and then the sample's."""
 
 
 @dataclass
 class Snapshot:
-    """A collector, to the library."""
+    """The rig at one moment, as a collector of prometheus_client."""
 
     status: Status
     takes: Mapping[str, int]
     recorded_s: Mapping[str, float]
-    syncs: Iterable[Json]
+    syncs: Iterable[SyncHistory]
 
     def collect(self) -> Iterator[Metric]:
         for group in (self._rig, self._streams, self._clocks, self._calibration, self._storage):
@@ -36,9 +36,9 @@ class Snapshot:
                 family.add_metric([self.status.rig, *keys], value * scale)
         return family
 
-    def _state(self, name: str, text: str, now: str, *usual: str) -> Metric:
+    def _state(self, name: str, text: str, now: str, *states: str) -> Metric:
         return self._family(
-            name, text, [(one, one == now) for one in sorted({now, *usual})], "state"
+            name, text, [(state, state == now) for state in sorted({now, *states})], "state"
         )
 
     def _rig(self) -> Iterator[Metric]:
@@ -106,9 +106,9 @@ class Snapshot:
         text, left_h = "Recording that the disk has room for.", self.status.disk_hours_left
         yield self._family("disk_left_seconds", text, [(left_h,)], scale=3600)
         # Of the destination tried last, so that a drive used once raises no alert for ever.
-        last = sorted(self.syncs, key=lambda sync: sync.get("tried_ns", 0))[-1:]
+        last = sorted(self.syncs, key=lambda sync: sync.tried_ns)[-1:]
         text = "The start of the last sync in which nothing failed; 0 if there was none."
-        times_ns = [(sync.get("succeeded_ns", 0),) for sync in last]
+        times_ns = [(sync.succeeded_ns,) for sync in last]
         yield self._family("sync_success_timestamp_seconds", text, times_ns, scale=1e-9)
-        failed = [(sync.get("failed"),) for sync in last]
+        failed = [(sync.failed,) for sync in last]
         yield self._family("sync_failed_episodes", "In the last sync that ran to its end.", failed)

@@ -10,7 +10,7 @@ from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
 from rig.catalog.episode import Episode
-from rig.catalog.sync_history import read_history
+from rig.catalog.sync_history import read_syncs
 from rig.config import Config
 from rig.config.metrics import MetricsSettings
 from rig.control.status import Alert
@@ -59,7 +59,7 @@ class Metrics(DaemonComponent, Collector):
         self._server.RequestHandlerClass.timeout = _PATIENCE_S  # type: ignore[attr-defined]
 
     def collect(self) -> Iterator[Metric]:
-        syncs = list(read_history(self.config.rig.data).values())
+        syncs = list(read_syncs(self.config.rig.data).values())
 
         async def snapshot() -> Snapshot:
             return Snapshot(self.rig.status(), dict(self._takes), dict(self._recorded_s), syncs)

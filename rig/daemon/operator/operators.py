@@ -7,7 +7,8 @@ import time
 from rig.config import Config
 from rig.control.requests import Login, Logout, Override
 from rig.control.status import Alert, BlockStatus, Status
-from rig.daemon.component import DaemonComponent, OpenTake, RefusedError, RunningRig, command
+from rig.errors import RigError
+from rig.daemon.component import DaemonComponent, OpenTake, RunningRig, command
 from rig.daemon.operator.blocks import Blocks, BlockTimer, Moment, Roster, uptime_s
 from rig.daemon.operator.text import span_text
 from rig.daemon.state_file import StateFile
@@ -43,9 +44,6 @@ class Operators(DaemonComponent):
     def timer(self) -> BlockTimer | None:
         return self._blocks.timer(self._now_s())
 
-    def standing(self) -> BlockTimer | None:
-        return self.timer()
-
     async def run(self) -> None:
         async with asyncio.TaskGroup() as group:
             group.create_task(self._file.keep_saved())
@@ -73,7 +71,7 @@ class Operators(DaemonComponent):
     @command
     async def login(self, request: Login) -> Status:
         if self._working:
-            raise RefusedError("a take is recording", "stop it before logging in")
+            raise RigError("a take is recording", "stop it before logging in")
         self._blocks.login(request.name, self._now_s())
         log.info("%s logged in", request.name)
         return await self._save()
@@ -96,7 +94,7 @@ class Operators(DaemonComponent):
         if metadata.source == "policy":
             return
         if (timer := self.timer()) and timer.due:
-            raise RefusedError(
+            raise RigError(
                 f"it is time for a break, which ends in {span_text(timer.rest_left_s)}",
                 "to go on regardless: rig override REASON",
             )

@@ -7,7 +7,7 @@ from rig.config import Config
 from rig.config.operator import Action, PedalSettings
 from rig.control.requests import Discard, Mark, MarkPhase, SetOutcome, Start, Stop
 from rig.control.status import Alert, PedalStatus, Status
-from rig.daemon.component import DaemonComponent, RefusedError, RunningRig
+from rig.daemon.component import DaemonComponent, RunningRig
 from rig.daemon.operator.announcer import Announcer
 from rig.daemon.operator.pedal_inputs import actions_of, listen, trouble
 from rig.daemon.operator.switch import Switch
@@ -65,13 +65,11 @@ class Pedals(DaemonComponent):
         try:
             await self._do(action, mono_ns, held)
         except (RigError, OSError) as error:
-            cause, remedy = str(error), "then press again"
-            if isinstance(error, RefusedError):
-                cause, remedy = error.cause, error.remedy
+            cause, remedy = (error.what, error.remedy) if isinstance(error, RigError) else (error, "")
             text = f"the last press was refused: {cause}"
-            self._refusal = Alert("press_refused", "warning", text, remedy)
+            self._refusal = Alert("press_refused", "warning", text, remedy or "then press again")
             asyncio.get_running_loop().call_later(_REFUSAL_STANDS_S, self._forget, self._refusal)
-            self.rig[Announcer].refused(cause)
+            self.rig[Announcer].refused(str(cause))
 
     def _forget(self, refusal: Alert) -> None:
         if self._refusal is refusal:
@@ -99,7 +97,7 @@ class Pedals(DaemonComponent):
             await takes.mark(Mark("intervention"), mono_ns)
             self.rig[Announcer].marked("")
         else:
-            raise RefusedError("no take is recording", "an intervention is marked during one")
+            raise RigError("no take is recording", "an intervention is marked during one")
 
     def alerts(self) -> list[Alert]:
         return list(filter(None, (*self._troubles.values(), self._refusal)))

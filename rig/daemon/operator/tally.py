@@ -5,7 +5,6 @@ import logging
 import time
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -32,9 +31,6 @@ class CountedTake(Struct, frozen=True):
     recovery: bool
     changed_ns: int = 0
     """When it was read, on the monotonic clock; 0 if before the daemon started."""
-
-    def _replace(self, **changes: Any) -> CountedTake:
-        return replace(self, **changes)
 
 
 def counts(exclusions: Iterable[Exclusion]) -> bool:

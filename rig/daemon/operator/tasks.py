@@ -9,7 +9,7 @@ from msgspec import Struct
 from rig.catalog.episode import Episode
 from rig.control.requests import ChooseTask, Mark, MarkedPhase, MarkPhase
 from rig.control.status import Status, TaskStatus
-from rig.daemon.component import DaemonComponent, OpenTake, RefusedError, RunningRig, command
+from rig.daemon.component import DaemonComponent, OpenTake, RunningRig, command
 from rig.daemon.operator.prompts import next_prompt
 from rig.daemon.operator.tally import CountedTake, Tally, entry_of, midnight_ns
 from rig.daemon.state_file import StateFile
@@ -45,10 +45,10 @@ class Tasks(DaemonComponent):
 
     def _count(self) -> None:
         """Counts once per change, so that neither a press nor `rig status` has to."""
-        usable = [entry for entry in self._tally.entries.values() if entry.usable]
+        usable = [take for take in self._tally.entries.values() if take.usable]
         self._midnight_ns = midnight_ns()
-        self._usable_today = sum(entry.start_ns >= self._midnight_ns for entry in usable)
-        own = [entry for entry in usable if entry.task == self._id]
+        self._usable_today = sum(take.start_ns >= self._midnight_ns for take in usable)
+        own = [take for take in usable if take.task == self._id]
         self._usable = len(own)
         self._prompt: Prompt | None = None
         if self._id:
@@ -56,11 +56,11 @@ class Tasks(DaemonComponent):
             self._prompt = next_prompt(self._tasks[self._id], own, seed)
 
     def _note(self, entries: list[CountedTake]) -> None:
-        for entry in entries:
-            known = self._tally.entries.get(entry.id)
-            if not known or known.changed_ns <= entry.changed_ns:  # a slow recount may be stale
-                self._tally.entries[entry.id] = entry
-                self._unwritten.append(entry)
+        for take in entries:
+            known = self._tally.entries.get(take.id)
+            if not known or known.changed_ns <= take.changed_ns:  # a slow recount may be stale
+                self._tally.entries[take.id] = take
+                self._unwritten.append(take)
         self._counted.set()
         self._count()
 
@@ -116,9 +116,9 @@ class Tasks(DaemonComponent):
     @command
     async def mark_phase(self, request: MarkPhase, mono_ns: int | None = None) -> MarkedPhase:
         if not (take := self._takes.running):
-            raise RefusedError("no take is recording", "start one before marking a phase")
+            raise RigError("no take is recording", "start one before marking a phase")
         if not (left := take.metadata.phases[self._phases_marked :]):
-            raise RefusedError(
+            raise RigError(
                 "this take has no phase left to mark", "its task lists them in `phases`"
             )
         self._phases_marked += 1

@@ -39,13 +39,13 @@ def _read(path: Path, count: int, remedy: str, secret: bool = True) -> list[byte
     try:
         keys, mode = path.read_bytes().split(), path.stat().st_mode
     except FileNotFoundError:
-        raise RigError(f"there is no key at {path}; {remedy}") from None
+        raise RigError(f"there is no key at {path}", remedy) from None
     except PermissionError:
-        raise RigError(f"this user may not read {path}; make it the keys' owner") from None
+        raise RigError(f"this user may not read {path}", f"make it the keys' owner") from None
     if secret and mode & 0o077:
-        raise RigError(f"other users can read {path}; run chmod 600 {shlex.quote(str(path))}")
+        raise RigError(f"other users can read {path}", f"run chmod 600 {shlex.quote(str(path))}")
     if len(keys) != count or not all(map(_Z85_KEY.fullmatch, keys)):
-        raise RigError(f"{path} is damaged; delete it and {remedy}")
+        raise RigError(f"{path} is damaged", f"delete it and {remedy}")
     return keys
 
 
@@ -55,7 +55,7 @@ def load_rig_keys(folder: Path, hosts: Iterable[str]) -> RigKeys:
     for host in hosts:
         (public,) = _read(path := folder / "admitted" / host, 1, _MAKE, secret=False)
         if admitted.setdefault(public, host) != host:
-            raise RigError(f"{path} is the key of {admitted[public]}; delete it and {_MAKE}")
+            raise RigError(f"{path} is the key of {admitted[public]}", f"delete it and {_MAKE}")
     return RigKeys(secret, admitted)
 
 
@@ -71,7 +71,7 @@ def make_keys(folder: Path, hosts: Iterable[str]) -> list[str]:
         (folder / ".gitignore").write_text("*\n")
     if not secret_file.exists():
         if any(folder.glob("*.key")) and not (folder / "admitted").exists():
-            raise RigError(f"{folder} holds the key of a second PC; {_MAKE} instead")
+            raise RigError(f"{folder} holds the key of a second PC", f"{_MAKE} instead")
         for host in hosts:  # their files name a public key of the rig that is gone
             (folder / "admitted" / host).unlink(missing_ok=True)
         durable.replace_file(secret_file, zmq.curve_keypair()[1] + b"\n", 0o600)
