@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import cast
 
-
 from rig.catalog.episode import Episode
 from rig.config import Config
 from rig.control.status import Alert as Alert
@@ -34,7 +33,6 @@ class OpenTake:
     @property
     def id(self) -> str:
         return self.metadata.id
-
 
 
 def command[Method: Callable[..., object]](method: Method) -> Method:

@@ -8,7 +8,6 @@ import signal
 from collections.abc import Iterator
 
 from rig.config import Config
-from rig.daemon.monitor import Monitor
 from rig.daemon.calibration import components as calibration
 from rig.daemon.clock import Clock
 from rig.daemon.component import DaemonComponent, RunningRig
@@ -16,6 +15,7 @@ from rig.daemon.control import ControlServer
 from rig.daemon.devices import Devices
 from rig.daemon.disk import Disk
 from rig.daemon.locks import lock_data, lock_sockets
+from rig.daemon.monitor import Monitor
 from rig.daemon.notify import Notifier, take_notify_socket
 from rig.daemon.operator.announcer import Announcer
 from rig.daemon.operator.operators import Operators

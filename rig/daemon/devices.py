@@ -10,12 +10,12 @@ from rig.config import Config
 from rig.control.cameras import CameraControls
 from rig.control.requests import Inject
 from rig.control.status import Alert, Status, StreamStatus
-from rig.errors import RigError
 from rig.daemon.component import DaemonComponent, OpenTake, RunningRig, command
 from rig.daemon.drivers import Drivers
 from rig.daemon.recorder import RecorderProcess, process_status
 from rig.daemon.takes import Takes
 from rig.driver import CameraControl
+from rig.errors import RigError
 from rig.recorder.messages import Complaint, DriverEnded, Report
 from rig.streams import DOWN_AFTER_NS, device_of
 

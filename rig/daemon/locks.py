@@ -34,7 +34,7 @@ def lock_data(data: Path) -> int:
     except OSError as error:
         raise RigError(f"cannot make the data folder {data}: {error.strerror}") from None
     if not os.access(data, os.W_OK):
-        raise RigError(f"this user cannot write to the data folder {data}", f"change its owner")
+        raise RigError(f"this user cannot write to the data folder {data}", "change its owner")
     return _lock(
         data,
         f"another rig daemon is already running on {data}; stop it, or set another rig.data",

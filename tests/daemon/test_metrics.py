@@ -35,7 +35,10 @@ def listening(rig):
 def by_name(families):
     """Each sample's value, by its name and the values of its labels but `rig`."""
     return {
-        (sample.name, *(value for key, value in sorted(sample.labels.items()) if key != "rig")): sample.value
+        (
+            sample.name,
+            *(value for key, value in sorted(sample.labels.items()) if key != "rig"),
+        ): sample.value
         for family in families
         for sample in family.samples
     }

@@ -30,7 +30,7 @@ def test_the_constants_are_the_kernels():
     need(shutil.which("cc") and Path("/usr/include/linux/input.h").exists(), "needs C headers")
     names = ("EV_SYN", "EV_KEY", "SYN_DROPPED", "EVIOCGRAB", "EVIOCSCLOCKID")
     facts = {name: getattr(pedal_inputs, name) for name in names}
-    facts |= {f"KEY_{name.upper()}": code for name, code in CODES.items()}
+    facts |= {("" if "_" in name else "KEY_") + name.upper(): code for name, code in CODES.items()}
     facts["sizeof(struct input_event)"] = pedal_inputs.EVENT.size
     source = "#include <linux/input.h>\n"
     source += "".join(f'_Static_assert({name} == {it}, "");\n' for name, it in facts.items())
@@ -130,7 +130,9 @@ def test_an_absent_serial_pedal_is_unplugged(tmp_path):
 def test_init_learns_pedals_but_never_the_keyboard(tmp_path, monkeypatch):
     monkeypatch.setattr(learning, "INPUTS", tmp_path)
     (tmp_path / "by-id").mkdir()
-    foot, keyboard = (FakePedal(tmp_path / f"by-id/usb-{kind}-event-kbd") for kind in ("foot", "keys"))
+    foot, keyboard = (
+        FakePedal(tmp_path / f"by-id/usb-{kind}-event-kbd") for kind in ("foot", "keys")
+    )
     terminal, typing = os.pipe()
 
     def answer(question):

@@ -111,7 +111,8 @@ class Rig:
     def begin(self, **arguments):
         """Starts a take as soon as the rig would accept one."""
         wait_for(
-            lambda: not any(alert["blocks"] for alert in self.status()["alerts"]), "no alert to block"
+            lambda: not any(alert["blocks"] for alert in self.status()["alerts"]),
+            "no alert to block",
         )
         return self.ask("start", **arguments)["id"]
 

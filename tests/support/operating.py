@@ -81,7 +81,8 @@ class Ears:
         def found():
             lines = list(enumerate(self.heard, 1))[self._read :]
             return next(
-                (line for line in lines if words == line[1] or (" " in words and words in line[1])), None
+                (line for line in lines if words == line[1] or (" " in words and words in line[1])),
+                None,
             )
 
         self._read, line = wait_for(found, f"{words!r} to be heard")

@@ -116,7 +116,9 @@ def test_it_follows_a_rig_that_comes_fails_and_goes(make_rig):
     rig = make_rig(CAMERA, start=False)
 
     def red_cells(at):
-        styles = (cell.style for strip in at.strips() for cell in strip if cell.text.startswith("▀"))
+        styles = (
+            cell.style for strip in at.strips() for cell in strip if cell.text.startswith("▀")
+        )
         return sum(style.color.triplet == (216, 24, 24) for style in styles)
 
     async def script(at):

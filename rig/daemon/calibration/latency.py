@@ -3,12 +3,12 @@
 import asyncio
 import time
 
-from rig.daemon.monitor import Monitor
 from rig.daemon.calibration.cameras import arm_states, colour_streams, depth_beside, mode_of
 from rig.daemon.calibration.commands import require_idle
 from rig.daemon.calibration.requests import CalibrationLatency, CameraLatency, LatencyOutcome
 from rig.daemon.calibration.store import CalibrationStore
 from rig.daemon.component import DaemonComponent, OpenTake, RefusedError, RunningRig, command
+from rig.daemon.monitor import Monitor
 from rig.daemon.recorder import RecorderProcess
 from rig.episode.calibration import MeasuredLatency
 from rig.errors import RigError

@@ -7,11 +7,11 @@ import time
 from rig.config import Config
 from rig.control.requests import Login, Logout, Override
 from rig.control.status import Alert, BlockStatus, Status
-from rig.errors import RigError
 from rig.daemon.component import DaemonComponent, OpenTake, RunningRig, command
 from rig.daemon.operator.blocks import Blocks, BlockTimer, Moment, Roster, uptime_s
 from rig.daemon.operator.text import span_text
 from rig.daemon.state_file import StateFile
+from rig.errors import RigError
 
 log = logging.getLogger(__name__)
 _SAVE_EVERY_S = 5

@@ -65,7 +65,9 @@ class Pedals(DaemonComponent):
         try:
             await self._do(action, mono_ns, held)
         except (RigError, OSError) as error:
-            cause, remedy = (error.what, error.remedy) if isinstance(error, RigError) else (error, "")
+            cause, remedy = (
+                (error.what, error.remedy) if isinstance(error, RigError) else (error, "")
+            )
             text = f"the last press was refused: {cause}"
             self._refusal = Alert("press_refused", "warning", text, remedy or "then press again")
             asyncio.get_running_loop().call_later(_REFUSAL_STANDS_S, self._forget, self._refusal)

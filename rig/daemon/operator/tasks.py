@@ -118,9 +118,7 @@ class Tasks(DaemonComponent):
         if not (take := self._takes.running):
             raise RigError("no take is recording", "start one before marking a phase")
         if not (left := take.metadata.phases[self._phases_marked :]):
-            raise RigError(
-                "this take has no phase left to mark", "its task lists them in `phases`"
-            )
+            raise RigError("this take has no phase left to mark", "its task lists them in `phases`")
         self._phases_marked += 1
         await self._takes.mark(Mark(left[0]), mono_ns)
         return MarkedPhase(take.id, left[0])

@@ -41,7 +41,7 @@ def _read(path: Path, count: int, remedy: str, secret: bool = True) -> list[byte
     except FileNotFoundError:
         raise RigError(f"there is no key at {path}", remedy) from None
     except PermissionError:
-        raise RigError(f"this user may not read {path}", f"make it the keys' owner") from None
+        raise RigError(f"this user may not read {path}", "make it the keys' owner") from None
     if secret and mode & 0o077:
         raise RigError(f"other users can read {path}", f"run chmod 600 {shlex.quote(str(path))}")
     if len(keys) != count or not all(map(_Z85_KEY.fullmatch, keys)):
