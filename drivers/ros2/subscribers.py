@@ -25,6 +25,7 @@ QUIET_S = 1.0
 _CHECK_NODE = "check the node that publishes it"
 _TICK_S = 0.05
 _PREEMPTION_NS = 100_000_000  # for a trajectory's successor to reach us
+_LONGEST_STALL_NS = 60 * 10**9  # a node that was on our clock is late, not on another
 _YEAR_2000_NS = 946_684_800 * 10**9  # a simulation counts from 0
 _CLOCKS = {
     "simulated": (
@@ -140,7 +141,9 @@ class Subscriber:
 
     def _timed(self, sample: _Sample, received_ns: int) -> Reading:
         stamp_ns = sample.stamp_ns
-        is_ours = abs(stamp_ns - received_ns) < WILD_STAMP_NS
+        was_ours = self._last is not None and self._foreign_stamp_ns is None
+        oldest_ns = _LONGEST_STALL_NS if was_ours else WILD_STAMP_NS
+        is_ours = -WILD_STAMP_NS < received_ns - stamp_ns < oldest_ns
         self._foreign_stamp_ns = stamp_ns if stamp_ns and not is_ours else None
         self._info["time_source"] = self.stream.time_source if is_ours else "arrival"
         # The recorder takes no latency off a time that it is given.

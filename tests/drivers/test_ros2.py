@@ -261,7 +261,8 @@ def test_a_backlog_keeps_its_stamps_and_a_latency_is_taken_off():
         t_ns = time.time_ns()
         run.send("/q", ROS2.joints(t_ns, pan=1, lift=2))
         run.send("/q", ROS2.joints(t_ns - 5000 * MS, pan=1, lift=2), received_ns=t_ns - 4999 * MS)
-        assert [(reading.t_ns - t_ns) / MS for reading in run.get("state", 2)] == [-3, -5003]
+        run.send("/q", ROS2.joints(t_ns - 4000 * MS, pan=1, lift=2))  # the node itself stalled
+        assert [(r.t_ns - t_ns) / MS for r in run.get("state", 3)] == [-3, -5003, -4003]
 
 
 def test_what_the_servers_full_backlog_drops_is_counted():

@@ -44,6 +44,8 @@ class RosRobot:
         return text
 
     def start(self):
+        width, height = self._size
+
         def state(number, t_ns):
             joints = list(zip(JOINTS, positions(number / STATE_HZ), strict=True))
             return ROS2.joints(t_ns, **dict(joints[:: 1 if number % 2 else -1]))
@@ -52,23 +54,22 @@ class RosRobot:
             point = 10**7, positions(number / COMMAND_HZ + _LEAD_S)
             return ROS2.trajectory(JOINTS, point, t_ns=t_ns)
 
-        def image(scene, number, t_ns):
-            frame = numbered_frame(number, *self._size)
-            frame[: len(scene)] = scene
+        def image(frame, number, t_ns):
+            frame[height * 2 // 3 :] = numbered_frame(number, width, 2)[1]
             return ROS2.image(t_ns, frame)
 
         self.sent["arm/state"] = self._bridge.feed("/joint_states", STATE_HZ, state)
         self.sent["arm/command"] = self._bridge.feed("/plan", COMMAND_HZ, command)
-        width, height = self._size
         for seed, name in enumerate(CAMERAS):
             patches = np.random.default_rng(seed).integers(0, 256, (6, 8, 3), np.uint8)
-            camera = partial(image, cv2.resize(patches, (width, height * 2 // 3)))
+            camera = partial(image, cv2.resize(patches, (width, height)))
             self.sent[f"{name}/color"] = self._bridge.feed(f"/{name}/image_raw", CAMERA_HZ, camera)
 
     def assert_recorded(self, episode):
         """Every message of the take is there, with the very time and values that it had."""
         for name, sent in self.sent.items():
             stream, number_at = episode.streams[name], {t: n for n, t in dict(sent).items()}
+            assert stream.spec.time_source == "publisher", (name, stream.metadata.info)
             numbers = [number_at[t_ns] for t_ns in stream.t_ns.tolist()]
             assert numbers == list(range(numbers[0], numbers[-1] + 1)), name
             assert sent[numbers[0] - 1] < episode.metadata.start_ns, name
