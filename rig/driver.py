@@ -34,6 +34,8 @@ class Reading(NamedTuple):
     """The device's own count of samples. A jump in it is counted as loss in the device."""
     t_ns: int | None = None
     """The moment of capture since the Unix epoch, if the source gives it so. Replaces `mono_ns`."""
+    sent_mono_ns: int | None = None
+    """When a relay on this PC got the sample, so that its queue is not taken for a late clock."""
 
 
 class Facts(NamedTuple):

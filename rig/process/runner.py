@@ -76,6 +76,7 @@ class Runner:
                         mono_ns=item.mono_ns,
                         device_ns=item.device_ns,
                         device_seq=item.device_seq,
+                        sent_mono_ns=item.sent_mono_ns,
                     )
                     self._set_error(None)
                     self._set_hang_limit(None)

@@ -35,17 +35,17 @@ def check_pedals(rig: Subject) -> Iterator[Diagnosis]:
     for name, pedal in ({} if rig.host else rig.config.sections.pedals).items():
         subject = f"the pedal {name} "
         if rig.status and name in rig.status.pedals:  # it may be another user, with other rights
-            alerts = [alert for alert in rig.status.alerts if alert.text.startswith(subject)]
-            wrong = [(alert.text, alert.remedy) for alert in alerts]
+            alert = rig.status.pedals[name].alert
+            wrong = alert and (alert.text, alert.remedy)
         else:
             try:
                 _open_pedal(pedal)
-                wrong = []
+                wrong = None
             except OSError as error:
                 what, fix = trouble(pedal, error)
-                wrong = [(subject + what, fix)]
+                wrong = subject + what, fix
         if wrong:
-            yield Diagnosis("problem", *wrong[0])
+            yield Diagnosis("problem", *wrong)
         elif pedal.device and pedal.device.parent == Path("/dev/input"):
             text = f"{pedal.device} may be the keyboard after a reboot"
             yield Diagnosis("warning", text, "name the pedal's link in /dev/input/by-id")

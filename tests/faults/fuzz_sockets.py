@@ -9,7 +9,7 @@ import zmq
 from hypothesis import strategies as st
 
 from rig import tap
-from rig.control.client import CONTROL_SOCKET
+from rig.tap import CONTROL_SOCKET
 from tests.faults.witness import Witness, devices_of
 
 _STREAMS = """

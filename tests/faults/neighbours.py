@@ -13,9 +13,9 @@ import numpy as np
 import zmq
 
 from rig import open_episode, tap
-from rig.control.client import CONTROL_SOCKET
 from rig.episode.layout import PRE_ROLL_NS
 from rig.errors import RigError
+from rig.tap import CONTROL_SOCKET
 from tests.faults.witness import PATIENCE_S, Witness, devices_of
 from tests.support import standard
 from tests.support.harness import wait_for

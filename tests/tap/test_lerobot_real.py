@@ -154,7 +154,7 @@ def test_teleoperation_is_recorded_and_outlives_the_daemon(make_rig, tmp_path, v
     assert streams["top/color"][0][0, 0, 0] > 200  # red stays red
 
 
-def test_a_leader_at_rest_beyond_the_followers_range_passes(make_rig, tmp_path):
+def test_a_leader_at_rest_beyond_the_followers_range_breaks_no_limit(make_rig, tmp_path):
     wider = {name: motor | {"range_min": 1010, "range_max": 3086} for name, motor in MOTORS.items()}
     command = rig_lerobot(NEWEST)
     rig = make_rig(DEVICES, "rate_hz = 20")

@@ -95,13 +95,12 @@ def test_gello_grasps_pass_and_its_state_is_on_time(make_rig, tmp_path):
         rig.begin()
         rig.record_until(4.5)
         result = rig.ask("stop")
-    assert not [finding for finding in result["findings"] if finding["check"] == "gripper"]
+    assert result["verdict"] == "pass", result["findings"]
     state = rig.open(result).streams["arm/state"]
     assert set(state[:][:, 6].round(2)) >= {0, 0.51}
     t_s = state.t_ns / 1e9
     fast = abs(np.cos(t_s)) > 0.5
     late_ms = ((np.sin(t_s) - state[:][:, 0]) / np.cos(t_s))[fast] * 1e3
-    print("late", np.median(late_ms), len(t_s) / np.ptp(t_s), result)
     assert abs(np.median(late_ms)) < 3
 
 
