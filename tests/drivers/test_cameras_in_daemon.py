@@ -4,6 +4,7 @@ import signal
 import numpy as np
 import pytest
 
+from rig.errors import RigError
 from rig.process.supervisor import HUNG_AFTER_S
 from rig.tap import Tap
 from tests.emulators.camera_host import Host, depth_image
@@ -86,6 +87,24 @@ def test_logitech_frames_through_the_tap_are_recorded_in_silence(make_rig):
     assert (len(stream), stream.lost["rejected"]) == (4, 1)
     assert abs(stream[:].astype(int) - picture).mean() < 3
     assert "Corrupt JPEG" not in rig.log
+
+
+def test_each_episode_holds_the_controls_that_it_was_taken_with(make_rig, tmp_path):
+    keys = "rotation = 90\nexposure = 80\npower_line_frequency = 50"
+    rig = make_rig(webcam_table(tmp_path, keys), env=environment(tmp_path))
+    before = rig.take(0.3).streams["cam/color"]
+    controls = rig.ask("controls", device="cam", changes={"exposure": 40, "focus": "lock"})
+    assert controls["focus"]["range"] == [0, 250, 5]
+    with pytest.raises(RigError, match="use 3 to 2047"):
+        rig.ask("controls", device="cam", changes={"exposure": 0})
+    after = rig.take(0.3).streams["cam/color"]
+    stored = {"gain": 0, "white_balance": "auto", "power_line_frequency": 50}
+    assert before.attrs["info"]["controls"] == stored | {"exposure": 80, "focus": "auto"}
+    assert after.attrs["info"]["controls"] == stored | {"exposure": 40, "focus": 40}
+    # The picture's lighter right half is now at the bottom.
+    image = after[0].astype(int)
+    assert (image.shape, after.attrs["info"]["rotation"]) == ((64, 48, 3), 90)
+    assert image[48:].mean() - image[:16].mean() == pytest.approx(11.6, abs=2)
 
 
 def test_a_capture_is_recorded_as_replayed(make_rig, tmp_path):
