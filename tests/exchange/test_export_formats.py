@@ -254,3 +254,31 @@ def test_mcap_has_a_stock_message_for_each_kind(tmp_path):
     assert first["/n2_arm/wrench"].wrench.torque.x == 6.375
     assert first["/n2_arm/imu"].linear_acceleration.y == 6.125
     assert first["/n2_arm/imu"].angular_velocity.x == 6.375
+
+
+@pytest.mark.parametrize(
+    ("model", "in_ros", "count"),
+    [
+        ("inverse_brown_conrady", "plumb_bob", 5),
+        ("modified_brown_conrady", "plumb_bob", 5),
+        ("kannala_brandt4", "equidistant", 4),
+        ("ftheta", "", 0),
+    ],
+)
+def test_mcap_names_only_the_distortions_that_ros_knows(tmp_path, model, in_ros, count):
+    coeffs = [-0.056, 0.067, -0.0004, 0.0007, -0.021]
+    info = {"top/color": {"intrinsics": LENS | {"model": model, "coeffs": coeffs}}}
+    record(tmp_path / "data", seconds=0.2, specs={"top/color": CAMERA}, info=info)
+    export(tmp_path / "data", tmp_path / "out", "mcap")
+    *_, message = read_bag(tmp_path / "out/episode_000000.mcap")["/top/color/camera_info"].values()
+    assert (message.distortion_model, message.d.tolist()) == (in_ros, coeffs[:count])
+
+
+def test_every_statistic_that_groot_indexes_has_a_value_for_each_column(awkward, tmp_path):
+    export(awkward[0], tmp_path, "lerobot-v2.1")
+    stats = json.loads((tmp_path / "meta/stats.json").read_text())
+    for key in ("observation.state", "action"):
+        assert stats[key].keys() >= {"mean", "std", "min", "max", "q01", "q99"}
+        assert {len(values) for values in stats[key].values()} == {2}
+    first = json.loads((tmp_path / "meta/episodes_stats.jsonl").read_text().splitlines()[0])
+    assert first["stats"]["action"]["count"] == [30]  # LeRobot weighs the episodes by it

@@ -13,6 +13,10 @@ from tests.exchange.test_export_formats import LENS, export
 from tests.support.exported import record
 
 POSE = {"translation_m": [0.1, 0.2, 0.3], "quaternion_xyzw": [0, 0, 0, 1], "frame": "base"}
+HAND_EYE = POSE | {
+    "mount": "fixed",
+    "intrinsics": {key: LENS[key] for key in LENS if key != "model"} | {"distortion": [0.1] * 5},
+}
 SECRETS = [
     *("Zebedee", "Yolanda", "Xanthe", "Wendeline", "/zq", "hand_eye.json", "王小明", "Zoe\u0308"),
     *("dentist", "SN-0451", "10.1.2.3", "kitchen", "lab-pc", "tagged", "overheated", "mistyped"),
@@ -37,7 +41,7 @@ def telling(tmp_path_factory):
         config='data = "/home/zq/takes"  # ask Xanthe',
         calibration={
             "by": "Zebedee Quill",
-            "cameras": {"top/color": {"hand_eye": POSE | {"file": "/home/zq/hand_eye.json"}}},
+            "cameras": {"top/color": {"hand_eye": HAND_EYE | {"board": "/home/zq/hand_eye.json"}}},
         },
         calibration_check={"state": "failed", "text": "ask Wendeline", "override": "dentist"},
         override="Wendeline is at the dentist",
@@ -97,7 +101,7 @@ def test_what_a_trainer_needs_still_travels(telling, tmp_path):
     export(telling, tmp_path, "lerobot-v3")
     told = json.loads((tmp_path / "provenance/episode_000000.json").read_text())
     assert (told["instruction"], told["attrs"]["operator"]) == ("stack", "operator-1")
-    assert told["attrs"]["calibration"]["cameras"]["top/color"]["hand_eye"] == POSE
+    assert told["attrs"]["calibration"]["cameras"]["top/color"]["hand_eye"] == HAND_EYE
     assert told["streams"]["top/color"]["exported_intrinsics"]["fx"] == 80
     assert [phase["name"] for phase in told["phases"]] == ["grasp", "withheld"]
     marks = [(label["value"], label["by"]) for label in told["labels"] if label["kind"] == "mark"]

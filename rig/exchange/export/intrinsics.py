@@ -8,10 +8,15 @@ from msgspec import Struct
 from rig.episode.stream import Stream
 from rig.streams import StreamSpec
 
-_MODELS = {
-    *("none", "brown_conrady", "modified_brown_conrady", "inverse_brown_conrady"),
-    *("kannala_brandt4", "ftheta", "plumb_bob", "rational_polynomial", "equidistant"),
+# RealSense's variants of Brown-Conrady differ from OpenCV's only in applying the small tangential
+# terms after the radial ones, so its own ROS driver calls them all `plumb_bob` too.
+ROS_MODELS = {
+    **dict.fromkeys(("none", "plumb_bob", "brown_conrady"), ("plumb_bob", 5)),
+    **dict.fromkeys(("modified_brown_conrady", "inverse_brown_conrady"), ("plumb_bob", 5)),
+    **dict.fromkeys(("equidistant", "kannala_brandt4"), ("equidistant", 4)),
+    "rational_polynomial": ("rational_polynomial", 8),
 }
+"""ROS's name for each model of distortion that it has, and the number of coefficients."""
 Pixels = Annotated[int, msgspec.Meta(gt=0)]
 
 
@@ -36,7 +41,7 @@ def reported_intrinsics(
         )
     except ValueError:  # a publisher may state anything
         return None
-    own.model = own.model if own.model in _MODELS else "other"
+    own.model = own.model if own.model in (*ROS_MODELS, "ftheta") else "other"
     if spec and (spec.width, spec.height) != (own.width, own.height):
         across, down = spec.width / own.width, spec.height / own.height
         own.width, own.height, own.fx, own.fy = (

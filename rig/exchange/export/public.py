@@ -83,6 +83,7 @@ class _Stereo(_Pose, kw_only=True):
 
 class _Camera(Struct, omit_defaults=True):
     size: list[int] = []
+    rotation: int = 0
     intrinsics: _Intrinsics | None = None
     hand_eye: _HandEye | None = None
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rig.errors import import_extra
-from rig.exchange.export.intrinsics import ReportedIntrinsics
+from rig.exchange.export.intrinsics import ROS_MODELS, ReportedIntrinsics
 from rig.streams import StreamSpec
 
 _typesys = import_extra("rosbags.typesys", "mcap", "ros")
@@ -14,12 +14,6 @@ TYPES = _typesys.get_typestore(_typesys.Stores.ROS2_HUMBLE)
 _VIDEO = "foxglove_msgs/msg/CompressedVideo"
 _VIDEO_FIELDS = "builtin_interfaces/Time timestamp\nstring frame_id\nuint8[] data\nstring format"
 TYPES.register(_typesys.get_types_from_msg(_VIDEO_FIELDS, _VIDEO))
-# RealSense's inverse and modified models are not OpenCV's, so they keep their own names.
-_DISTORTION_MODELS = {
-    "none": "plumb_bob",
-    "brown_conrady": "plumb_bob",
-    "kannala_brandt4": "equidistant",
-}
 _USUAL = {kind: StreamSpec.model_validate({"kind": kind}) for kind in ("pose", "wrench", "imu")}
 
 
@@ -76,14 +70,15 @@ def camera_info(t_ns: int, frame_id: str, intrinsics: ReportedIntrinsics) -> Any
     matrix = np.array(
         [[intrinsics.fx, 0, intrinsics.cx], [0, intrinsics.fy, intrinsics.cy], [0, 0, 1.0]]
     )
-    coefficients = np.array(intrinsics.coeffs or [0] * 5, np.float64)
-    model = intrinsics.model if coefficients.any() else "none"
+    # An empty name says that the distortion is unknown; readers refuse a name that is not ROS's.
+    model, count = ROS_MODELS.get(intrinsics.model, ("", 0))
+    coefficients = np.array([*intrinsics.coeffs, *[0] * count][:count], np.float64)
     return _new(
         "sensor_msgs/CameraInfo",
         _header(t_ns, frame_id),
         intrinsics.height,
         intrinsics.width,
-        _DISTORTION_MODELS.get(model, model),
+        model,
         coefficients,
         matrix.ravel(),
         np.eye(3).ravel(),

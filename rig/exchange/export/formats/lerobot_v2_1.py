@@ -42,6 +42,8 @@ def merge(episodes: list[ExportedEpisode], layout: Layout, staging: Staging) -> 
     numbered = enumerate(written.episode_stats)
     write_lines("episodes_stats", ({"episode_index": n, "stats": own} for n, own in numbered))
     write_json(staging.path("meta/modality.json"), _modality(layout))
+    for stats in written.stats.values():
+        del stats["count"]  # only GR00T reads this file, and it indexes each statistic by column
     write_json(staging.path("meta/stats.json"), written.stats)
     totals = {
         "total_videos": len(episodes) * len(layout.images("color")),
