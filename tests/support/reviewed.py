@@ -2,7 +2,12 @@
 
 import http.client
 import json
+import uuid
 from urllib.parse import parse_qs, urlencode, urlsplit
+
+from tests.support.exported import CAMERA, JOINTS, record
+
+SMALL = {"top/color": CAMERA, "arm/state": JOINTS}
 
 
 def finding(check="flicker", cause="exposure", severity="review", start_s=0.2, **more):
@@ -48,16 +53,36 @@ class Reviewer:
     def open(self, episode):
         return self.ask(f"episodes/{episode.id}")
 
-    def say(self, episode, seen=None, **change):
+    def act(self, episode, edit, **fields):
+        """Returns the server's answer, with the `action` as it was sent."""
+        action = {"id": str(uuid.uuid4()), "episode": episode.id, "edit": edit} | fields
+        return self.ask("actions", action) | {"action": action}
+
+    def say(self, episode, kind, value=None, seen=None, **fields):
         """By default after a fresh look."""
         seen = self.open(episode)["seen"] if seen is None else seen
-        return self.ask(f"episodes/{episode.id}", change | {"seen": seen})
+        edit = {"kind": kind} | ({} if value is None else {"value": value}) | fields
+        return self.act(episode, edit, seen=seen)
 
     def undo(self, done):
-        return self.ask("undo", {"action": done["action"], "ids": done["ids"]})
+        action = done["action"]
+        edit = {"kind": "undo", "action": action["id"], "together": "group" in action}
+        return self.ask(
+            "actions", {"id": str(uuid.uuid4()), "episode": action["episode"], "edit": edit}
+        )
 
-    def queue(self):
-        return [(row["why"], *row["ids"]) for row in self.ask("queue", scan=True)["rows"]]
+    def queue(self, **filters):
+        rows = self.ask("queue", scan=True, **filters)["rows"]
+        return [(row["why"], *(row["group"] or [row["id"]])) for row in rows]
+
+    def find(self, search="", **filters):
+        return [row["id"] for row in self.ask("episodes", search=search, **filters)["rows"]]
 
     def why(self, episode):
         return next((row[0] for row in self.queue() if episode.id in row), None)
+
+
+def flagged(folder, count=1, first=0, **options):
+    """Records four-second takes that each wait for a decision of their own."""
+    options = {"specs": SMALL, "qa": judged(finding()), "seconds": 4} | options
+    return [record(folder, minute, **options) for minute in range(first, first + count)]

@@ -1,5 +1,6 @@
 """`rig review` and a headless Chromium, for its tests and its benchmark."""
 
+import signal
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -14,21 +15,51 @@ _OFFLINE = [
 ]
 
 
+class ReviewServer:
+    """A real `rig review`. Stopping it raises unless it ends cleanly and logged no error."""
+
+    def __init__(self, folder: Path, *options: str) -> None:
+        self._command = [sys.executable, "-P", "-m", "rig", "review", str(folder), *options]
+        self.start()
+
+    def start(self) -> None:
+        pipe = subprocess.PIPE
+        self.process = subprocess.Popen(self._command, stdout=pipe, stderr=pipe, text=True)
+        assert self.process.stdout
+        if not (address := self.process.stdout.readline().strip()):
+            self.stop()
+        self.address = address
+
+    def kill(self) -> None:
+        self.process.kill()
+        self.process.communicate()
+
+    def stop(self) -> None:
+        if self.process.returncode is not None:
+            return
+        self.process.send_signal(signal.SIGCONT)
+        self.process.terminate()
+        log = self.process.communicate()[1]
+        if self.process.returncode or "Traceback" in log:
+            raise RuntimeError(f"rig review ended with {self.process.returncode}: {log}")
+
+    @contextmanager
+    def suspended(self) -> Iterator[None]:
+        self.process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self.process.send_signal(signal.SIGCONT)
+
+
 @contextmanager
 def serving(folder: Path, *options: str) -> Iterator[str]:
-    """Gives the page's address. Raises unless the server ends cleanly and logged no error."""
-    command = [sys.executable, "-P", "-m", "rig", "review", str(folder), *options]
-    pipe = subprocess.PIPE
-    with subprocess.Popen(command, stdout=pipe, stderr=pipe, text=True) as process:
-        assert process.stdout
-        try:
-            if address := process.stdout.readline().strip():
-                yield address
-        finally:
-            process.terminate()
-            log = process.communicate()[1]
-            if process.returncode or "Traceback" in log:
-                raise RuntimeError(f"rig review ended with {process.returncode}: {log}")
+    """Gives the page's address."""
+    server = ReviewServer(folder, *options)
+    try:
+        yield server.address
+    finally:
+        server.stop()
 
 
 @contextmanager

@@ -6,6 +6,7 @@ import json
 import shutil
 import socket
 import threading
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -18,12 +19,10 @@ import rig
 from rig.episode.labels import add_label, new_label
 from rig.streams import StreamSpec
 from rig.web import videos
-from tests.support.exported import CAMERA, JOINTS, record
+from tests.support.exported import JOINTS, record
 from tests.support.harness import number_of, run_rig
-from tests.support.reviewed import LATE, Refused, Reviewer, finding, judged
+from tests.support.reviewed import LATE, SMALL, Refused, Reviewer, finding, judged
 from tests.support.reviewing import serving
-
-SMALL = {"top/color": CAMERA, "arm/state": JOINTS}
 
 
 class Served:
@@ -81,15 +80,15 @@ def test_the_queue_holds_the_flagged_and_groups_only_what_one_decision_may_settl
     before = [("together", *ids), *(("flagged", it.id) for it in alone), ("sample", passing.id)]
     assert plain.a.queue() == before
 
-    meanwhile = plain.b.say(late[2], review="reject", reason="picture")
-    done = plain.a.ask("together", {"review": "accept", "ids": [*ids, alone[1].id]})
-    assert done["ids"] == ids[:2]
+    group = plain.a.ask("queue")["rows"][0]["group"]
+    meanwhile = plain.b.say(late[2], "review", "reject", reason="picture")
+    done = plain.a.act(late[0], {"kind": "review", "value": "accept"}, group=group)
+    assert (done["changed"], done["left_out"]) == (2, 1)
     assert [now(it).review for it in (*late, alone[1])] == ["accept", "accept", "reject", None]
     # Nobody has watched them, so they audit nothing and can still be sampled.
     assert (now(late[0]).audited_outcome, now(late[0]).reviews) == (None, [])
     assert plain.a.why(late[0]) == "sample"
-    with pytest.raises(Refused, match="nothing of yours"):
-        plain.a.undo(meanwhile)
+    assert plain.a.undo(meanwhile)["changed"] == 0
     plain.a.undo(done), plain.b.undo(meanwhile)
     assert plain.a.queue() == before
 
@@ -98,37 +97,37 @@ def test_drift_sends_accepted_episodes_back_together(plain):
     episodes = [plain.add(minute, qa=judged(finding())) for minute in (0, 1)]
     drift = {"check": "calibration", "cause": "drift", "streams": ["top/color"], "text": "moved"}
     for episode in episodes:
-        plain.a.say(episode, review="accept")
+        plain.a.say(episode, "review", "accept")
         add_label(episode.path, new_label("flag", drift, None))
-    ((why, *ids),) = plain.a.queue()
-    plain.a.ask("together", {"review": "reject", "reason": "calibration", "ids": ids})
-    assert why == "together" and plain.a.queue() == []
+    (row,) = plain.a.ask("queue", scan=True)["rows"]
+    edit = {"kind": "review", "value": "reject", "reason": "calibration"}
+    plain.a.act(episodes[0], edit, group=row["group"])
+    assert row["why"] == "together" and plain.a.queue() == []
     assert [now(it).reason for it in episodes] == ["calibration"] * 2
 
 
 def test_two_reviewers_at_once_lose_no_label_and_their_conflict_returns(plain):
     episode = plain.add()
     seen = plain.a.open(episode)["seen"]
-    assert plain.b.ask("queue")["open"] == {episode.id: "reviewer-a"}
+    assert plain.b.ask("queue")["open_by"] == {episode.id: "reviewer-a"}
     with ThreadPoolExecutor() as pool:
-        first = pool.submit(plain.a.say, episode, seen, review="accept")
-        second = pool.submit(plain.b.say, episode, seen, review="reject", reason="collision")
+        first = pool.submit(plain.a.say, episode, "review", "accept", seen)
+        second = pool.submit(plain.b.say, episode, "review", "reject", seen, reason="collision")
     first.result(), second.result()
     assert plain.c.why(episode) == "conflict" and not now(episode).usable
     rivals = plain.c.open(episode)["conflicts"]["review"]
     assert {it["by"] for it in rivals} == {"reviewer-a", "reviewer-b"}
-    plain.c.say(episode, review="accept")
+    plain.c.say(episode, "review", "accept")
     assert plain.c.queue() == [] and now(episode).usable and len(now(episode).reviews) == 2
 
 
 def test_a_blind_reviewer_is_told_nothing_of_the_first_review(blind):
     episode = blind.add(qa=judged(finding()), operator="op-1")
-    blind.a.say(
-        episode, instruction="zebra", grade=0.75, phases=[{"name": "okapi", "start_s": 0.5}]
-    )
-    blind.a.say(
-        episode, review="reject", reason="intrusion", trim={"start_s": 0.123, "stop_s": 1.0}
-    )
+    blind.a.say(episode, "instruction", "zebra")
+    blind.a.say(episode, "grade", 0.75)
+    blind.a.say(episode, "phases", add=[{"name": "okapi", "start_s": 0.5}])
+    blind.a.say(episode, "trim", start_s=0.123)
+    blind.a.say(episode, "review", "reject", reason="intrusion")
     assert (blind.a.why(episode), blind.b.why(episode)) == (None, "second")
     told = json.dumps(
         [blind.b.open(episode), blind.b.ask("episodes"), blind.b.ask("queue")["rows"]]
@@ -144,15 +143,15 @@ def test_a_blind_reviewer_is_told_nothing_of_the_first_review(blind):
         "success",
     ):
         assert secret not in told
-    for query in ("zebra", "rejected", "unusable"):
+    for query in ("zebra", "okapi", "rejected", "not usable", "reviewer-a"):
         assert [it.ask("episodes", search=query)["total"] for it in (blind.a, blind.b)] == [1, 0]
     assert Reviewer(blind.address, " Reviewer-A ").why(episode) is None
 
     with pytest.raises(Refused, match="outcome first"):
-        blind.b.say(episode, review="accept")
-    assert blind.b.say(episode, outcome="failure")["sheet"]["blind"]
-    done = blind.b.say(episode, review="reject", reason="incomplete")
-    assert done["sheet"]["instruction"] == "zebra" and list(done["sheet"]["conflicts"]) == [
+        blind.b.say(episode, "review", "accept")
+    assert blind.b.say(episode, "outcome", "failure")["episode"]["blind"]
+    done = blind.b.say(episode, "review", "reject", reason="incomplete")
+    assert done["episode"]["instruction"] == "zebra" and list(done["episode"]["conflicts"]) == [
         "outcome"
     ]
     views = [(it.by, it.decision, it.outcome) for it in now(episode).reviews]
@@ -160,7 +159,7 @@ def test_a_blind_reviewer_is_told_nothing_of_the_first_review(blind):
     assert blind.c.why(episode) == "conflict" and now(episode).audited_outcome is None
 
     blind.b.undo(done)  # and decides again, now knowing the first review
-    blind.b.say(episode, review="reject", reason="intrusion")
+    blind.b.say(episode, "review", "reject", reason="intrusion")
     assert [it.by for it in now(episode).reviews] == ["reviewer-a"]
 
 
@@ -168,7 +167,7 @@ def test_labels_go_to_every_copy_in_the_folder(plain):
     episode = plain.add()
     copy = shutil.copytree(episode.path, episode.path.parent / "copy")
     assert plain.a.queue() == [("sample", episode.id)]
-    plain.a.say(episode, review="reject", reason="data")
+    plain.a.say(episode, "review", "reject", reason="data")
     assert rig.open_episode(copy).labels == rig.open_episode(episode.path).labels
     assert plain.a.queue() == [] and not rig.open_episode(copy).usable
 
@@ -180,37 +179,41 @@ def test_opposite_decisions_on_two_copies_reach_the_queue_and_stay_there(plain, 
     add_label(episode.path, new_label("review", "accept", "reviewer-a"))
     add_label(copy, new_label("review", "reject", "reviewer-b", reason="data"))
     assert plain.c.queue() == [("conflict", episode.id)]
-    plain.c.say(episode, grade=0.5)
+    plain.c.say(episode, "grade", 0.5)
     assert plain.c.queue() == [("conflict", episode.id)]
 
 
 def test_bad_labels_are_refused_with_their_cause_and_write_nothing(plain):
     episode = plain.add()
-    for change, cause in [
-        ({"review": "reject"}, "has a reason"),
-        ({"review": "accept", "reason": "data"}, "has a reason"),
-        ({"grade": 1.5}, "grade"),
-        ({"grade": float("nan")}, "grade"),
-        ({"instruction": " "}, "empty"),
-        ({"instruction": "a\x1b[2Jb"}, "control"),
-        ({"instruction": "a" * 2001}, "2000"),
-        ({"trim": {"start_s": 0.6, "stop_s": 0.5}}, "end after it begins"),
-        ({"trim": {"start_s": 0.5, "stop_s": 0.51}}, "three steps"),
-        ({"grade": 1, "phases": [{"name": "late", "start_s": 7}]}, "past the end"),
-        ({"discarded": True}, "discarded"),
+    for edit, cause in [
+        ({"kind": "review", "value": "reject"}, "has a reason"),
+        ({"kind": "review", "value": "accept", "reason": "data"}, "has a reason"),
+        ({"kind": "grade", "value": 1.5}, "<= 1"),
+        ({"kind": "grade", "value": float("nan")}, "malformed"),
+        ({"kind": "instruction", "value": " "}, "empty"),
+        ({"kind": "instruction", "value": "a\x1b[2Jb"}, "control"),
+        ({"kind": "instruction", "value": "a" * 2001}, "2000"),
+        ({"kind": "trim", "start_s": 0.6, "stop_s": 0.5}, "end after it begins"),
+        ({"kind": "trim", "start_s": 0.5, "stop_s": 0.51}, "three steps"),
+        ({"kind": "phases", "add": [{"name": "late", "start_s": 7}]}, "past the end"),
+        ({"kind": "settle", "label": "none"}, "no such label"),
+        ({"kind": "discarded", "value": True}, "discarded"),
     ]:
         with pytest.raises(Refused, match=cause):
-            plain.a.say(episode, **change)
-    assert plain.a.send(f"/api/episodes/{episode.id}", b"{\xff").status == 400
+            plain.a.act(episode, edit)
+    with pytest.raises(Refused, match="many episodes"):
+        plain.a.act(episode, {"kind": "trim", "start_s": 0.2}, group={episode.id: 0})
+    assert plain.a.send("/api/actions", b"{\xff").status == 400
     with pytest.raises(Refused, match="empty"):
-        Reviewer(plain.address, "").say(episode, [], review="accept")
+        Reviewer(plain.address, "").say(episode, "review", "accept", [])
     assert len(rig.open_episode(episode.path).labels) == 1
 
 
 def test_only_the_page_with_the_token_is_served_and_only_on_loopback(plain):
     episode, port = plain.add(), int(plain.a.host.split(":")[1])
-    sheet = f"/api/episodes/{episode.id}"
-    for path, body in [("/", None), (f"{sheet}/video", None), (sheet, {"seen": [], "grade": 1})]:
+    action = {"id": str(uuid.uuid4()), "episode": episode.id, "edit": {"kind": "grade", "value": 1}}
+    video = f"/api/episodes/{episode.id}/video"
+    for path, body in [("/", None), (video, None), ("/api/actions", action)]:
         for wrong in (
             {"token": ""},
             {"token": "guessé"},
@@ -229,7 +232,7 @@ def test_only_the_page_with_the_token_is_served_and_only_on_loopback(plain):
     assert [it.ip for it in listening if it.port == port] == ["127.0.0.1"]
 
 
-def film(reviewer, episode, stream):
+def video_of(reviewer, episode, stream):
     response = reviewer.send(f"/api/episodes/{episode.id}/video", stream=stream)
     assert (response.status, response.headers["Content-Type"]) == (200, "video/mp4")
     with av.open(io.BytesIO(response.body)) as container:
@@ -241,7 +244,7 @@ def film(reviewer, episode, stream):
 def test_a_video_holds_each_frame_at_its_true_time(plain, color):
     episode = plain.add(color=color, rates={"top/color": 28.3}, drops={"top/color": (9, 20, 21)})
     stream = episode.streams["top/color"]
-    body, t_s, frames = film(plain.a, episode, "top/color")
+    body, t_s, frames = video_of(plain.a, episode, "top/color")
     assert list(map(number_of, frames)) == stream.column("seq").tolist()
     assert t_s == pytest.approx((stream.t_ns - stream.t_ns[0]) / 1e9, abs=2e-5)
     if color == "h264":  # the stored bytes, without their start codes
@@ -258,9 +261,9 @@ def test_depth_is_red_when_near_blue_when_far_and_black_without_a_reading(plain)
     spec = StreamSpec(kind="depth", width=48, height=15, rate_hz=30, scale_m=1e-3, role="state")
     thirds = np.tile(np.repeat(np.uint16([400, 1200, 0]), 16), (15, 1))
     episode = plain.add(specs={"top/depth": spec}, value=lambda *_: thirds)
-    near, far, hole = film(plain.a, episode, "top/depth")[2][3][8, 8::16].astype(int)
+    near, far, hole = video_of(plain.a, episode, "top/depth")[2][3][8, 8::16].astype(int)
     assert (near.argmax(), far.argmax()) == (0, 2) and hole.max() < 10
-    (camera,) = plain.a.ask(f"episodes/{episode.id}/cameras")["cameras"]
+    (camera,) = plain.a.ask(f"episodes/{episode.id}/playback")["cameras"]
     assert camera["range_m"] == pytest.approx([0.4, 1.2])
 
 
@@ -286,7 +289,7 @@ def test_damage_is_named_and_the_episode_can_still_be_rejected(plain):
         plain.a.ask(f"episodes/{episode.id}/video", stream="top/color")
     assert "is missing" in plain.a.ask(f"episodes/{episode.id}/plots")["errors"][0]
     assert "qa.json is damaged" in plain.a.ask("queue", scan=True)["damaged"][0]
-    assert plain.a.say(episode, review="reject", reason="data")["sheet"]["unusable"]
+    assert plain.a.say(episode, "review", "reject", reason="data")["episode"]["unusable"]
 
 
 def test_the_oldest_videos_are_dropped(tmp_path, monkeypatch):

@@ -1,11 +1,8 @@
 """The review page in a real Chromium."""
 
-import base64
 import json
-import re
 import shutil
 
-import cv2
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
@@ -14,90 +11,13 @@ from playwright.sync_api import expect
 import rig
 from rig.episode.labels import Span
 from tests.support.exported import record
-from tests.support.harness import need, number_of, run_rig, wait_for
+from tests.support.harness import number_of, run_rig, wait_for
+from tests.support.review_page import VIDEOS
 from tests.support.reviewed import LATE, Reviewer, finding, judged
-from tests.support.reviewing import chromium, serving
+from tests.support.reviewing import serving
 
-expect.set_options(timeout=60_000)
-VIDEOS = "[...document.querySelectorAll('video')]"
-# Each camera's pixels as the browser has decoded them, once nothing is seeking.
-PICTURES = f"""async () => {{
-  do await new Promise((go) => requestAnimationFrame(() => requestAnimationFrame(go)));
-  while ({VIDEOS}.some((it) => it.seeking || it.readyState < 2));
-  return {VIDEOS}.map((video) => {{
-    const size = {{ width: video.videoWidth, height: video.videoHeight }};
-    const canvas = Object.assign(document.createElement('canvas'), size);
-    canvas.getContext('2d').drawImage(video, 0, 0);
-    return canvas.toDataURL().split(',')[1];
-  }});
-}}"""
 DOUBLE_PRESS = """[true, false].forEach((shiftKey) => document.body.dispatchEvent(
   new KeyboardEvent('keydown', { key: 'a', shiftKey, bubbles: true })))"""
-
-
-class Page:
-    def __init__(self, page):
-        self.page, self.at = page, page.locator
-
-    def press(self, *keys):
-        for key in keys:
-            self.page.keyboard.press(key)
-
-    def answer(self, key, text):
-        self.press(key)
-        self.at("input:focus").fill(text)
-        self.press("Enter")
-
-    def shows(self, episode):
-        expect(self.at("#episode")).to_have_attribute("data-id", episode.id)
-        expect(self.at(".accept")).to_be_enabled()
-
-    def saved(self, words):
-        expect(self.at("#history li.live").first).to_contain_text(words)
-
-    def step(self):
-        self.pictures()
-        return int(re.search(r"step (\d+)", self.at("#clock").inner_text())[1])
-
-    def click_time(self, share):
-        box = self.page.evaluate("document.querySelector('.lane').getBoundingClientRect().toJSON()")
-        self.page.mouse.click(box["x"] + share * box["width"], box["y"] + 5)
-        return self.step()
-
-    def pictures(self):
-        files = [
-            np.frombuffer(base64.b64decode(it), np.uint8) for it in self.page.evaluate(PICTURES)
-        ]
-        return [cv2.imdecode(it, cv2.IMREAD_COLOR)[..., ::-1] for it in files]
-
-    def video_times_s(self):
-        return self.page.evaluate(f"{VIDEOS}.map((it) => it.currentTime)")
-
-
-@pytest.fixture(scope="module")
-def browser():
-    need(shutil.which("chromium"), "needs chromium")
-    with chromium(shutil.which("chromium")) as browser:
-        yield browser
-
-
-@pytest.fixture
-def visit(browser):
-    """Fails on a script's error, a breach of the page's policy, or a request to elsewhere."""
-    trouble = []
-    with browser.new_context(viewport={"width": 1280, "height": 800}) as context:
-        context.set_default_timeout(60_000)
-
-        def visit(address):
-            page, home = context.new_page(), address.partition("?")[0]
-            page.on("pageerror", lambda it: trouble.append(it))
-            page.on("console", lambda it: "Failed to load" in it.text or trouble.append(it.text))
-            page.on("request", lambda it: it.url.startswith(home) or trouble.append(it.url))
-            page.goto(address)
-            return Page(page)
-
-        yield visit
-    assert not trouble
 
 
 def test_a_real_so101_episode_plays_seeks_and_is_labelled_for_the_export(
@@ -147,6 +67,7 @@ def test_a_real_so101_episode_plays_seeks_and_is_labelled_for_the_export(
         page.page.reload()
         expect(page.at("h1")).to_have_text("Drop the brick in the bin")
         expect(page.at(".grades [aria-pressed=true]")).to_have_text("75%")
+        page.shows(episode)
         page.press("r", "3")
         expect(page.at("#empty")).to_have_text("The queue is empty.")
         export = ("export", data, "--format", "lerobot-v3", "--out", tmp_path / "out")
@@ -232,10 +153,10 @@ def test_uneven_cameras_keep_in_step_and_every_key_labels(visit, tmp_path):
         page.press("x", "x")
         expect(page.at(".span.phase")).to_have_text(["reach"])
         page.press("z", "z", "z")
-        expect(page.at("#state b")).to_have_text("Not usable")
+        expect(page.at("#state span")).to_have_text("awaiting review")
         expect(page.at(".span.phase, .span.recovery")).to_have_count(3)
 
         page.answer("/", "accepted stack")
-        expect(page.at(".row")).to_have_count(2)
+        expect(page.at("#rows .row")).to_have_count(2)
         page.shows(late[1])
         page.page.close()

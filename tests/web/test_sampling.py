@@ -14,7 +14,7 @@ def takes(count, per_day):
     return [
         SimpleNamespace(
             id=f"take-{n}", rig="cell-1", imported_from=None, operator=f"op-{n % 2}",
-            task=tasks[n % 11], start_ns=n * 86_400 * 10**9 // per_day,
+            stated_task=tasks[n % 11], start_ns=n * 86_400 * 10**9 // per_day,
         )
         for n in range(count)
     ]  # fmt: skip
@@ -23,8 +23,8 @@ def takes(count, per_day):
 def test_the_sample_is_spread_and_only_grows():
     day = takes(2200, per_day=2200)
     chosen = sample(day, 15)
-    picked = Counter((take.operator, take.task) for take in day if take.id in chosen)
-    for stratum, count in Counter((take.operator, take.task) for take in day).items():
+    picked = Counter((take.operator, take.stated_task) for take in day if take.id in chosen)
+    for stratum, count in Counter((take.operator, take.stated_task) for take in day).items():
         assert abs(picked[stratum] - 0.15 * count) <= 1
     for count in range(0, 2200, 97):
         assert sample(day[:count], 15) == chosen & {take.id for take in day[:count]}

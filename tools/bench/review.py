@@ -31,11 +31,11 @@ _PLAY_MS = """async (place) => {
 # The furthest that any two cameras are apart at each picture of the next two seconds.
 _APART_MS = """async () => {
   const id = document.getElementById('episode').dataset.id, apart_ms = [];
-  const { cameras } = await (await fetch(`api/episodes/${id}/cameras${location.search}`)).json();
+  const { cameras } = await (await fetch(`api/episodes/${id}/playback${location.search}`)).json();
   for (const end_ms = performance.now() + 2000; performance.now() < end_ms; ) {
     await new Promise(requestAnimationFrame);
-    const t_s = [...document.querySelectorAll('figure')].map((it) =>
-      it.firstChild.currentTime + cameras.find(({ name }) => name === it.dataset.stream).t_s[0]);
+    const t_s = [...document.querySelectorAll('figure')].map(({ firstChild, dataset }) =>
+      firstChild.currentTime + cameras.find(({ name }) => name === dataset.stream).t_s[0]);
     apart_ms.push(1000 * (Math.max(...t_s) - Math.min(...t_s)));
   }
   return apart_ms;
@@ -46,7 +46,7 @@ _QUEUE_MS = """async () => {
 }"""
 _REQUEST_MS = """async ([path, query]) => {
   const began_ms = performance.now();
-  await (await fetch(`api/${path}${location.search}&${query}`)).json();
+  await (await fetch(`api/${path}${location.search}&reviewer=bench&${query}`)).json();
   return performance.now() - began_ms;
 }"""
 
@@ -62,7 +62,7 @@ def playing(browser: Browser, folder: Path, runs: int) -> None:
         with serving(folder, "--reviewer", "bench") as address, browser.new_page() as page:
             # An empty queue keeps the page from opening an episode by itself.
             page.route(
-                "**/api/queue*", lambda it: it.fulfill(json=it.fetch().json() | {"rows": []})
+                "**/api/queue*", lambda route: route.fulfill(json=route.fetch().json() | {"rows": []})
             )
             page.goto(address)
             page.wait_for_selector("#empty")

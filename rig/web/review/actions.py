@@ -1,144 +1,154 @@
-"""What a reviewer may ask for, and the labels that it becomes."""
+"""What the page sends when a reviewer presses a key. Times count from the start of the take."""
 
 import unicodedata
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Self
+from uuid import UUID
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter, model_validator
+from msgspec import Meta, Struct
 
-from rig.catalog.episode import Episode
 from rig.catalog.rubric import RUBRIC
-from rig.catalog.status import WATCHED, in_force, stance
-from rig.episode.labels import Label, add_label, new_label, overruled_by
+from rig.episode.labels import Decision, Outcome
 from rig.errors import RigError
-from rig.web.review.sheet import Sheet
 
-MAX_SPANS = 200
+MAX_NAME_CHARS, MAX_INSTRUCTION_CHARS = 200, 2000
+Seconds = Annotated[float, Meta(ge=0, le=1e9)]
 
 
-def _one_line(text: str) -> str:
-    if not (line := " ".join(unicodedata.normalize("NFC", text).split())):
-        raise ValueError("it must not be empty")
-    if any(unicodedata.category(it) in ("Cc", "Cs") for it in line):
-        raise ValueError("it must not hold control characters")
+def one_line(text: str, what: str, max_chars: int) -> str:
+    line = " ".join(unicodedata.normalize("NFC", text).split())
+    if not line:
+        raise RigError(f"{what} must not be empty")
+    if len(line) > max_chars:
+        raise RigError(f"{what} has {len(line)} characters, and may have {max_chars}")
+    if any(unicodedata.category(character) in ("Cc", "Cs") for character in line):
+        raise RigError(f"{what} must not hold control characters")
     return line
 
 
-Words = Annotated[str, Field(max_length=200), AfterValidator(_one_line)]
-# "Ann" on Monday and "ann" on Tuesday must not pass for two reviewers.
-REVIEWER: TypeAdapter[str] = TypeAdapter(Annotated[Words, AfterValidator(str.lower)])
-Seconds = Annotated[float, Field(ge=0, le=1e9)]
+def reviewer_name(text: str) -> str:
+    """Returns a name in lower case: "Ann" and "ann" must not pass for two reviewers."""
+    return one_line(text, "a reviewer's name", MAX_NAME_CHARS).lower()
 
 
-class _Strict(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True)
-
-
-class Phase(_Strict):
-    name: Words
-    start_s: Seconds
-
-
-class Span(_Strict):
+class Interval(Struct, frozen=True, order=True, forbid_unknown_fields=True):
     start_s: Seconds
     stop_s: Seconds
 
-    @model_validator(mode="after")
-    def _runs_forward(self) -> Self:
-        if self.stop_s <= self.start_s:
-            raise ValueError("it must end after it begins")
-        return self
+
+class PhaseMark(Struct, frozen=True, order=True, forbid_unknown_fields=True):
+    start_s: Seconds
+    name: str
 
 
-class Decision(_Strict):
-    review: Literal["accept", "reject"] | None = None
+class _Edit(Struct, tag_field="kind", forbid_unknown_fields=True, omit_defaults=True):
+    @property
+    def kind(self) -> str:
+        return str(self.__struct_config__.tag)
+
+
+class Decide(_Edit, tag="review"):
+    value: Decision
     reason: str | None = None
+    outcome: Outcome | None = None
+    """Given with the decision, in a blind review."""
 
-    @model_validator(mode="after")
-    def _has_its_reason(self) -> Self:
-        if self.reason not in (RUBRIC if self.review == "reject" else [None]):
-            raise ValueError(f"a rejection, and nothing else, has a reason: {', '.join(RUBRIC)}")
-        return self
-
-
-class Change(Decision):
-    """Each field that is given becomes a label of that kind."""
-
-    seen: list[str]
-    """The ids of the labels that the page had, which are the ones it can overrule."""
-    outcome: Literal["success", "failure"] | None = None
-    grade: Annotated[float, Field(ge=0, le=1)] | None = None
-    instruction: Annotated[str, Field(max_length=2000), AfterValidator(_one_line)] | None = None
-    trim: Span | None = None
-    phases: Annotated[list[Phase], Field(max_length=MAX_SPANS)] | None = None
-    recoveries: Annotated[list[Span], Field(max_length=MAX_SPANS)] | None = None
+    def __post_init__(self) -> None:
+        if self.reason not in (RUBRIC if self.value == "reject" else [None]):
+            raise RigError(f"a rejection, and nothing else, has a reason: {', '.join(RUBRIC)}")
 
 
-class GroupDecision(Decision):
-    review: Literal["accept", "reject"]
-    ids: Annotated[list[str], Field(min_length=1)]
+class SetOutcome(_Edit, tag="outcome"):
+    value: Outcome
 
 
-class Undo(_Strict):
+class SetGrade(_Edit, tag="grade"):
+    value: Annotated[float, Meta(ge=0, le=1)]
+
+
+class SetInstruction(_Edit, tag="instruction"):
+    value: str
+
+    def __post_init__(self) -> None:
+        self.value = one_line(self.value, "an instruction", MAX_INSTRUCTION_CHARS)
+
+
+# Edits on the timeline are differences, so that one never carries a stale copy of another.
+
+
+class MoveTrim(_Edit, tag="trim"):
+    start_s: Seconds | None = None
+    stop_s: Seconds | None = None
+
+    @classmethod
+    def between(cls, before: Interval, after: Interval) -> Self:
+        return cls(
+            after.start_s if after.start_s != before.start_s else None,
+            after.stop_s if after.stop_s != before.stop_s else None,
+        )
+
+    def applied_to(self, trim: Interval) -> Interval:
+        return Interval(
+            trim.start_s if self.start_s is None else self.start_s,
+            trim.stop_s if self.stop_s is None else self.stop_s,
+        )
+
+
+class ChangePhases(_Edit, tag="phases"):
+    add: list[PhaseMark] = []
+    remove: list[PhaseMark] = []
+
+    def __post_init__(self) -> None:
+        self.add = [
+            PhaseMark(phase.start_s, one_line(phase.name, "a phase's name", MAX_NAME_CHARS))
+            for phase in self.add
+        ]
+
+    @classmethod
+    def between(cls, before: list[PhaseMark], after: list[PhaseMark]) -> Self:
+        return cls(sorted({*after} - {*before}), sorted({*before} - {*after}))
+
+    def applied_to(self, phases: list[PhaseMark]) -> list[PhaseMark]:
+        """A new phase replaces one that begins at the same step."""
+        kept = [phase for phase in phases if phase not in self.remove]
+        return sorted({phase.start_s: phase for phase in kept + self.add}.values())
+
+
+class ChangeRecoveries(_Edit, tag="recoveries"):
+    add: list[Interval] = []
+    remove: list[Interval] = []
+
+    @classmethod
+    def between(cls, before: list[Interval], after: list[Interval]) -> Self:
+        return cls(sorted({*after} - {*before}), sorted({*before} - {*after}))
+
+    def applied_to(self, recoveries: list[Interval]) -> list[Interval]:
+        return sorted({*recoveries} - {*self.remove} | {*self.add})
+
+
+class Settle(_Edit, tag="settle"):
+    """Takes one side of a conflict."""
+
+    label: str
+
+
+class Undo(_Edit, tag="undo"):
     action: str
-    ids: list[str]
+    together: bool = False
+    """The action labelled many episodes, and is undone on them all."""
 
 
-def _in_ns(value: Any, episode: Episode) -> Any:
-    if isinstance(value, list):
-        return sorted((_in_ns(item, episode) for item in value), key=lambda it: it["start_ns"])
-    if not isinstance(value, dict):
-        return value
-    stored = {key: item for key, item in value.items() if not key.endswith("_s")}
-    for key in sorted(value.keys() - stored.keys()):
-        if value[key] > episode.duration_s:
-            raise RigError(f"{value[key]:g} s is past the end, at {episode.duration_s:g} s")
-        stored[key.replace("_s", "_ns")] = episode.attrs["start_ns"] + round(value[key] * 1e9)
-    return stored
+type ValueEdit = Decide | SetOutcome | SetGrade | SetInstruction
+type TimelineEdit = MoveTrim | ChangePhases | ChangeRecoveries
 
 
-def _write(sheet: Sheet, kind: str, value: Any, **fields: Any) -> None:
-    label = new_label(kind, value, sheet.reviewer, **fields)
-    for copy in sheet.copies:
-        add_label(copy, label)
+class Action(Struct, forbid_unknown_fields=True):
+    """One key press. Sent twice, it is saved once."""
 
-
-def _say(sheet: Sheet, said: dict[str, Any], seen: list[Label], **fields: Any) -> None:
-    reason = said.pop("reason", None)
-    # The decision comes last: a crash must not leave it without the outcome that it rests on.
-    for kind in sorted(said, key="review".__eq__):
-        why = {"reason": reason} if kind == "review" and reason else {}
-        _write(sheet, kind, said[kind], over=overruled_by(kind, seen), **fields, **why)
-
-
-def apply(sheet: Sheet, change: Change, action: str) -> None:
-    given = change.model_dump(exclude={"seen"}, exclude_none=True)
-    said = {kind: _in_ns(value, sheet.episode) for kind, value in given.items()}
-    seen = [label for label in sheet.labels if label.id in change.seen]
-    if trim := said.get("trim"):
-        t_ns = sheet.episode.steps.t_ns
-        if ((t_ns >= trim["start_ns"]) & (t_ns <= trim["stop_ns"])).sum() < 3:
-            raise RigError("that trim leaves under three steps; reject the episode instead")
-    if change.review and not change.outcome:
-        before = sheet.standing_by(sheet.told(seen))
-        if sheet.blind and not before.outcome:
-            raise RigError("give the outcome first: S for success, F for failure")
-        own = [it for it in in_force(seen) if it.by == sheet.reviewer and stance(it)]
-        settled = "outcome" not in before.conflicts
-        # Letting the outcome stand is a judgement too: it audits the operator's, and can conflict.
-        if before.outcome and settled and not any(it.kind == "outcome" for it in own):
-            said["outcome"] = before.outcome
-    informed = any(stance(it) in WATCHED and it.by != sheet.reviewer for it in seen)
-    _say(sheet, said, seen, action=action, stance="informed" if informed else "independent")
-
-
-def decide_together(sheet: Sheet, decision: Decision, action: str) -> None:
-    said = {"review": decision.review, "reason": decision.reason}
-    _say(sheet, said, sheet.labels, action=action, stance="together")
-
-
-def undo(sheet: Sheet, action: str) -> bool:
-    """Takes back the labels of one of the reviewer's own actions. False if there are none."""
-    own = [it for it in in_force(sheet.labels) if it.by == sheet.reviewer]
-    if ids := [label.id for label in own if label.action == action]:
-        _write(sheet, "undo", ids)
-    return bool(ids)
+    id: UUID
+    episode: str
+    """The one that was shown."""
+    edit: ValueEdit | TimelineEdit | Settle | Undo
+    seen: frozenset[str] = frozenset()
+    """The ids of the labels that the page showed, and of its actions that were still unsaved."""
+    group: dict[str, int] | None = None
+    """The episodes to label instead, each with the `fingerprint` that it was listed with."""

@@ -1,13 +1,23 @@
 """What is waiting for a reviewer, and why."""
 
-from collections.abc import Iterable
+from collections.abc import Container
+from enum import StrEnum
 from typing import NamedTuple
 
 from rig.catalog.row import CatalogRow
-from rig.catalog.status import EpisodeStatus
-from rig.web.review.sampling import gets_second_review, sample
+from rig.catalog.status import EpisodeStatus, Exclusion
+from rig.web.review.sampling import gets_second_review
 
-ORDER = ("conflict", "second", "together", "flagged", "sample")
+
+class Why(StrEnum):
+    """Why an episode waits, the most pressing first."""
+
+    CONFLICT = "conflict"
+    SECOND = "second"
+    TOGETHER = "together"
+    FLAGGED = "flagged"
+    UNCHECKED = "unchecked"
+    SAMPLE = "sample"
 
 
 class Shares(NamedTuple):
@@ -15,46 +25,44 @@ class Shares(NamedTuple):
     blind_percent: int
 
 
-class Item(NamedTuple):
-    why: str
-    entries: list[CatalogRow]
+class QueueItem(NamedTuple):
+    why: Why
+    rows: list[CatalogRow]
     """Several only if they are decided together."""
 
 
-def is_blind(episode_id: str, standing: EpisodeStatus, reviewer: str, shares: Shares) -> bool:
+def is_blind(episode_id: str, status: EpisodeStatus, reviewer: str, shares: Shares) -> bool:
     """Whether what others said must be withheld from this reviewer."""
     return (
-        any(name != reviewer for name in standing.reviewers)
-        and reviewer not in standing.watched_by
-        and len(standing.watched_by) < 2
+        any(name != reviewer for name in status.reviewers)
+        and reviewer not in status.watched_by
+        and len(status.watched_by) < 2
         and gets_second_review(episode_id, shares.blind_percent)
     )
 
 
-def queue(entries: list[CatalogRow], reviewer: str, shares: Shares) -> list[Item]:
-    """The most pressing kind first, and oldest first within each."""
-    sampled, items = sample(entries, shares.sample_percent), []
+def queue(
+    rows: list[CatalogRow], sampled: Container[str], reviewer: str, shares: Shares
+) -> list[QueueItem]:
+    """Returns the most pressing kind first, and keeps the order of `rows` within each."""
+    items = []
     groups: dict[object, list[CatalogRow]] = {}
-    for entry in entries:
-        standing = entry.status
-        if standing.discarded:
+    for row in rows:
+        status = row.status
+        if status.discarded:
             continue
-        if standing.watched_by and is_blind(entry.id, standing, reviewer, shares):
-            items.append(Item("second", [entry]))
-        elif standing.conflicts:
-            items.append(Item("conflict", [entry]))
-        elif standing.awaiting_review:
-            groups.setdefault(entry.standing_cause or entry.id, []).append(entry)
+        if status.watched_by and is_blind(row.id, status, reviewer, shares):
+            items.append(QueueItem(Why.SECOND, [row]))
+        elif status.conflicts:
+            items.append(QueueItem(Why.CONFLICT, [row]))
+        elif status.awaiting_review:
+            groups.setdefault(row.standing_cause or row.id, []).append(row)
+        elif Exclusion.UNCHECKED in status.unusable:
+            items.append(QueueItem(Why.UNCHECKED, [row]))
         # Acceptance with a group leaves an episode as unseen as one that passed.
-        elif entry.id in sampled and not standing.watched_by and standing.review != "reject":
-            items.append(Item("sample", [entry]))
-    items += [Item("together" if len(it) > 1 else "flagged", it) for it in groups.values()]
-    return sorted(items, key=lambda item: ORDER.index(item.why))
-
-
-def counts(items: Iterable[Item]) -> dict[str, int]:
-    """Episodes, by why they wait."""
-    totals = dict.fromkeys(ORDER, 0)
-    for item in items:
-        totals[item.why] += len(item.entries)
-    return totals
+        elif row.id in sampled and not status.watched_by and status.review != "reject":
+            items.append(QueueItem(Why.SAMPLE, [row]))
+    for group in groups.values():
+        items.append(QueueItem(Why.TOGETHER if len(group) > 1 else Why.FLAGGED, group))
+    ranks = {why: rank for rank, why in enumerate(Why)}
+    return sorted(items, key=lambda item: ranks[item.why])

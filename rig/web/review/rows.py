@@ -1,71 +1,106 @@
-"""The lines of the queue and of the searchable list."""
+"""The lines of the queue and of the list of all episodes."""
 
-import time
-from typing import Any
+import zlib
+from pathlib import PurePath
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from rig.catalog.row import CatalogRow
 from rig.catalog.rubric import RUBRIC
-from rig.web.review.queue import Item, Shares, is_blind
+from rig.catalog.status import status_of
+from rig.episode.metadata import EpisodeMetadata
+from rig.episode.qa import Verdict
+from rig.web.review.queue import Why
 
-Row = dict[str, Any]
+_NO_LABELS = status_of([], None, EpisodeMetadata(id="", start_ns=0, rate_hz=1))
 
 
-def _state(entry: CatalogRow) -> list[str | None]:
-    standing = entry.status
-    reason = RUBRIC.get(standing.reason or "")
-    return [
-        "usable" if standing.usable else "unusable",
-        standing.outcome,
-        standing.review and f"{standing.review}ed",
-        reason and reason.title,
-        "discarded" * standing.discarded,
-        "conflict" * bool(standing.conflicts),
+class ListRow(Struct):
+    id: str
+    title: str | None
+    operator: str | None
+    rig: str | None
+    dataset: str | None
+    duration_s: float
+    verdict: Verdict | None
+    faults: list[str]
+    state: list[str]
+    why: Why | None = None
+    group: dict[str, int] | None = None
+    """The `fingerprint` of each episode that shares its standing cause."""
+
+
+class EpisodeList(Struct):
+    rows: list[ListRow]
+    """The first of `total`."""
+    total: int
+    withheld: int
+    """Episodes in blind review, which a filter on labels can neither take nor rule out."""
+    unknown_words: list[str]
+    """Those of the search that no episode has."""
+
+
+class Queue(EpisodeList):
+    counts: dict[Why, int]
+    episodes: int
+    choices: dict[str, list[str]]
+    """The values that each filter can take."""
+    open_by: dict[str, str]
+    """By episode, the other reviewer who has it open."""
+    damaged: list[str]
+
+
+class Group(Struct):
+    """The episodes of a list that one action may label."""
+
+    episodes: dict[str, int]
+    """The `fingerprint` of each."""
+    blind: int
+    conflicting: int
+    """These and the blind are left out, since the action would overrule labels unseen."""
+    decided: int
+    faulty: int
+    """Interrupted, or with the verdict `fail`."""
+
+
+def fingerprint(row: CatalogRow, kind: str) -> int:
+    """Returns a number that changes with whatever bears on labelling the episode unseen."""
+    status = row.status
+    faults = [(fault.check, fault.cause, fault.streams) for fault in row.faults]
+    state = faults, status.unusable, status.review, status.flags, getattr(status, kind)
+    return zlib.crc32(repr(state).encode())
+
+
+def withheld(row: CatalogRow) -> CatalogRow:
+    """Returns the row without what labels say, for a blind reviewer."""
+    return replace(row, people=[], status=replace(_NO_LABELS, task=row.stated_task))
+
+
+def state_words(row: CatalogRow) -> list[str]:
+    status = row.status
+    reason = RUBRIC.get(status.reason or "")
+    words = [
+        "usable" if status.usable else "not usable",
+        status.outcome,
+        f"{status.review}ed" if status.review else "not reviewed",
+        reason.title if reason else None,
+        "conflict" if status.conflicts else None,
     ]
+    return list(filter(None, words))
 
 
-def row(entry: CatalogRow, reviewer: str, shares: Shares) -> Row:
-    blind = is_blind(entry.id, entry.status, reviewer, shares)
-    texts = [it.text for it in entry.faults] + [it.text for it in entry.status.flags if not blind]
-    return {
-        "id": entry.id,
-        "title": entry.stated_task if blind else entry.status.instruction or entry.task,
-        "operator": entry.operator,
-        "rig": entry.rig,
-        "duration_s": entry.duration_s,
-        "verdict": entry.verdict,
-        "state": ["withheld"] if blind else list(filter(None, _state(entry))),
-        "faults": ["the take was interrupted"] * entry.interrupted + texts,
-    }
-
-
-def queue_row(item: Item, reviewer: str, shares: Shares) -> Row:
-    ids = [entry.id for entry in item.entries]
-    return row(item.entries[0], reviewer, shares) | {"why": item.why, "ids": ids}
-
-
-def search(entries: list[CatalogRow], query: str, reviewer: str, shares: Shares) -> list[Row]:
-    """Rows in which each word of the query begins a word. What is withheld cannot be searched."""
-    wanted, found = query.casefold().split(), []
-    for entry in entries:
-        it = row(entry, reviewer, shares)
-        day = time.strftime("%Y-%m-%d", time.gmtime(entry.start_ns // 10**9)) if wanted else None
-        facts = (
-            it["id"],
-            it["id"].replace("-", " "),
-            day,
-            entry.stated_task,
-            entry.source,
-            *entry.marks,
-        )
-        facts += (
-            it["title"],
-            it["operator"],
-            it["rig"],
-            it["verdict"],
-            *it["state"],
-            *it["faults"],
-        )
-        text = f" {' '.join(filter(None, facts))}".casefold() if wanted else ""
-        if all(f" {word}" in text for word in wanted):
-            found.append(it)
-    return found
+def list_row(row: CatalogRow, blind: bool) -> ListRow:
+    row = withheld(row) if blind else row
+    faults = [fault.text for fault in row.faults] + [flag.text for flag in row.status.flags]
+    return ListRow(
+        id=row.id,
+        title=row.status.instruction or row.task,
+        operator=row.operator,
+        rig=row.rig,
+        dataset=row.imported_from and PurePath(row.imported_from).name,
+        duration_s=row.duration_s,
+        verdict=row.verdict,
+        faults=["the take was interrupted"] * row.interrupted + faults,
+        state=["withheld"] if blind else state_words(row) + ["discarded"] * row.status.discarded,
+    )

@@ -12,6 +12,7 @@ addEventListener("storage", ({ key, newValue }) => {
 export class RequestError extends Error {
   constructor(message, status = 0) {
     super(message);
+    this.status = status;
     this.refused = status >= 400 && status < 500 && status !== 403;
   }
 }

@@ -1,7 +1,10 @@
-// The queue, and the searchable list of all episodes.
+// The queue, and the list of all episodes.
 
-import { get } from "./api.js";
-import { $, fill, joined, make, tell } from "./dom.js";
+import { episodes, shortId } from "./edits.js";
+import { Filters } from "./filters.js";
+import { get } from "./session.js";
+import { $, joined, make, redraw, setText } from "./shared/dom.js";
+import { complain } from "./shared/toasts.js";
 
 const PAGE_ROWS = 100;
 const HEADINGS = {
@@ -9,59 +12,75 @@ const HEADINGS = {
   second: "Second review, blind",
   together: "One standing cause",
   flagged: "Flagged",
+  unchecked: "Never checked",
   sample: "Sample of the passing",
 };
 
+const idsOf = (row) => (row.group ? Object.keys(row.group) : [row.id]);
+const sum = (counts) => Object.values(counts).reduce((a, b) => a + b, 0);
+
 export class List {
-  queue = { rows: [], counts: {}, open: {}, damaged: [], total: 0 };
-  #found = null; // while the list of all episodes is shown
+  queue = { rows: [], counts: {}, open_by: {}, damaged: [], total: 0 };
+  /** The filters that the rows in view have passed. */
+  query = {};
+  #all = null; // while the list of all episodes is shown
+  #wantsAll = false;
+  #filters = new Filters(() => this.#show(this.#wantsAll));
   #limit = PAGE_ROWS;
-  #asked = 0;
   #current = "";
-  #all = false;
+  #latest;
 
   constructor(open) {
     this.open = open;
-    $("show-queue").onclick = () => this.show(false);
-    $("show-all").onclick = () => this.show(true);
-    $("search").oninput = () => this.show(true);
-    $("search").onkeydown = async ({ key }) => {
-      if (key === "Enter" || key === "Escape") $("search").blur();
-      if (key !== "Enter") return;
-      await this.show(true); // the last letters may not have been answered yet
-      if (this.rows.length) open(this.rows[0].id);
+    $("show-queue").onclick = () => this.#show(false);
+    $("show-all").onclick = () => this.#show(true);
+    $("search").oninput = () => this.#show(true);
+    $("search").onkeydown = async ({ key, isComposing }) => {
+      if (key !== "Enter" || isComposing) return;
+      await this.#show(true); // the last letters may not be answered yet
+      $("search").blur();
+      if (this.#rows.length) open(this.#rows[0].id);
     };
   }
 
-  get rows() {
-    return (this.#found ?? this.queue).rows;
-  }
-
   get showsAll() {
-    return this.#all;
+    return this.#wantsAll;
   }
 
-  show(all, limit = PAGE_ROWS) {
-    [this.#all, this.#limit] = [all, limit];
+  get #rows() {
+    return (this.#all ?? this.queue).rows;
+  }
+
+  get count() {
+    return this.#all?.total ?? sum(this.queue.counts);
+  }
+
+  #show(all, limit = PAGE_ROWS) {
+    [this.#wantsAll, this.#limit] = [all, limit];
     if (!all) $("search").value = "";
-    return this.refresh().catch((error) => tell(error.message, true));
+    return this.refresh().catch(complain);
   }
 
   /** With `scan`, the server first looks for what has changed on the disk. */
-  async refresh(scan = false) {
-    const [asked, limit] = [++this.#asked, this.#limit];
-    const queue = await get("queue", { limit, scan, watching: this.#current });
-    const found = this.#all ? await get("episodes", { limit, search: $("search").value }) : null;
-    if (asked !== this.#asked) return;
-    // Drawing the same again would swallow a click that is under way.
-    if (JSON.stringify([queue, found]) === JSON.stringify([this.queue, this.#found])) return;
-    [this.queue, this.#found] = [queue, found];
-    this.#draw();
+  refresh(scan = false) {
+    const { query } = this.#filters;
+    const fetchLists = async () => {
+      const limit = this.#limit;
+      const queue = await get("queue", { ...query, search: "", limit, scan });
+      return { queue, all: this.#wantsAll ? await get("episodes", { ...query, limit }) : null };
+    };
+    const refreshed = fetchLists().then(({ queue, all }) => {
+      if (this.#latest !== refreshed) return this.#latest;
+      [this.queue, this.#all, this.query] = [queue, all, query];
+      this.#filters.offer(queue.choices);
+      this.#draw();
+    });
+    return (this.#latest = refreshed);
   }
 
-  /** The queue's row that holds an episode. */
+  /** Returns the queue's row that holds an episode. */
   waiting(id) {
-    return this.queue.rows.find((row) => row.ids.includes(id));
+    return this.queue.rows.find((row) => idsOf(row).includes(id));
   }
 
   select(id) {
@@ -70,55 +89,91 @@ export class List {
     $("rows").querySelector("[aria-current=true]")?.scrollIntoView({ block: "nearest" });
   }
 
-  #holds = (row) => (row.ids ?? [row.id]).includes(this.#current);
+  #isFree = (id) => this.#all || !Object.hasOwn(this.queue.open_by, id);
 
-  /** The ids of the other rows that no one else has open, from the current one onwards. */
-  others(direction = 1) {
-    const rows = direction > 0 ? this.rows : this.rows.toReversed();
-    const at = rows.findIndex(this.#holds);
-    const ids = [...rows.slice(at + 1), ...rows.slice(0, Math.max(at, 0))].map((row) => row.id);
-    return ids.filter((id) => this.#all || !Object.hasOwn(this.queue.open, id));
+  /** Returns the ids of the other rows that no one else has open, from the current one onwards. */
+  following(direction = 1) {
+    const rows = direction > 0 ? this.#rows : this.#rows.toReversed();
+    const at = rows.findIndex((row) => idsOf(row).includes(this.#current));
+    if (direction > 0 && at > rows.length - 3) this.#showMore();
+    const others = [...rows.slice(at + 1), ...rows.slice(0, Math.max(at, 0))];
+    return others.map((row) => row.id).filter(this.#isFree);
+  }
+
+  /** Returns what follows the episode in hand after its decision: first the rest of its group. */
+  successors() {
+    const group = Object.keys(this.waiting(this.#current)?.group ?? {});
+    return { group, following: this.following() };
+  }
+
+  /** Returns the first successor that still waits. A decided group waits only as a sample. */
+  next(decidedId, { group = [], following = [] } = {}) {
+    const rows = this.queue.rows.filter(({ id }) => id !== decidedId && this.#isFree(id));
+    const undecided = rows.find(({ id, why }) => why !== "sample" && group.includes(id));
+    const ids = new Set(rows.map((row) => row.id));
+    return undecided?.id ?? following.find((id) => ids.has(id)) ?? rows[0]?.id;
+  }
+
+  #showMore() {
+    const { rows, total } = this.#all ?? this.queue;
+    if (rows.length < total) this.#show(this.#wantsAll, rows.length + 5 * PAGE_ROWS);
   }
 
   #row(row) {
-    const count = row.ids?.length ?? 1;
-    const watcher = Object.hasOwn(this.queue.open, row.id) && this.queue.open[row.id];
-    const facts = joined(row.operator, row.rig, `${row.duration_s.toFixed(0)} s`, row.id.slice(-8));
+    const { id, operator, rig, dataset, faults, state } = row;
+    const watcher = Object.hasOwn(this.queue.open_by, id) && this.queue.open_by[id];
+    const facts = joined(operator, rig ?? dataset, `${row.duration_s.toFixed(0)} s`, shortId(id));
+    const ariaCurrent = idsOf(row).includes(this.#current);
     return make(
       "button.row",
-      { onclick: () => this.open(row.id), ariaCurrent: this.#holds(row), dataset: { id: row.id } },
-      make("b", count > 1 ? joined(`${count} episodes`, row.rig) : row.title || "No task"),
-      count === 1 && make("span.dim", facts),
-      row.faults.length > 0 &&
-        make(`span.${row.verdict === "fail" ? "bad" : "warn"}`, row.faults[0]),
-      this.#found &&
-        make(`span.${row.state[0] === "usable" ? "good" : "dim"}`, joined(...row.state)),
+      { onclick: () => this.open(id), ariaCurrent, dataset: { id } },
+      make("b", row.group ? joined(episodes(idsOf(row).length), rig) : row.title || "No task"),
+      !row.group && make("span.dim", facts),
+      faults.length > 0 && make(`span.${row.verdict === "fail" ? "bad" : "warn"}`, faults[0]),
+      this.#all && make(`span.${state[0] === "usable" ? "good" : "dim"}`, joined(...state)),
       watcher && make("span.info", `${watcher} has it open`),
     );
   }
 
+  #hints({ total, withheld, unknown_words }) {
+    const words = unknown_words.map((word) => `“${word}”`).join(" or ");
+    const nothing = words
+      ? `Nothing found: no episode has a word that begins with ${words}. Try the filters.`
+      : "Nothing found: no episode here matches all of these words and filters.";
+    const blind = `${episodes(withheld)} left out: labels are withheld until your blind review.`;
+    return [
+      !total && Object.keys(this.query).length > 0 && make("p.hint.warn", nothing),
+      withheld > 0 && make("p.hint.info", blind),
+    ];
+  }
+
   #draw() {
-    const { rows, total } = this.#found ?? this.queue;
-    const { counts, episodes, damaged } = this.queue;
-    const waiting = Object.values(counts).reduce((a, b) => a + b, 0);
-    Object.assign($("show-queue"), { textContent: `Queue ${waiting}`, ariaPressed: !this.#all });
-    Object.assign($("show-all"), { textContent: `All ${episodes}`, ariaPressed: this.#all });
-    const more = () => this.show(this.#all, this.#limit + 5 * PAGE_ROWS);
-    fill(
-      $("rows"),
+    const { counts, damaged, open_by } = this.queue;
+    const shown = this.#all ?? this.queue;
+    const { rows, total } = shown;
+    setText($("show-queue"), `Queue ${sum(counts)}`);
+    setText($("show-all"), `All ${this.queue.episodes}`);
+    setText($("listed"), `Label all ${this.count}…`);
+    [$("show-queue").ariaPressed, $("show-all").ariaPressed] = [!this.#all, Boolean(this.#all)];
+    $("label-all").disabled = !total;
+    $("clear-filters").disabled = !Object.keys(this.query).length;
+    redraw($("rows"), [shown, counts, damaged, open_by, this.#current, this.query], () => [
       damaged.length > 0 &&
         make(
           "details.bad",
           make("summary", `${damaged.length} cannot be read`),
-          damaged.map((it) => make("p", it)),
+          damaged.map((reason) => make("p", reason)),
         ),
-      this.#found && make("h3", "Newest first", make("span", total)),
+      this.#hints(shown),
+      this.#all && make("h3", "Newest first", make("span", total)),
       rows.map((row, place) => [
-        row.why !== rows[place - 1]?.why &&
+        row.why &&
+          row.why !== rows[place - 1]?.why &&
           make("h3", HEADINGS[row.why], make("span", counts[row.why])),
         this.#row(row),
       ]),
-      rows.length < total && make("button.row", { onclick: more }, `${total - rows.length} more…`),
-    );
+      rows.length < total &&
+        make("button.row", { onclick: () => this.#showMore() }, `${total - rows.length} more…`),
+    ]);
   }
 }

@@ -1,43 +1,42 @@
 // Starts the page.
 
-import { get, remember, rememberedId, session } from "./api.js";
-import { Desk } from "./desk.js";
-import { $, tell, write } from "./dom.js";
 import { bindKeys } from "./keys.js";
+import { Labeller } from "./labeller.js";
+import { sleep } from "./outbox.js";
+import { askName, session, signIn } from "./session.js";
+import { isAsking } from "./shared/dialog.js";
+import { $ } from "./shared/dom.js";
 import { onSeek } from "./timeline.js";
 
-const POLL_MS = 15000;
-const desk = new Desk();
+const POLL_MS = 2000;
+const POLLS_PER_SCAN = 6;
 
-async function signIn(name) {
-  for (;;) {
-    name ||= await write("Your name, for the labels that you write", localStorage.reviewer ?? "");
-    try {
-      if (name) return Object.assign(session, await get("hello", { reviewer: name }));
-    } catch (error) {
-      tell(error.message, true);
-      name = null;
-    }
+async function work() {
+  const labeller = new Labeller();
+  const { review } = labeller;
+  bindKeys(labeller);
+  onSeek((t_s) => review.player.seek(t_s));
+  onhashchange = async () => {
+    while (isAsking()) await sleep(100); // the dialog is about the episode behind it
+    review.open(location.hash.slice(1));
+  };
+  await review.start().catch(() => review.poll());
+  for (let polls = 1; ; polls++) {
+    await sleep(POLL_MS);
+    if (!document.hidden) await review.poll(polls % POLLS_PER_SCAN === 0);
   }
 }
 
-await signIn(session.reviewer);
-$("reviewer").textContent = localStorage.reviewer = session.reviewer;
 $("brand").title = session.folder;
+$("selection").textContent = session.selection && `Only ${session.selection}`;
 $("reviewer").onclick = async () => {
-  const name = await write("Who reviews now?", session.reviewer);
+  const name = await askName();
   if (!name) return;
-  await signIn(name);
-  remember("");
+  sessionStorage.reviewer = name;
+  if (session.reviewer) history.replaceState(null, "", location.search);
   location.reload();
 };
-remember();
-bindKeys(desk);
-onSeek((t_s) => desk.player.seek(t_s));
-desk.run(async () => {
-  await desk.refresh(true);
-  await desk.open(rememberedId() || desk.list.others()[0]);
-});
-setInterval(() => {
-  if (!document.hidden) desk.refresh(true).catch((error) => tell(error.message, true));
-}, POLL_MS);
+await signIn();
+$("reviewer").textContent = session.reviewer ?? "Sign in";
+if (session.reviewer) work();
+else $("empty").textContent = "Sign in with your name to begin.";

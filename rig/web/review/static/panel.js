@@ -1,176 +1,137 @@
-// What is known and said of the episode, and a button for each key.
+// What is known and said of the episode. The buttons above it never move.
 
-import { session } from "./api.js";
-import { $, fill, joined, make, seconds, when } from "./dom.js";
+import { episodes, inWords, reasonTitle } from "./edits.js";
+import { $, joined, make, redraw, setText, when } from "./shared/dom.js";
 
-const percent = (share) => `${Math.round(100 * share)}%`;
-const reasonOf = (key) => session.rubric[key]?.title ?? key;
-const spanOf = (it) => `${it.start_s.toFixed(2)} to ${seconds(it.stop_s)}`;
+const section = (title, children) =>
+  children.length > 0 && make("section", make("h3", title), children);
 
-export function inWords({ kind, value, reason }) {
-  const words = {
-    review: () => (value === "accept" ? "accepted" : joined("rejected", reasonOf(reason))),
-    outcome: () => `outcome ${value}`,
-    grade: () => `grade ${percent(value)}`,
-    instruction: () => `instruction “${value}”`,
-    trim: () => `keep ${spanOf(value)}`,
-    phases: () =>
-      `phases: ${value.map((it) => `${it.name} ${seconds(it.start_s)}`).join(", ") || "none"}`,
-    recoveries: () => `recoveries: ${value.map(spanOf).join(", ") || "none"}`,
-    discarded: () => (value ? "discarded" : "restored"),
-    flag: () => `flagged: ${value.text}`,
-  };
-  return words[kind]?.() ?? kind;
-}
-
-function key(name, text, pressed = null, kind = "plain") {
-  const shown = name.length > 1 ? `⇧${name.at(-1)}` : name;
-  const properties = { dataset: { key: name }, ariaPressed: pressed };
-  return make(`button.${kind}`, properties, make("kbd", shown.toUpperCase()), text);
-}
-
-const section = (title, ...children) => make("section", make("h3", title), children);
-
-function state(sheet) {
-  if (sheet.blind) {
+function state({ blind, unusable, review, reason, verdict }) {
+  if (blind) {
     const why = "Other reviewers' labels and the operator's outcome are withheld until you decide.";
     return make("div.box.info", { id: "state" }, make("b", "Blind review"), make("span", why));
   }
-  const withReason = (fault) =>
-    sheet.reason && fault.startsWith("rejected") ? `rejected: ${reasonOf(sheet.reason)}` : fault;
-  const usable = !sheet.unusable.length;
-  const why = usable
-    ? joined(
-        sheet.review ? "accepted" : "not reviewed",
-        `verdict ${sheet.verdict ?? "not checked"}`,
-      )
-    : joined(...sheet.unusable.map(withReason));
-  const title = make("b", usable ? "Usable" : "Not usable");
-  return make(`div.box.${usable ? "good" : "bad"}`, { id: "state" }, title, make("span", why));
+  const decision = review ? inWords({ kind: "review", value: review, reason }) : "not reviewed";
+  return make(
+    `div.box.${unusable.length ? "bad" : "good"}`,
+    { id: "state" },
+    make("b", unusable.length ? "Not usable" : "Usable"),
+    make(
+      "span",
+      unusable.length
+        ? joined(...unusable, review === "accept" && decision, reason && reasonTitle(reason))
+        : joined(decision, `verdict ${verdict ?? "not checked"}`),
+    ),
+  );
+}
+
+function notes(episode) {
+  const { outcome, claimed_outcome, unusable_if_accepted: lasting } = episode;
+  const isFaulty = episode.interrupted || episode.verdict === "fail";
+  const ifAccepted = lasting.length
+    ? `Even if accepted, it stays out of exports: ${joined(...lasting)}.`
+    : isFaulty && "Accepting puts it in exports, despite its fault.";
+  return [
+    claimed_outcome &&
+      claimed_outcome !== outcome &&
+      make("small", `The operator said ${claimed_outcome}.`),
+    !episode.review && !episode.blind && ifAccepted && make("small.warn", ifAccepted),
+    !episode.verdict && make("small", "`rig check --save` runs the checks on it."),
+  ];
 }
 
 function conflict(kind, rivals, commands) {
   return make(
     "div.box.warn.conflict",
     make("b", `Conflict over the ${kind === "review" ? "decision" : kind}`),
-    rivals.map((it) =>
-      make("button", { onclick: () => commands.settle(it) }, `${it.by ?? "rig"}: ${inWords(it)}`),
+    rivals.map((label) =>
+      make(
+        "button",
+        { onclick: () => commands.settle(label) },
+        `${label.by ?? "rig"}: ${inWords(label.edit)}`,
+      ),
     ),
     make("span", "Choose one, or label it anew."),
   );
 }
 
-function group(sheet, ids) {
+function group(id, ids) {
+  const button = (key, shown, text) =>
+    make("button", { dataset: { key } }, make("kbd", shown), ` ${text}`);
   return make(
     "div.box.warn",
-    make("b", `${ids.length} episodes with this cause`),
-    make("div.choice", key("shift+a", "Accept all"), key("shift+r", "Reject all")),
-    key("n", `See the next (this is ${ids.indexOf(sheet.id) + 1})`),
+    make("b", `${episodes(ids.length)} with this cause`),
+    make(
+      "div.choice",
+      button("shift+a", "⇧A", "Accept all"),
+      button("shift+r", "⇧R", "Reject all"),
+    ),
+    button("n", "N", `See the next (this is ${ids.indexOf(id) + 1})`),
   );
 }
 
-function finding(it, commands) {
-  const timed = "start_s" in it;
+function finding({ severity = "review", text, remedy, start_s, end_s }, player) {
+  const timed = start_s !== undefined;
   return make(
-    `button.finding.${it.severity ?? "review"}`,
-    { onclick: () => timed && commands.seek(it.start_s) },
-    make("span", it.text),
-    make("small", joined(timed && `${it.start_s.toFixed(1)}–${it.end_s.toFixed(1)} s`, it.remedy)),
+    `button.finding.${severity}`,
+    { onclick: () => timed && player.seek(start_s) },
+    make("span", text),
+    make("small", joined(timed && `${start_s.toFixed(1)}–${end_s.toFixed(1)} s`, remedy)),
   );
 }
 
-function decision(sheet) {
-  const spoilt = sheet.outcome === "failure" || sheet.interrupted || sheet.verdict === "fail";
-  const corrected = sheet.claimed_outcome && sheet.claimed_outcome !== sheet.outcome;
-  const is = (kind, value) => sheet[kind] === value;
-  const grade = (it) =>
-    make("button", { dataset: { key: it }, ariaPressed: is("grade", it / 4) }, percent(it / 4));
+function historyLine(label, commands) {
+  const byline = joined(label.by, when(label.written_ms), label.together && "with its group");
+  return make(
+    `li.${label.undone ? "undone" : "live"}`,
+    make("span", inWords(label.edit), make("small", byline)),
+    label.undoable &&
+      make("button", { onclick: () => commands.undo(label) }, label.together ? "Undo all" : "Undo"),
+  );
+}
+
+function details(episode, groupIds, { commands, player }) {
+  const interruption = episode.interrupted && {
+    text: `interrupted: ${episode.interrupted}`,
+    severity: "fail",
+  };
+  const findings = [interruption, ...episode.flags, ...episode.findings].filter(Boolean);
+  const history = episode.history.toReversed().map((label) => historyLine(label, commands));
   return [
+    Object.entries(episode.conflicts).map(([kind, rivals]) => conflict(kind, rivals, commands)),
+    make("section", state(episode), notes(episode)),
+    groupIds.length > 0 && group(episode.id, groupIds),
     section(
-      "At the cursor",
-      make("div.choice", key("i", "Trim start"), key("o", "Trim end")),
-      make("div.choice", key("p", "Phase"), key("c", "Recovery"), key("x", "Clear")),
+      "Findings",
+      findings.map((found) => finding(found, player)),
     ),
-    section(
-      "Outcome",
-      make(
-        "div.choice",
-        key("s", "Success", is("outcome", "success")),
-        key("f", "Failure", is("outcome", "failure")),
-      ),
-      corrected && make("small", `The operator said ${sheet.claimed_outcome}.`),
-    ),
-    section(
-      ["Grade", make("kbd", "0 to 4")],
-      make("div.choice.grades", [0, 1, 2, 3, 4].map(grade)),
-    ),
-    section(
-      "Decision",
-      make(
-        "div.choice",
-        key("a", "Accept", is("review", "accept"), "accept"),
-        key("r", "Reject", is("review", "reject"), "reject"),
-      ),
-      spoilt &&
-        !sheet.review &&
-        make("small.warn", "Accepting puts it in exports, despite its fault."),
-    ),
+    history.length > 0 && section("Labels", [make("ul", { id: "history" }, history)]),
   ];
 }
 
-function history(sheet, commands) {
-  const line = (it) =>
-    make(
-      `li.${it.undone ? "undone" : "live"}`,
-      make(
-        "span",
-        inWords(it),
-        make(
-          "small",
-          joined(it.by, when(it.written_ms), it.stance === "together" && "with its group"),
-        ),
-      ),
-      !it.undone &&
-        it.action &&
-        it.by === session.reviewer &&
-        make(
-          "button",
-          { onclick: () => commands.undo({ action: it.action, ids: [sheet.id] }) },
-          "Undo",
-        ),
-    );
-  return (
-    sheet.history.length > 0 &&
-    section("Labels", make("ul", { id: "history" }, sheet.history.toReversed().map(line)))
+function drawHeader(episode) {
+  const remarks = episode.marks.filter(({ t_s }) => t_s === null);
+  setText($("instruction"), episode.instruction || "No instruction");
+  const facts = joined(
+    ...[episode.operator, episode.rig, episode.start_ms && when(episode.start_ms)],
+    ...[episode.origin !== "live" && episode.origin, episode.dataset, episode.scene],
+    ...Object.entries(episode.tags).map((tag) => tag.join("=")),
+    ...remarks.map(({ text }) => `marked “${text}”`),
+    episode.id,
   );
+  setText($("facts"), facts);
+  $("facts").title = episode.path;
 }
 
-export function drawPanel(sheet, groupIds, unseen, commands) {
-  const interruption = sheet.interrupted && {
-    text: `interrupted: ${sheet.interrupted}`,
-    severity: "fail",
-  };
-  const findings = [interruption, ...sheet.flags, ...sheet.findings].filter(Boolean);
-  const remarks = sheet.marks.filter((it) => !("t_s" in it)).map((it) => `marked “${it.value}”`);
-  const origin = sheet.origin !== "live" && sheet.origin;
-  $("instruction").textContent = sheet.instruction || "No instruction";
-  $("facts").textContent = joined(
-    ...[sheet.operator, sheet.rig, sheet.start_ms > 0 && when(sheet.start_ms), origin],
-    ...[sheet.scene, ...remarks, sheet.id],
-  );
-  $("facts").title = sheet.path;
-  fill(
-    $("panel"),
-    state(sheet),
-    Object.entries(sheet.conflicts).map(([kind, rivals]) => conflict(kind, rivals, commands)),
-    decision(sheet),
-    groupIds.length > 1 && group(sheet, groupIds),
-    findings.length > 0 &&
-      section(
-        "Findings",
-        findings.map((it) => finding(it, commands)),
-      ),
-    history(sheet, commands),
-  );
-  $("panel").querySelector(".accept").disabled = unseen;
+export function drawPanel(review) {
+  const { episode } = review;
+  if (episode) drawHeader(episode);
+  for (const button of document.querySelectorAll("[data-kind]")) {
+    const { kind, value } = button.dataset;
+    button.disabled = !episode || Boolean(review.bar(kind));
+    if (value) button.ariaPressed = `${episode?.[kind]}` === value;
+  }
+  $("recovery").ariaPressed = review.recoveryStart_s !== null;
+  const groupIds = Object.keys(review.group);
+  redraw($("details"), [episode, groupIds], () => episode && details(episode, groupIds, review));
 }

@@ -1,7 +1,7 @@
 // All cameras on the take's own clock. No camera leads, since any of them may have gaps.
 
-import { touchVideo, videoUrl } from "./api.js";
-import { $, fill, make } from "./dom.js";
+import { touchVideo, videoUrl } from "./session.js";
+import { $, fill, make, setText } from "./shared/dom.js";
 
 const SPEEDS = [0.25, 0.5, 1, 1.5, 2, 4, 8];
 const JUMP_S = 0.3; // a camera that is further off seeks; a nearer one catches up
@@ -10,7 +10,7 @@ const IN_STEP_S = 0.008;
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 
 /** The place of the last time that is not after `t_s`, or -1. */
-export function lastAt(times_s, t_s) {
+function lastAt(times_s, t_s) {
   let [low, high] = [0, times_s.length];
   while (low < high) {
     const middle = (low + high) >> 1;
@@ -26,7 +26,7 @@ class Camera {
     this.video = make("video", { muted: true, playsInline: true, preload: "auto" });
     this.notice = make("p.notice");
     this.caption = make("span");
-    const range = this.range_m?.map((it) => it.toFixed(2));
+    const range = this.range_m?.map((limit_m) => limit_m.toFixed(2));
     const note = range
       ? `red ${range[0]} m, blue ${range[1]} m`
       : this.preview && "preview; stored lossless";
@@ -55,13 +55,13 @@ class Camera {
   say(frame) {
     const loading = !this.video.readyState && (this.preview ? "encoding a preview…" : "loading…");
     const notice = this.error || loading || (frame < 0 ? "no frame at this moment" : "");
-    if (this.notice.textContent !== notice) this.notice.textContent = notice;
-    this.caption.textContent = frame < 0 ? "" : `frame ${frame}`;
+    setText(this.notice, notice);
+    setText(this.caption, frame < 0 ? "" : `frame ${frame}`);
   }
 
   /** The frame that the step names, which is the one that an export takes. */
   hold(step, t_s) {
-    const frame = this.frame_of_step?.[step] ?? -1;
+    const frame = this.frame_of_step[step] ?? -1;
     this.say(frame);
     if (this.error || !this.video.readyState) return;
     this.video.pause();
@@ -120,7 +120,7 @@ export class Player {
       // A hidden tab gets no frames; the take must not run on unseen.
       this.#advance(Math.min(now_ms - this.#last_ms, 500) / 1000);
       this.#last_ms = now_ms;
-      onTime(this.t_s);
+      onTime(this.t_s, this.step);
     };
     requestAnimationFrame(tick);
     new ResizeObserver(() => this.#arrange()).observe($("cameras"));
@@ -129,13 +129,19 @@ export class Player {
   load(id, duration_s, { steps_s, cameras }) {
     Object.assign(this, { duration_s, steps_s, t_s: 0, playing: steps_s.length > 0 });
     [this.#id, this.#facts] = [id, cameras];
+    $("episode").classList.toggle("no-cameras", !cameras.length);
+    this.reconnect();
+  }
+
+  /** Fetches the videos anew. */
+  reconnect() {
     this.#cameras.splice(0).forEach((camera) => camera.close());
     this.#mount();
   }
 
   /** Depth has to be encoded first, so it waits to be asked for. */
   wanted(cameras) {
-    const colour = cameras.filter((it) => it.kind === "color");
+    const colour = cameras.filter((camera) => camera.kind === "color");
     return this.withDepth || !colour.length ? cameras : colour;
   }
 
@@ -147,14 +153,14 @@ export class Player {
   #mount() {
     const before = this.#cameras;
     this.#cameras = this.wanted(this.#facts).map(
-      (facts) => before.find((it) => it.name === facts.name) ?? new Camera(this.#id, facts),
+      (facts) => before.find((camera) => camera.name === facts.name) ?? new Camera(this.#id, facts),
     );
-    before.filter((it) => !this.#cameras.includes(it)).forEach((it) => it.close());
+    before.filter((camera) => !this.#cameras.includes(camera)).forEach((camera) => camera.close());
     fill(
       $("cameras"),
-      this.#cameras.map((it) => it.element),
+      this.#cameras.map((camera) => camera.element),
     );
-    $("depth").hidden = new Set(this.#facts.map((it) => it.kind)).size < 2;
+    $("depth").hidden = new Set(this.#facts.map((camera) => camera.kind)).size < 2;
     $("depth").ariaPressed = this.withDepth;
     this.#arrange();
   }
@@ -163,16 +169,16 @@ export class Player {
   #arrange() {
     const { clientWidth, clientHeight, style } = $("cameras");
     const count = this.#cameras.length;
-    const shape = Math.max(...this.#cameras.map((it) => it.width / it.height));
+    const shape = Math.max(...this.#cameras.map((camera) => camera.width / camera.height));
     const width = (columns) =>
       Math.min(clientWidth / columns, (clientHeight / Math.ceil(count / columns)) * shape);
     const options = this.#cameras.map((_, place) => place + 1);
-    const columns = options.reduce((best, it) => (width(it) > width(best) ? it : best), 1);
+    const columns = options.reduce((best, next) => (width(next) > width(best) ? next : best), 1);
     style.gridTemplateColumns = `repeat(${columns}, minmax(0, 1fr))`;
   }
 
   #advance(elapsed_s) {
-    const running = this.playing && !this.#cameras.some((it) => it.busy);
+    const running = this.playing && !this.#cameras.some((camera) => camera.busy);
     if (running) this.t_s += elapsed_s * this.speed;
     if (this.playing && this.t_s >= this.duration_s) this.pause();
     for (const camera of this.#cameras) {
@@ -180,13 +186,9 @@ export class Player {
       else camera.hold(this.step, this.t_s);
     }
     const place = this.steps_s.length ? `step ${this.step} of ${this.steps_s.length}` : "";
-    for (const [id, text] of Object.entries({
-      clock: `${this.t_s.toFixed(2)} / ${this.duration_s.toFixed(2)} s   ${place}`,
-      play: this.playing ? "Pause" : "Play",
-      speed: `${this.speed}×`,
-    })) {
-      if ($(id).textContent !== text) $(id).textContent = text;
-    }
+    setText($("clock"), `${this.t_s.toFixed(2)} / ${this.duration_s.toFixed(2)} s   ${place}`);
+    setText($("play"), this.playing ? "Pause" : "Play");
+    setText($("speed"), `${this.speed}×`);
   }
 
   /** The step nearest to now. */

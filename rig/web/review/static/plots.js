@@ -1,18 +1,17 @@
-// Joints, grippers and other numbers against time. Commands are dashed.
+// Joints, grippers and other numbers against time, with their values at the cursor.
 
-import { $, fill, make } from "./dom.js";
+import { episodePath, get } from "./session.js";
+import { $, fill, make, setText } from "./shared/dom.js";
 
-const COLOURS = [
-  "#6cb2ff",
-  "#ffb454",
-  "#6fd08c",
-  "#ff8fa3",
-  "#c4a3ff",
-  "#5fd7d7",
-  "#e3dc7a",
-  "#c9d1dc",
-];
+// prettier-ignore
+const COLOURS = ["#6cb2ff", "#ffb454", "#6fd08c", "#ff8fa3", "#c4a3ff", "#5fd7d7", "#e3dc7a", "#c9d1dc"];
 const MARGIN_PX = 6;
+const BLOCK_STEPS = 300;
+
+const short = (value) =>
+  value === null ? "–" : `${+value.toPrecision(Math.abs(value) < 1 ? 3 : 4)}`;
+const readout = (value) =>
+  value !== null && Math.abs(value) < 10 ? value.toFixed(3) : short(value);
 
 function trace(pen, curve, values, x, y) {
   let [down, gap] = [false, 0];
@@ -30,7 +29,8 @@ function trace(pen, curve, values, x, y) {
 
 function paint(canvas, lines, [low, high], duration_s) {
   const { clientWidth, clientHeight } = canvas;
-  [canvas.width, canvas.height] = [clientWidth, clientHeight].map((it) => it * devicePixelRatio);
+  canvas.width = clientWidth * devicePixelRatio;
+  canvas.height = clientHeight * devicePixelRatio;
   const pen = canvas.getContext("2d");
   pen.scale(devicePixelRatio, devicePixelRatio);
   const x = (t_s) => (t_s / duration_s) * clientWidth;
@@ -43,42 +43,93 @@ function paint(canvas, lines, [low, high], duration_s) {
   }
 }
 
-const painters = new WeakMap();
-const resizes = new ResizeObserver((changes) => changes.forEach((it) => painters.get(it.target)()));
-
-function plot(panel, curves, duration_s) {
-  const names = [...new Set(panel.lines.map((it) => it.name))];
-  const colour = (name) => COLOURS[names.indexOf(name) % COLOURS.length];
-  const lines = panel.lines.map((it) => {
-    const curve = curves[it.stream];
-    return { ...it, curve, values: curve.values[it.column], colour: colour(it.name) };
+export class Plots {
+  #id;
+  #lines = [];
+  #blocks = new Map();
+  #painters = new WeakMap();
+  #resizes = new ResizeObserver((changes) => {
+    for (const { target } of changes) this.#painters.get(target)();
   });
-  const numbers = lines.flatMap((it) => it.values).filter((it) => it !== null);
-  const range = [Math.min, Math.max].map((pick) =>
-    numbers.reduce((a, b) => pick(a, b), numbers[0] ?? 0),
-  );
-  const canvas = make("canvas");
-  painters.set(canvas, () => paint(canvas, lines, range, duration_s));
-  resizes.observe(canvas);
-  const [low, high] = range.map((it) => make("span", `${+it.toPrecision(3)}`));
-  return make(
-    `div.plot.${panel.gripper ? "gripper" : "joints"}`,
-    make(
-      "p.legend",
-      make("b", panel.title),
-      panel.unit && make("span.dim", panel.unit === "unknown" ? "unit unknown" : panel.unit),
-      names.map((name) => make("span", { style: { color: colour(name) } }, name)),
-      lines.some((it) => it.commanded) && make("span.dim", "dashed: command"),
-    ),
-    make("div.track", make("div.name.axis", high, low), canvas),
-  );
-}
 
-export function drawPlots({ panels = [], curves, errors = [] }, duration_s) {
-  resizes.disconnect();
-  fill(
-    $("plots"),
-    errors.map((it) => make("p.legend.bad", it)),
-    panels.map((it) => plot(it, curves, duration_s)),
-  );
+  async load(id, duration_s) {
+    [this.#id, this.#blocks] = [id, new Map()];
+    this.#draw({});
+    if (!id) return;
+    const answer = await get(episodePath(id, "plots")).catch((error) => ({
+      errors: [error.message],
+    }));
+    if (this.#id === id) this.#draw(answer, duration_s);
+  }
+
+  #draw({ plots = [], curves, errors = [] }, duration_s) {
+    this.#resizes.disconnect();
+    this.#lines = [];
+    fill(
+      $("plots"),
+      errors.map((error) => make("p.bad", error)),
+      plots.map((plot) => this.#plot(plot, curves, duration_s)),
+    );
+  }
+
+  #plot(plot, curves, duration_s) {
+    const names = [...new Set(plot.lines.map((line) => line.name))];
+    const colour = (name) => COLOURS[names.indexOf(name)];
+    const lines = plot.lines.map((line) => {
+      const curve = curves[line.stream];
+      const output = make(line.commanded ? "i" : "span", { title: line.stream });
+      return {
+        ...line,
+        curve,
+        values: curve.values[line.column],
+        colour: colour(line.name),
+        output,
+      };
+    });
+    this.#lines.push(...lines);
+    const numbers = lines.flatMap((line) => line.values).filter((value) => value !== null);
+    const range = [Math.min, Math.max].map((pick) =>
+      numbers.reduce((a, b) => pick(a, b), numbers[0] ?? 0),
+    );
+    const canvas = make("canvas");
+    this.#painters.set(canvas, () => paint(canvas, lines, range, duration_s));
+    this.#resizes.observe(canvas);
+    const unit = plot.unit === "unknown" ? "" : plot.unit;
+    const [low, high] = range.map((value) => make("span", `${short(value)} ${unit}`));
+    const entry = (name) =>
+      make(
+        "p.joint",
+        { style: { color: colour(name) } },
+        make("b", { title: name }, name),
+        lines.filter((line) => line.name === name).map((line) => line.output),
+      );
+    const commanded = lines.some((line) => line.commanded);
+    const key = commanded && make("i.dim", { title: "Commands are dashed" }, "command");
+    return make(
+      `div.plot.${plot.gripper ? "gripper" : "joints"}`,
+      make(
+        "div.legend",
+        make("p", make("b", { title: plot.title }, plot.title), key),
+        names.map(entry),
+      ),
+      canvas,
+      make("div.axis", high, low),
+    );
+  }
+
+  /** The values are the step's own, fetched by blocks, since a long curve is thinned. */
+  showValues(step) {
+    if (!this.#lines.length) return;
+    const [first, blocks] = [step - (step % BLOCK_STEPS), this.#blocks];
+    if (!blocks.has(first)) {
+      blocks.set(first, {});
+      get(episodePath(this.#id, "values"), { first, count: BLOCK_STEPS }).then(
+        (values) => blocks.set(first, values),
+        () => {}, // they stay blank, and the page says that the server is away
+      );
+    }
+    for (const { stream, column, output } of this.#lines) {
+      setText(output, readout(blocks.get(first)[stream]?.[column][step - first] ?? null));
+    }
+  }
 }

@@ -1,6 +1,6 @@
 // The lanes of findings, marks and phases, and the cursor that crosses them and the plots.
 
-import { $, fill, make, seconds } from "./dom.js";
+import { $, make, redraw, seconds } from "./shared/dom.js";
 
 let duration_s = 1;
 
@@ -17,52 +17,63 @@ const lane = (name, spans) =>
 
 function ruler() {
   const gaps_s = [0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 30, 60, 120, 300, 600];
-  const gap_s = gaps_s.find((it) => duration_s / it <= 12) ?? 1800;
+  const gap_s = gaps_s.find((gap_s) => duration_s / gap_s <= 12) ?? 1800;
   return Array.from({ length: Math.ceil((0.97 * duration_s) / gap_s) }, (_, place) =>
     make("span.tick", { style: { left: percent(place * gap_s) } }, +(place * gap_s).toFixed(1)),
   );
 }
 
+/** Returns where a finding lies: each place of scattered losses, or else its one span. */
+function placesOf({ cause, streams, start_s, end_s }, losses_s) {
+  const losses = cause.startsWith("lost") ? streams.flatMap((name) => losses_s[name] ?? []) : [];
+  return losses.length ? losses : [[start_s, end_s]];
+}
+
+/** Returns where each finding and mark begins, in order. */
+export function momentsOf({ findings, marks }, losses_s) {
+  const places = findings.flatMap((finding) => placesOf(finding, losses_s));
+  const moments_s = [
+    ...places.map(([start_s]) => start_s),
+    ...marks.flatMap(({ t_s }) => t_s ?? []),
+  ];
+  return moments_s.sort((a, b) => a - b);
+}
+
 /** Findings that overlap get a lane each. */
 function stacked(findings) {
   const lanes = [];
-  for (const it of findings.toSorted((a, b) => a.start_s - b.start_s)) {
-    const free = lanes.find((taken) => taken.at(-1).end_s < it.start_s);
-    if (free) free.push(it);
-    else lanes.push([it]);
+  for (const finding of findings.toSorted((a, b) => a.start_s - b.start_s)) {
+    const free = lanes.find((taken) => taken.at(-1).end_s < finding.start_s);
+    if (free) free.push(finding);
+    else lanes.push([finding]);
   }
   return lanes;
 }
 
-export function drawLanes(sheet, openRecovery_s) {
-  duration_s = sheet.duration_s || 1;
-  const marks = sheet.marks.filter((it) => "t_s" in it && !sheet.phase_names.includes(it.value));
-  fill(
-    $("lanes"),
+function lanes({ findings, marks, phases, phase_names, recoveries }, losses_s, recoveryStart_s) {
+  const spansOf = (finding) =>
+    placesOf(finding, losses_s).map((place) => span(finding.severity, ...place, finding.text));
+  const mark = ({ t_s, text }) => span("mark", t_s, t_s, text);
+  const timed = marks.filter(({ t_s, text }) => t_s !== null && !phase_names.includes(text));
+  const phase = ({ start_s, name }, place) =>
+    span("phase", start_s, phases[place + 1]?.start_s ?? duration_s, name);
+  const recovery = ({ start_s, stop_s }) => span("recovery", start_s, stop_s, "recovery");
+  const halfMarked =
+    recoveryStart_s === null ? [] : [{ t_s: recoveryStart_s, text: "C again where it ends" }];
+  return [
     lane("seconds", ruler()),
-    stacked(sheet.findings).map((findings, place) =>
-      lane(
-        place ? "" : "findings",
-        findings.map((it) => span(it.severity, it.start_s, it.end_s, it.text)),
-      ),
-    ),
-    lane(
-      "marks",
-      marks.map((it) => span("mark", it.t_s, it.t_s, it.value)),
-    ),
-    lane(
-      "phases",
-      sheet.phases.map((it) => span("phase", it.start_s, it.stop_s, it.name)),
-    ),
-    lane("recoveries", [
-      ...sheet.recoveries.map((it) => span("recovery", it.start_s, it.stop_s, "recovery")),
-      ...(openRecovery_s === null
-        ? []
-        : [span("mark", openRecovery_s, openRecovery_s, "C again where it ends")]),
-    ]),
-  );
-  $("cut-before").style.width = percent(sheet.trim.start_s);
-  $("cut-after").style.width = percent(sheet.duration_s - sheet.trim.stop_s);
+    stacked(findings).map((apart, place) => lane(place ? "" : "findings", apart.flatMap(spansOf))),
+    lane("marks", timed.map(mark)),
+    lane("phases", phases.map(phase)),
+    lane("recoveries", [...recoveries.map(recovery), ...halfMarked.map(mark)]),
+  ];
+}
+
+export function drawLanes(episode, losses_s, recoveryStart_s) {
+  duration_s = episode.duration_s || 1;
+  redraw($("lanes"), [episode, recoveryStart_s], () => lanes(episode, losses_s, recoveryStart_s));
+  $("cut-before").style.width = percent(episode.trim.start_s);
+  $("cut-after").style.width = percent(episode.duration_s - episode.trim.stop_s);
 }
 
 export function moveCursor(t_s) {
