@@ -1,11 +1,16 @@
 """`rig review` and a headless Chromium, for its tests and its benchmark."""
 
 import signal
+import socket
+import socketserver
 import subprocess
 import sys
+import threading
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from playwright.sync_api import Browser, sync_playwright
 
@@ -60,6 +65,39 @@ def serving(folder: Path, *options: str) -> Iterator[str]:
         yield server.address
     finally:
         server.stop()
+
+
+class Tunnel(socketserver.ThreadingTCPServer):
+    """Forwards another port to a server's, as `ssh -L` does, with a delay each way."""
+
+    daemon_threads = True
+
+    def __init__(self, server: ReviewServer) -> None:
+        super().__init__(("127.0.0.1", 0), socketserver.BaseRequestHandler)
+        self._server, self.delay_s = server, 0.0
+        threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
+
+    @property
+    def address(self) -> str:
+        return f"http://localhost:{self.server_address[1]}/?{urlsplit(self._server.address).query}"
+
+    def _copy(self, source: socket.socket, target: socket.socket) -> None:
+        with suppress(OSError):
+            while content := source.recv(1 << 20):
+                time.sleep(self.delay_s)
+                target.sendall(content)
+        with suppress(OSError):
+            target.shutdown(socket.SHUT_RDWR)
+
+    def finish_request(self, near: socket.socket, _: object) -> None:  # type: ignore[override]
+        port = urlsplit(self._server.address).port or 0
+        with suppress(OSError), socket.create_connection(("127.0.0.1", port)) as far:
+            threading.Thread(target=self._copy, args=(near, far), daemon=True).start()
+            self._copy(far, near)
+
+    def server_close(self) -> None:
+        self.shutdown()
+        super().server_close()
 
 
 @contextmanager

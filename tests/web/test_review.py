@@ -21,6 +21,7 @@ from rig.streams import StreamSpec
 from rig.web import videos
 from tests.support.exported import JOINTS, record
 from tests.support.harness import number_of, run_rig
+from tests.support.review_page import kinds, status
 from tests.support.reviewed import LATE, SMALL, Refused, Reviewer, finding, judged
 from tests.support.reviewing import serving
 
@@ -61,10 +62,6 @@ def blind(_blind):
     shutil.rmtree(_blind.data / "episodes", ignore_errors=True)
 
 
-def now(episode):
-    return rig.open_episode(episode.path).standing
-
-
 def test_the_queue_holds_the_flagged_and_groups_only_what_one_decision_may_settle(plain):
     late = [plain.add(minute, qa=judged(LATE)) for minute in (0, 1, 2)]
     alone = [
@@ -84,9 +81,9 @@ def test_the_queue_holds_the_flagged_and_groups_only_what_one_decision_may_settl
     meanwhile = plain.b.say(late[2], "review", "reject", reason="picture")
     done = plain.a.act(late[0], {"kind": "review", "value": "accept"}, group=group)
     assert (done["changed"], done["left_out"]) == (2, 1)
-    assert [now(it).review for it in (*late, alone[1])] == ["accept", "accept", "reject", None]
+    assert [status(it).review for it in (*late, alone[1])] == ["accept", "accept", "reject", None]
     # Nobody has watched them, so they audit nothing and can still be sampled.
-    assert (now(late[0]).audited_outcome, now(late[0]).reviews) == (None, [])
+    assert (status(late[0]).audited_outcome, status(late[0]).reviews) == (None, [])
     assert plain.a.why(late[0]) == "sample"
     assert plain.a.undo(meanwhile)["changed"] == 0
     plain.a.undo(done), plain.b.undo(meanwhile)
@@ -103,7 +100,7 @@ def test_drift_sends_accepted_episodes_back_together(plain):
     edit = {"kind": "review", "value": "reject", "reason": "calibration"}
     plain.a.act(episodes[0], edit, group=row["group"])
     assert row["why"] == "together" and plain.a.queue() == []
-    assert [now(it).reason for it in episodes] == ["calibration"] * 2
+    assert [status(it).reason for it in episodes] == ["calibration"] * 2
 
 
 def test_two_reviewers_at_once_lose_no_label_and_their_conflict_returns(plain):
@@ -114,11 +111,11 @@ def test_two_reviewers_at_once_lose_no_label_and_their_conflict_returns(plain):
         first = pool.submit(plain.a.say, episode, "review", "accept", seen)
         second = pool.submit(plain.b.say, episode, "review", "reject", seen, reason="collision")
     first.result(), second.result()
-    assert plain.c.why(episode) == "conflict" and not now(episode).usable
+    assert plain.c.why(episode) == "conflict" and not status(episode).usable
     rivals = plain.c.open(episode)["conflicts"]["review"]
     assert {it["by"] for it in rivals} == {"reviewer-a", "reviewer-b"}
     plain.c.say(episode, "review", "accept")
-    assert plain.c.queue() == [] and now(episode).usable and len(now(episode).reviews) == 2
+    assert plain.c.queue() == [] and status(episode).usable and len(status(episode).reviews) == 2
 
 
 def test_a_blind_reviewer_is_told_nothing_of_the_first_review(blind):
@@ -154,13 +151,13 @@ def test_a_blind_reviewer_is_told_nothing_of_the_first_review(blind):
     assert done["episode"]["instruction"] == "zebra" and list(done["episode"]["conflicts"]) == [
         "outcome"
     ]
-    views = [(it.by, it.decision, it.outcome) for it in now(episode).reviews]
+    views = [(it.by, it.decision, it.outcome) for it in status(episode).reviews]
     assert views == [("reviewer-a", "reject", "success"), ("reviewer-b", "reject", "failure")]
-    assert blind.c.why(episode) == "conflict" and now(episode).audited_outcome is None
+    assert blind.c.why(episode) == "conflict" and status(episode).audited_outcome is None
 
     blind.b.undo(done)  # and decides again, now knowing the first review
     blind.b.say(episode, "review", "reject", reason="intrusion")
-    assert [it.by for it in now(episode).reviews] == ["reviewer-a"]
+    assert [it.by for it in status(episode).reviews] == ["reviewer-a"]
 
 
 def test_labels_go_to_every_copy_in_the_folder(plain):
@@ -181,6 +178,30 @@ def test_opposite_decisions_on_two_copies_reach_the_queue_and_stay_there(plain, 
     assert plain.c.queue() == [("conflict", episode.id)]
     plain.c.say(episode, "grade", 0.5)
     assert plain.c.queue() == [("conflict", episode.id)]
+
+
+def test_an_action_counts_once_however_often_and_late_it_arrives(plain):
+    episode = plain.add()
+    done = plain.a.say(episode, "review", "accept")
+    decision = rig.open_episode(episode.path).labels[-1]
+    for crashed in (False, True):
+        if crashed:  # between the outcome and the decision
+            (episode.path / f"labels/{decision.id}.json").unlink()
+        assert plain.a.ask("actions", done["action"])["changed"] == 1
+        assert kinds(episode) == ["outcome", "review"]
+    late = done["action"] | {"id": str(uuid.uuid4()), "edit": {"kind": "grade", "value": 1}}
+    plain.a.undo({"action": late})
+    assert plain.a.ask("actions", late)["changed"] == 0 and status(episode).grade is None
+
+
+def test_labelling_a_whole_list_leaves_out_what_would_be_overruled_unseen(blind):
+    free, withheld, disputed = (blind.add(minute) for minute in range(3))
+    blind.b.say(withheld, "review", "reject", reason="data")
+    for by, decision in (("reviewer-b", "accept"), ("reviewer-c", "reject")):
+        add_label(disputed.path, new_label("review", decision, by, over=[]))
+    blind.a.queue()
+    group = blind.a.ask("group", kind="review")
+    assert (list(group["episodes"]), group["blind"], group["conflicting"]) == ([free.id], 1, 1)
 
 
 def test_bad_labels_are_refused_with_their_cause_and_write_nothing(plain):
@@ -223,7 +244,7 @@ def test_only_the_page_with_the_token_is_served_and_only_on_loopback(plain):
             {"headers": {"Origin": "null"}},
         ):
             assert plain.a.send(path, body, **wrong).status == 403, wrong
-    assert now(episode).grade is None
+    assert status(episode).grade is None
     page = plain.a.send("/", headers={"Host": "localhost:9000", "Origin": "http://localhost:9000"})
     assert page.status == 200 and "default-src 'none'" in page.headers["Content-Security-Policy"]
     assert plain.a.send("/static/..%2Fserver.py").status == 404

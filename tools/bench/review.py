@@ -62,7 +62,8 @@ def playing(browser: Browser, folder: Path, runs: int) -> None:
         with serving(folder, "--reviewer", "bench") as address, browser.new_page() as page:
             # An empty queue keeps the page from opening an episode by itself.
             page.route(
-                "**/api/queue*", lambda route: route.fulfill(json=route.fetch().json() | {"rows": []})
+                "**/api/queue*",
+                lambda route: route.fulfill(json=route.fetch().json() | {"rows": []}),
             )
             page.goto(address)
             page.wait_for_selector("#empty")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from rig.episode.labels import add_label, label_file
+from rig.episode.labels import Label, add_label, label_file
 from rig.errors import RigError
 from rig.web.review.actions import Action, Decide, SetGrade, SetInstruction, SetOutcome, Undo
 from rig.web.review.episode_view import EpisodeView, view_of
@@ -43,8 +43,6 @@ class Saver:
         ):
             raise RigError(f"{edit.kind} cannot be set for many episodes at once")
         with self._locks[reviewer]:
-            if (reviewer, str(action.id)) in self._undone:
-                raise RigError("it has been undone")
             folder.episode(action.episode, reviewer)  # which must be readable, for the answer
             ids = [action.episode] if action.group is None else list(action.group)
             if isinstance(edit, Undo):
@@ -79,15 +77,25 @@ class Saver:
             episode = self._folder.episode(episode_id, reviewer)
         except RigError:  # only in a group: the episode that was shown has just been read
             return None
-        if any(label.id == label_id(action, episode_id) for label in episode.labels):
+        copies = [episode.path, *episode.copies]
+
+        def note(label: Label) -> None:
+            written.extend(Path(str(copy), label_file(label)[0]) for copy in copies)
+
+        for label in episode.own:
+            if label.action == str(action.id):  # of an earlier attempt
+                note(label)
+        if any(label.id == label_id(action, episode_id) for label in episode.own):
             return True
+        if (reviewer, str(action.id)) in self._undone:
+            return False
         if action.group and action.group[episode_id] != fingerprint(
             episode.row(), action.edit.kind
         ):
             return None
         labels = labels_for(episode, action)
         for label in labels:
-            for copy in (episode.path, *episode.copies):
-                written.append(Path(str(copy), label_file(label)[0]))
+            note(label)
+            for copy in copies:
                 add_label(copy, label)
         return bool(labels)

@@ -47,7 +47,7 @@ function conflict(kind, rivals, commands) {
     rivals.map((label) =>
       make(
         "button",
-        { onclick: () => commands.settle(label) },
+        { onclick: () => commands.settle(label), dataset: { kind: "settle" } },
         `${label.by ?? "rig"}: ${inWords(label.edit)}`,
       ),
     ),
@@ -56,17 +56,16 @@ function conflict(kind, rivals, commands) {
 }
 
 function group(id, ids) {
-  const button = (key, shown, text) =>
-    make("button", { dataset: { key } }, make("kbd", shown), ` ${text}`);
+  const button = (dataset, key, text) => make("button", { dataset }, make("kbd", key), ` ${text}`);
   return make(
     "div.box.warn",
     make("b", `${episodes(ids.length)} with this cause`),
     make(
       "div.choice",
-      button("shift+a", "⇧A", "Accept all"),
-      button("shift+r", "⇧R", "Reject all"),
+      button({ key: "shift+a", kind: "review" }, "⇧A", "Accept all"),
+      button({ key: "shift+r", kind: "review" }, "⇧R", "Reject all"),
     ),
-    button("n", "N", `See the next (this is ${ids.indexOf(id) + 1})`),
+    button({ key: "n" }, "N", `See the next (this is ${ids.indexOf(id) + 1})`),
   );
 }
 
@@ -125,13 +124,13 @@ function drawHeader(episode) {
 
 export function drawPanel(review) {
   const { episode } = review;
+  const groupIds = Object.keys(review.group);
   if (episode) drawHeader(episode);
+  redraw($("details"), [episode, groupIds], () => episode && details(episode, groupIds, review));
   for (const button of document.querySelectorAll("[data-kind]")) {
     const { kind, value } = button.dataset;
     button.disabled = !episode || Boolean(review.bar(kind));
     if (value) button.ariaPressed = `${episode?.[kind]}` === value;
   }
   $("recovery").ariaPressed = review.recoveryStart_s !== null;
-  const groupIds = Object.keys(review.group);
-  redraw($("details"), [episode, groupIds], () => episode && details(episode, groupIds, review));
 }

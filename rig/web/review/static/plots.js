@@ -8,10 +8,12 @@ const COLOURS = ["#6cb2ff", "#ffb454", "#6fd08c", "#ff8fa3", "#c4a3ff", "#5fd7d7
 const MARGIN_PX = 6;
 const BLOCK_STEPS = 300;
 
-const short = (value) =>
-  value === null ? "–" : `${+value.toPrecision(Math.abs(value) < 1 ? 3 : 4)}`;
-const readout = (value) =>
-  value !== null && Math.abs(value) < 10 ? value.toFixed(3) : short(value);
+/** Gives four or five digits, which fit the legend. */
+function short(value) {
+  if (value === null) return "none";
+  const digits = Math.abs(value).toFixed(0).length;
+  return digits > 5 ? value.toExponential(1) : value.toFixed(Math.max(0, 4 - digits));
+}
 
 function trace(pen, curve, values, x, y) {
   let [down, gap] = [false, 0];
@@ -129,7 +131,7 @@ export class Plots {
       );
     }
     for (const { stream, column, output } of this.#lines) {
-      setText(output, readout(blocks.get(first)[stream]?.[column][step - first] ?? null));
+      setText(output, short(blocks.get(first)[stream]?.[column][step - first] ?? null));
     }
   }
 }
