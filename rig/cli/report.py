@@ -15,9 +15,9 @@ if TYPE_CHECKING:
     from rig.catalog.selection import Selection
 
 TABLES = (
-    *("hours", "day", "week", "rig", "operator", "task", "source", "rejections", "interventions"),
-    *("jerk", "fatigue", "drift", "mix", "coverage", "agreement", "reviewers", "audit"),
-    *("disagreements", "flags"),
+    *("hours", "day", "week", "rig", "operator", "task", "source", "rejections", "causes"),
+    *("interventions", "jerk", "fatigue", "drift", "mix", "coverage", "agreement", "reviewers"),
+    *("audit", "disagreements", "flags"),
 )
 _FILE = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
 

@@ -5,7 +5,7 @@ from collections import Counter
 from msgspec.structs import asdict
 
 from rig.catalog.listing import Listing
-from rig.catalog.row import plain_text
+from rig.catalog.row import day_of, plain_text
 from rig.catalog.selection import Selection, select
 from rig.report.agreement import agreement, audit
 from rig.report.consistency import disagreements
@@ -30,6 +30,7 @@ def build_report(folder: Location, listing: Listing, selection: Selection) -> Re
         if selection.covers(check.t_ns)
         and (not selection.rig or plain_text(check.rig or "") in selection.rig)
     ]
+    by_date = selection.since or selection.until
     report = Report(
         folder=str(folder),
         since=selection.since,
@@ -42,6 +43,7 @@ def build_report(folder: Location, listing: Listing, selection: Selection) -> Re
         left_out=dict(selected.counts().most_common()),
         advice=selected.advice(),
         unchecked=sum(not row.verdict for row in rows),
+        undated=sum(not day_of(row.start_ns) for row in (listing.episodes if by_date else rows)),
         origins=dict(Counter(row.origin for row in rows).most_common()),
         copies=sum(len(row.copies) for row in rows),
         damaged=[Unreadable(*damage) for damage in (*listing.damaged, *damaged_checks)],
@@ -49,7 +51,7 @@ def build_report(folder: Location, listing: Listing, selection: Selection) -> Re
         interventions=interventions(episodes),
         jerk=jerk(episodes),
         drift=drift(checks),
-        coverage=coverage(episodes),
+        coverage=coverage(episodes, listing.episodes),
         agreement=agreement(episodes),
         audit=audit(episodes),
         disagreements=disagreements(episodes),

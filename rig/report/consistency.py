@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from rig.catalog.row import CatalogRow
 from rig.catalog.streams import Intrinsics, streams_of
-from rig.report.groups import GroupedEpisode, dataset_name, group_by
+from rig.report.groups import GroupedEpisode, group_by
 
 INTRINSICS_TOLERANCE = 0.05
 """Of the focal length, and of the picture's side for the centre. Units of one model are nearer."""
@@ -91,8 +91,7 @@ def _facts(
 
 def _setup(episode: GroupedEpisode) -> tuple[str, object]:
     row = episode.row
-    source = episode.rig or dataset_name(row) or "an unnamed rig"
-    return source, (row.streams_json, row.robot, row.rate_hz)
+    return episode.rig or "an unnamed rig", (row.streams_json, row.robot, row.rate_hz)
 
 
 def disagreements(episodes: list[GroupedEpisode]) -> list[Disagreement]:

@@ -6,12 +6,15 @@ from collections import Counter
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from rig.catalog.row import CatalogRow
+from rig.catalog.row import CatalogRow, plain_text
+from rig.catalog.status import PENDING
 from rig.report.groups import GroupedEpisode, group_by
 from rig.report.stats import ratio
 
 THIN_SHARE = 0.5
 """Of the mean count of a task's cells."""
+SHORT_SHARE = 0.5
+"""Of a task's target."""
 
 
 class Cell(Struct):
@@ -40,6 +43,12 @@ class TaskCoverage(Mix):
     cells: list[Cell]
     thin_cells: int | None = None
     in_no_cell: int | None = None
+    towards_target: int = 0
+    """The whole folder's episodes that are usable or await review, as the operator counts."""
+
+    @property
+    def is_far_short(self) -> bool:
+        return self.towards_target < SHORT_SHARE * (self.target or 0)
 
 
 class Coverage(Mix):
@@ -87,8 +96,13 @@ def _of_task(name: str | None, episodes: list[GroupedEpisode]) -> TaskCoverage:
     return task
 
 
-def coverage(episodes: list[GroupedEpisode]) -> Coverage:
+def coverage(episodes: list[GroupedEpisode], whole_folder: list[CatalogRow]) -> Coverage:
     """Counts demonstrations only, as the operator's count does: a rollout fills no cell."""
     shown = [episode for episode in episodes if episode.source != "policy"]
-    tasks = itertools.starmap(_of_task, group_by(shown, lambda episode: episode.task).items())
+    tasks = [_of_task(*named) for named in group_by(shown, lambda episode: episode.task).items()]
+    counted = (row for row in whole_folder if PENDING.issuperset(row.status.unusable))
+    counts = Counter(row.task or "" for row in counted)
+    spellings = group_by(counts, plain_text)
+    for task in tasks:
+        task.towards_target = sum(counts[name] for name in spellings[plain_text(task.task or "")])
     return Coverage(sorted(tasks, key=lambda task: -task.usable), **asdict(_mix(shown)))

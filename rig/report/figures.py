@@ -1,16 +1,18 @@
 """The report's plots. Each is None where there is nothing to plot."""
 
 from collections import defaultdict
+from itertools import accumulate
 
 from rig.report.flags import percent
 from rig.report.hours import LEAST_YIELD, Group
 from rig.report.markup import Markup
 from rig.report.model import Report
 from rig.report.plots import FULL_WIDTH, HALF_WIDTH, Plot, Point, day_label, day_number
-from rig.report.tables import hours_text
+from rig.report.tables import duration_text
 from rig.report.trends import BIN_MINUTES, HEALTHY_INTERVENTIONS, RED_INTERVENTIONS
 
 _MOST_DAYS, _MOST_LINES = 100, 6
+_BARS = {"usable": "s0", "awaiting review": "s1", "lost": "lost", "rollouts": "s2"}
 
 
 def _dated(report: Report, key: str) -> dict[int, Group]:
@@ -24,17 +26,16 @@ def hours_figure(report: Report) -> Markup | None:
     rows = _dated(report, key)
     top = max(row.recorded_hours for row in rows.values())
     unit, per_hour = ("Hours", 1) if top >= 0.5 else ("Minutes", 60)
+    unit, per_hour = (unit, per_hour) if top >= 1 / 60 else ("Seconds", 3600)
     plot = Plot(f"{unit} by {key}", list(rows), top * per_hour, step)
     for x, row in rows.items():
-        recorded, usable = row.recorded_hours, row.usable_hours
-        hint = f"{getattr(row, key)}: {hours_text(usable)} usable of {hours_text(recorded)} hours"
-        waiting = usable + row.awaiting_review_hours
-        plot.bar(x, (waiting + row.lost_hours) * per_hour, "lost", hint)
-        plot.bar(x, waiting * per_hour, "s1", hint)
-        plot.bar(x, usable * per_hour, "s0", hint)
-    plot.key("usable", "s0")
-    plot.key("awaiting review", "s1")
-    plot.key("lost", "lost")
+        usable, recorded = map(duration_text, (row.usable_hours, row.recorded_hours))
+        hint = f"{getattr(row, key)}: {usable} usable of {recorded}"
+        hours = row.usable_hours, row.awaiting_review_hours, row.lost_hours, row.rollout_hours
+        for height, style in reversed([*zip(accumulate(hours), _BARS.values(), strict=True)]):
+            plot.bar(x, height * per_hour, style, hint)
+    for name, style in _BARS.items():
+        plot.key(name, style)
     return plot.figure()
 
 

@@ -33,7 +33,8 @@ def _yield(report: Report) -> Iterator[Flag]:
         low = [
             f"{name or '(none)'} ({percent(own.yield_)})"
             for name, own in weeks.items()
-            if own.is_low and own.episodes >= _LEAST_EPISODES and len(weeks) > 1
+            if own.is_low and own.judged_episodes >= _LEAST_EPISODES and len(weeks) > 1
+            if key in ("task", "source") or own.imported_episodes < own.episodes
         ]
         yield from _listing("red", "yield", f"Last week's yield is {under} for {key} {{}}", low)
     earlier = [row.week for row in report.by["week"][:-1] if row.week and row.is_low]
@@ -64,6 +65,12 @@ def _work(report: Report) -> Iterator[Flag]:
     yield from _listing(
         "amber", "drift", "The last calibration check warned of drift for {}", warned
     )
+    short = [
+        f"{task.task} ({task.towards_target:,} of {task.target:,})"
+        for task in report.coverage.by_task
+        if task.is_far_short
+    ]
+    yield from _listing("amber", "target", "Under half of the target: {}", short)
     thin = [
         f"{task.task} ({task.thin_cells} of {len(task.cells)})"
         for task in report.coverage.by_task

@@ -11,6 +11,7 @@ from msgspec import Struct
 from rig.catalog.row import CatalogRow, day_of, plain_text
 from rig.catalog.selection import Selected
 from rig.catalog.status import Exclusion
+from rig.report.causes import TRIMMED, Cause, cause_of
 
 KEYS = ("day", "rig", "operator", "task", "source")
 Use = Literal["usable", "awaiting review", "rollout", "below the best", "lost"]
@@ -25,17 +26,16 @@ class GroupedEpisode(Struct, gc=False):
     source: str | None
     row: CatalogRow
     use: Use
-    exclusions: list[Exclusion]
+    lost_s: float = 0
+    cause: Cause | None = None
 
     @property
     def week(self) -> str | None:
         return self.day and _monday_of(self.day)
 
     @property
-    def lost_s(self) -> float:
-        if self.use in ("usable", "awaiting review"):
-            return self.row.duration_s - self.row.kept_s
-        return self.row.duration_s if self.use == "lost" else 0
+    def is_lost_to_the_rig(self) -> bool:
+        return bool(self.cause and self.cause.is_of_the_rig)
 
 
 def group_by[Item, Key](items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
@@ -45,8 +45,11 @@ def group_by[Item, Key](items: Iterable[Item], key: Callable[[Item], Key]) -> di
     return groups
 
 
-def dataset_name(row: CatalogRow) -> str | None:
-    return row.imported_from and f"import {row.imported_from.rstrip('/').rpartition('/')[2]}"
+def _dataset_name(row: CatalogRow) -> str | None:
+    """Returns what an import counts under, where it names no rig, operator or source."""
+    if row.origin != "imported" and not row.imported_from:
+        return None
+    return f"import {(row.imported_from or '').rstrip('/').rpartition('/')[2]}".strip()
 
 
 def grouped(selected: Selected) -> list[GroupedEpisode]:
@@ -67,19 +70,25 @@ def grouped(selected: Selected) -> list[GroupedEpisode]:
             return "below the best"
         return "rollout" if Exclusion.ROLLOUT in exclusions else "lost"
 
-    return [
-        GroupedEpisode(
+    episodes = []
+    for row in selected.matching:
+        dataset = _dataset_name(row)
+        episode = GroupedEpisode(
             day_of(row.start_ns),
-            spelt("rig", row.rig),
-            spelt("operator", row.operator),
+            spelt("rig", row.rig) or dataset,
+            spelt("operator", row.operator) or dataset,
             spelt("task", row.task),
-            row.source or dataset_name(row),
+            row.source or dataset,
             row,
             use_of(row),
-            selected.exclusions[row.id],
         )
-        for row in selected.matching
-    ]
+        if episode.use == "lost":
+            episode.lost_s = row.duration_s
+            episode.cause = cause_of(row, selected.exclusions[row.id])
+        elif episode.use in ("usable", "awaiting review") and row.kept_s < row.duration_s:
+            episode.lost_s, episode.cause = row.duration_s - row.kept_s, TRIMMED
+        episodes.append(episode)
+    return episodes
 
 
 @cache

@@ -35,6 +35,8 @@ class Report(Totals, kw_only=True):
     left_out: dict[str, int]
     advice: str | None
     unchecked: int
+    undated: int
+    """The episodes without a day. With `since` or `until`, they are in none of the figures."""
     origins: dict[Origin, int]
     copies: int
     damaged: list[Unreadable]

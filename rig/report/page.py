@@ -12,7 +12,7 @@ from rig.report.flags import percent
 from rig.report.groups import KEYS, group_by
 from rig.report.markup import Content, Markup, tag
 from rig.report.model import Report
-from rig.report.tables import Column, Table, hours_text, tables
+from rig.report.tables import Column, Table, duration_text, tables
 from rig.report.terminal import remarks
 
 _OPEN_ROWS, _MOST_ROWS, _MOST_CELLS, _MOST_COLUMNS = 15, 1000, 600, 12
@@ -23,6 +23,7 @@ _SECTION_OF = {
     "audit": "agreement",
     "unchecked": "yield",
     "review": "yield",
+    "target": "coverage",
 }
 
 
@@ -64,10 +65,12 @@ def _tile(title: str, value: str, note: str, level: str | None = None) -> Markup
 
 
 def _totals(report: Report) -> Iterator[Markup]:
-    usable, recorded = hours_text(report.usable_hours), hours_text(report.recorded_hours)
-    yield _tile("Usable hours", usable, f"episodes: {report.usable_episodes:,}")
-    yield _tile("Recorded hours", recorded, f"episodes: {report.episodes:,}")
-    yield _tile("Yield", percent(report.yield_), f"{hours_text(report.lost_hours)} hours lost")
+    usable, recorded = duration_text(report.usable_hours), duration_text(report.recorded_hours)
+    yield _tile("Usable", usable, f"episodes: {report.usable_episodes:,}")
+    if hours := report.awaiting_review_hours:
+        yield _tile("Awaiting review", duration_text(hours), "in no yield yet")
+    yield _tile("Recorded", recorded, f"episodes: {report.episodes:,}")
+    yield _tile("Yield", percent(report.yield_), f"lost: {duration_text(report.lost_hours)}")
     if week := report.last_week:
         span = f"{week.first_day} to {week.last_day}"
         yield _tile("Last week's yield", percent(week.yield_), span, "red" if week.is_low else None)
@@ -142,6 +145,19 @@ def _disagreements(table: Table) -> Content:
     return _pair(*blocks)
 
 
+def _causes(table: Table) -> Content:
+    """Returns a folded table for each operator, titled with each side's sum and largest cause."""
+    parts = []
+    for name, rows in group_by(table.rows, lambda row: row.operator).items():
+        sides = []
+        for side, own in group_by(rows, lambda row: row.due_to).items():
+            lost = duration_text(sum(row.hours for row in own))
+            sides.append(f"{lost} due to the {side} ({own[0].cause}{', …' * (len(own) > 1)})")
+        title = f"{name or '(none)'}: {'; '.join(sides)}"
+        parts.append(_table(Table(title, table.columns[1:], rows), folded=True))
+    return (tag("h3", table.title), parts) if parts else None
+
+
 def _pair(*parts: Content) -> Markup:
     return tag("div", [part for part in parts if part], cls="pair")
 
@@ -152,9 +168,10 @@ def _sections(report: Report) -> Iterator[tuple[str, str, Content]]:
     plots = _pair(figures.hours_figure(report), figures.yield_figure(report))
     groups = [_table(found[key]) for key in named if key in KEYS[1:]]
     dates = [_table(found[key], folded=True) for key in named if key not in KEYS[1:]]
-    yield "yield", "Hours", (plots, groups, dates)
+    undated = f"Episodes without a date, which these plots leave out: {report.undated:,}."
+    yield "yield", "Hours", (plots, _note(undated) if report.undated else None, groups, dates)
     lost = _table(found["rejections"], "No episode is unusable or trimmed.")
-    yield "rejections", "Where hours are lost", lost
+    yield "rejections", "Where hours are lost", (lost, _causes(found["causes"]))
     interventions = _table(found["interventions"], "No episode was recorded with marks.")
     fatigue = _table(found["fatigue"], "No episode has both a jerk and a time in its block.")
     work = _pair(

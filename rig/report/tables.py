@@ -25,6 +25,8 @@ class Column(NamedTuple):
     level: Callable[[Any], str | None] = lambda row: None
     """`red`, `amber` or `good`."""
 
+    blank: str = "-"
+
     def value(self, row: Any) -> Any:
         for key in self.key.split("."):
             if row is not None:
@@ -33,7 +35,7 @@ class Column(NamedTuple):
 
     def text(self, row: object) -> str:
         value = self.value(row)
-        return "-" if value is None else printable((self.shown or str)(value))
+        return self.blank if value is None else printable((self.shown or str)(value))
 
 
 class Table(NamedTuple):
@@ -49,9 +51,10 @@ _LEVELS |= {"pass": "good", "warn": "amber", "fail": "red"}
 _EPISODES = Column("episodes", "episodes", COUNT)
 
 
-def hours_text(hours: float) -> str:
-    """A few episodes must not read as none."""
-    return f"{hours:,.{2 if hours >= 0.1 or not hours else 3}f}"
+def duration_text(hours: float) -> str:
+    if (seconds := hours * 3600) < 59.95:
+        return f"{seconds:.1f} s" if seconds else "0"
+    return f"{seconds / 60:.1f} min" if seconds < 3597 else f"{hours:,.2f} h"
 
 
 def _yield_level(totals: Totals | None) -> str | None:
@@ -59,36 +62,54 @@ def _yield_level(totals: Totals | None) -> str | None:
 
 
 def _text(*keys: str) -> list[Column]:
-    return [Column(key, key) for key in keys]
+    return [
+        Column(key, key, blank="no date" if key in ("day", "week") else "(none)") for key in keys
+    ]
 
 
 def _hours(report: Report) -> dict[str, Table]:
     sums = [
         _EPISODES,
         Column("usable_episodes", "usable", COUNT),
-        Column("recorded_hours", "recorded h", hours_text),
-        Column("usable_hours", "usable h", hours_text),
-        Column("awaiting_review_hours", "awaiting review h", hours_text),
+        Column("recorded_hours", "recorded", duration_text),
+        Column("usable_hours", "usable time", duration_text),
         Column("yield_", "yield", percent, _yield_level),
     ]
     lately = Column(
         "last_week.yield_", "last week", percent, lambda row: _yield_level(row.last_week)
     )
-    found = {"hours": Table("Hours", [*_text(*KEYS), *sums], report.hours)}
+    others = [
+        Column("awaiting_review_hours", "to review", duration_text),
+        Column("lost_hours", "lost", duration_text),
+        Column("rig_fault_hours", "by the rig", duration_text),
+    ]
+    rollouts = Column("rollout_hours", "rollouts", duration_text)
+    found = {"hours": Table("Hours", [*_text(*KEYS), *sums, *others, rollouts], report.hours)}
     for key, rows in report.by.items():
-        found[key] = Table(f"By {key}", [*_text(key), *sums, *[lately] * (key in KEYS[1:])], rows)
+        columns = [*_text(key), *sums, *[lately] * (key in KEYS[1:]), *others]
+        title = f"By {key}" + "; the yield leaves out what was lost by the rig" * (
+            key == "operator"
+        )
+        found[key] = Table(title, columns, rows)
+    causes = [
+        *_text("cause"),
+        _EPISODES,
+        Column("hours", "lost", duration_text),
+        Column("share", "share", percent),
+        Column("commonest_place", "most at"),
+        Column("episodes_there", "of them", COUNT),
+    ]
+    due_to = Column("due_to", "due to")
     found["rejections"] = Table(
-        "Rejections, by hours lost",
-        [
-            *_text("cause"),
-            _EPISODES,
-            Column("hours", "hours", hours_text),
-            Column("share", "share", percent),
-            Column("commonest_place", "most at"),
-            Column("episodes_there", "of them", COUNT),
-            *_text("remedy"),
-        ],
-        report.rejections,
+        "Rejections, by time lost", [*causes, *_text("remedy"), due_to], report.rejections
+    )
+    by_operator = [
+        SimpleNamespace(asdict(cause), operator=row.operator)
+        for row in report.by["operator"]
+        for cause in sorted(row.causes or (), key=lambda cause: cause.due_to)
+    ]
+    found["causes"] = Table(
+        "Causes by operator", [*_text("operator"), due_to, *causes], by_operator
     )
     return found
 
@@ -138,11 +159,12 @@ def _work(report: Report) -> dict[str, Table]:
     mix = [
         *_text("task"),
         Column("usable", "usable", COUNT),
-        Column("target", "target", COUNT),
+        Column("target", "target", COUNT, lambda row: "amber" if row.is_far_short else None),
         Column("failure_share", "failures", percent),
         Column("recovery_share", "recoveries", percent),
         Column("thin_cells", "thin cells", COUNT, lambda row: row.thin_cells and "amber"),
         Column("in_no_cell", "in no cell", COUNT),
+        Column("towards_target", "towards the target", COUNT),
     ]
     scenes = [*_text("task", "scene"), Column("usable", "usable", COUNT), *_text("thin")]
     jerk = report.jerk

@@ -8,9 +8,9 @@ import click
 
 from rig.errors import printable
 from rig.report.flags import percent
-from rig.report.groups import KEYS
+from rig.report.groups import KEYS, group_by
 from rig.report.model import Report
-from rig.report.tables import Table, hours_text, tables
+from rig.report.tables import Table, duration_text, tables
 
 _MOST_ROWS, _WIDEST_TEXT = 12, 48
 _COLOURS = {"red": "red", "amber": "yellow", "good": "green"}
@@ -19,17 +19,20 @@ _COLOURS = {"red": "red", "amber": "yellow", "good": "green"}
 def headline(report: Report) -> str:
     share = "" if report.yield_ is None else f", a yield of {percent(report.yield_)}"
     return (
-        f"{hours_text(report.usable_hours)} usable of {hours_text(report.recorded_hours)} "
-        f"recorded hours{share} ({report.usable_episodes:,} of {report.episodes:,} episodes)"
+        f"{duration_text(report.usable_hours)} usable of {duration_text(report.recorded_hours)} "
+        f"recorded{share} ({report.usable_episodes:,} of {report.episodes:,} episodes)"
     )
 
 
 def remarks(report: Report) -> Iterator[str]:
     """Yields what a reader must know of the totals."""
     if hours := report.awaiting_review_hours:
-        yield f"Awaiting review or a check, so neither usable nor lost: {hours_text(hours)} hours."
+        yield f"Awaiting review or a check, so neither usable nor lost: {duration_text(hours)}."
     if hours := report.rollout_hours:
-        yield f"Policy rollouts, which count in no yield: {hours_text(hours)} hours."
+        yield f"Policy rollouts, which count in no yield: {duration_text(hours)}."
+    if report.undated:
+        where = "none of these figures" if report.since or report.until else "no day or week"
+        yield f"Imported episodes without a date, which are in {where}: {report.undated:,}."
     if others := [f"{n:,} {name}" for name, n in report.origins.items() if name != "live"]:
         yield f"Not recorded live: {', '.join(others)}."
     if count := report.copies:
@@ -46,7 +49,8 @@ def _cut(text: str) -> str:
 
 def _table(name: str, table: Table) -> Iterator[str]:
     columns = [column for column in table.columns if column.key != "remedy"]
-    rows = table.rows[-_MOST_ROWS:] if name in ("day", "week") else table.rows[:_MOST_ROWS]
+    most = 4 * _MOST_ROWS if name == "causes" else _MOST_ROWS
+    rows = table.rows[-most:] if name in ("day", "week") else table.rows[:most]
     # Values that disagree may differ only at their ends.
     rows, cut = (table.rows, str) if name == "disagreements" else (rows, _cut)
     widths = [
@@ -68,7 +72,7 @@ def _table(name: str, table: Table) -> Iterator[str]:
     yield click.style(line(None), dim=True)
     for remedy, own in itertools.groupby(rows, lambda row: getattr(row, "remedy", None)):
         yield from map(line, own)
-        if remedy:  # below its rows, where it has room
+        if remedy and columns != table.columns:  # below its rows, where it has room
             yield click.style(f"    -> {printable(remedy)}", dim=True)
     if more := len(table.rows) - len(rows):
         yield f"  and {more:,} more; see --html, or --csv FILE --table {name}"
@@ -90,6 +94,10 @@ def to_text(report: Report) -> str:
     found = tables(report)
     thin = sorted((row for row in found["coverage"].rows if row.thin), key=lambda row: row.usable)
     found["coverage"] = Table("Thin cells", found["coverage"].columns[:-1], thin)
+    # Each operator's two largest, of their own and of the rig's, so that nobody is cut off.
+    causes = group_by(found["causes"].rows, lambda row: (row.operator, row.due_to)).values()
+    largest = [row for own in causes for row in own[:2]]
+    found["causes"] = found["causes"]._replace(title="Main causes by operator", rows=largest)
     for name, table in found.items():
         if _is_shown(name, table):
             lines += _table(name, table)

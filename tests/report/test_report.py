@@ -6,26 +6,21 @@ import json
 import math
 import os
 import shutil
-import time
 from dataclasses import asdict
 
 import numpy as np
 import pytest
-from msgspec import to_builtins
 from msgspec.structs import replace
 from pytest import approx
 
 from rig.calibration.camera import Intrinsics
 from rig.calibration.results import CameraResult
-from rig.catalog.listing import list_episodes
 from rig.catalog.rubric import RUBRIC
-from rig.catalog.selection import Selection
 from rig.cli.report import TABLES
 from rig.daemon.calibration import records
 from rig.episode.labels import add_label, new_label
-from rig.report.build import build_report
 from rig.report.page import to_html
-from rig.report.tables import tables, to_csv
+from rig.report.tables import tables
 from rig.report.terminal import to_text
 from rig.streams import StreamSpec
 from tests.support import stored
@@ -41,44 +36,7 @@ from tests.support.collection import (
 )
 from tests.support.exported import record
 from tests.support.harness import need, run_rig
-
-LOST = {
-    "verdict": "fail",
-    "findings": [finding("dropped_frames", "lost", "wrist/color", "replug", "fail")],
-}
-
-
-@pytest.fixture(autouse=True)
-def utc():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("TZ", "UTC")
-        time.tzset()
-        yield
-    time.tzset()
-
-
-@pytest.fixture
-def take(tmp_path):
-    def write(day=0, hours=1, labels=(), **others):
-        said = [new_label(*it, None) if isinstance(it, tuple) else it for it in labels]
-        return write_episode(tmp_path, MONDAY_NS + day * DAY_NS, hours * 3600, said, **others)
-
-    return write
-
-
-def built(folder, **options):
-    return build_report(folder, list_episodes(folder), Selection.of(**options))
-
-
-def report_of(folder, **options):
-    """Returns the report as JSON, once every form has been able to show it."""
-    report = built(folder, **options)
-    assert to_text(report) and to_html(report) and all(map(to_csv, tables(report).values()))
-    return json.loads(json.dumps(to_builtins(report), allow_nan=False))
-
-
-def flagged(report, topic):
-    return [(it["level"], it["text"]) for it in report["flags"] if it["topic"] == topic]
+from tests.support.reports import LOST, built, flagged, report_of
 
 
 def test_hours_and_where_they_were_lost(take, tmp_path):
@@ -134,7 +92,7 @@ def test_what_awaits_review_and_rollouts_lower_no_yield(take, tmp_path):
     report = report_of(tmp_path)
     parts = ("recorded", "usable", "awaiting_review", "rollout", "lost")
     assert [report[f"{part}_hours"] for part in parts] == [35, 4, 10, 20, 1]
-    assert report["yield"] == report["by"]["operator"][0]["last_week"]["yield"] == 0.8
+    assert report["yield"] == report["by"]["rig"][0]["last_week"]["yield"] == 0.8
     assert not flagged(report, "yield") and "awaiting review" in to_text(built(tmp_path)).lower()
     assert report_of(tmp_path, unreviewed=True)["usable_hours"] == 14
     rollouts = run_rig("report", tmp_path, "--source", "policy", "--outcome", "failure", "--json")
@@ -476,7 +434,7 @@ def test_the_page_in_chromium(take, tmp_path):
         assert page.get_by_role("cell", name=text, exact=True).count() >= 4
         assert (
             page.locator(".tile b").first.inner_text()
-            == f"{report_of(tmp_path)['usable_hours']:.2f}"
+            == f"{report_of(tmp_path)['usable_hours']:.2f} h"
         )
         assert page.get_by_role("img").count() == 5
         for width_px in (1200, 380):
