@@ -11,24 +11,37 @@ from rig.errors import NoStorageError, StorageError, import_extra
 
 CONNECTIONS = 16
 _KEYS = "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE"
-_BAD_KEYS = ("InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken", "InvalidToken")
+_BAD_KEYS = (
+    "InvalidAccessKeyId",
+    "SignatureDoesNotMatch",
+    "ExpiredToken",
+    "InvalidToken",
+    "Unauthorized",
+)
 _REMEDIES = {
     **dict.fromkeys(_BAD_KEYS, f"the credentials are refused; correct {_KEYS}"),
     "NoSuchBucket": "there is no such bucket; correct its name or AWS_ENDPOINT_URL, or create it",
     "RequestTimeTooSkewed": "this machine's clock is far from the storage's; set it",
     "PermanentRedirect": "the bucket is in another region; set AWS_DEFAULT_REGION",
     "AuthorizationHeaderMalformed": "the region is not the bucket's; set AWS_DEFAULT_REGION",
+    "InvalidRegionName": "this storage has no such region; for R2 set AWS_DEFAULT_REGION to auto",
 }
 
 
 @cache
 def _connected(pid: int, settings: frozenset[tuple[str, str]]) -> Any:
-    """One per process, since its thread does not survive a fork.
+    """Returns one connection a process, since its thread does not survive a fork.
 
     The parent's stays in this cache, so that a child never closes the sockets that they share.
     """
     s3fs = import_extra("s3fs", "an s3:// address", "s3")
-    options = {"retries": {"mode": "standard"}, "max_pool_connections": CONNECTIONS}
+    options = {
+        "retries": {"mode": "standard"},
+        "max_pool_connections": CONNECTIONS,
+        # Google Cloud Storage and R2 refuse botocore's own checksums, and our files have theirs.
+        "request_checksum_calculation": "when_required",
+        "response_checksum_validation": "when_required",
+    }
     files = s3fs.S3FileSystem(
         config_kwargs=options,
         use_listings_cache=False,  # other rigs add episodes and labels all the time
@@ -42,7 +55,7 @@ def _connected(pid: int, settings: frozenset[tuple[str, str]]) -> Any:
 @contextmanager
 def session(address: str) -> Iterator[Any]:
     """Gives the `s3fs.S3FileSystem`. A missing file raises FileNotFoundError, as on a disk."""
-    settings = frozenset(it for it in os.environ.items() if it[0].startswith("AWS_"))
+    settings = frozenset(pair for pair in os.environ.items() if pair[0].startswith("AWS_"))
     files = _connected(os.getpid(), settings)
     from aiohttp import ClientError as HttpError
     from botocore.exceptions import BotoCoreError, ClientError

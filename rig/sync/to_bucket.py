@@ -30,12 +30,13 @@ def _body(content: bytes) -> dict[str, Any]:
 
 
 def _parts(content: Blocks, part_bytes: int) -> Iterator[bytes]:
+    """Cuts exactly, for R2 wants all parts but the last to be of one size."""
     part = bytearray()
     for block in content:
         part += block
-        if len(part) >= part_bytes:
-            yield bytes(part)
-            part.clear()
+        while len(part) >= part_bytes:
+            yield bytes(part[:part_bytes])
+            del part[:part_bytes]
     if part:
         yield bytes(part)
 

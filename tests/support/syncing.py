@@ -6,6 +6,7 @@ import re
 import signal
 import subprocess
 import sys
+import zlib
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -52,6 +53,14 @@ def overwrite(path, content):
             files.rm_file(path.key)
     else:
         path.write_bytes(content)
+
+
+def reseal(episode, name, content):
+    """Another episode under the same id, with a manifest that is true of it."""
+    manifest = json.loads((episode / "manifest.json").read_bytes())
+    manifest["files"][name] = {"bytes": len(content), "crc32": zlib.crc32(content)}
+    overwrite(episode / name, content)
+    overwrite(episode / "manifest.json", json.dumps(manifest).encode())
 
 
 def flipped(content):

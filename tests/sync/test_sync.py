@@ -1,10 +1,8 @@
 """What holds for a folder and for a bucket alike."""
 
-import json
 import os
 import random
 import shutil
-import zlib
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -26,6 +24,7 @@ from tests.support.syncing import (
     files_of,
     flip,
     overwrite,
+    reseal,
     small_episode,
     sync,
 )
@@ -41,14 +40,6 @@ def dest(request, tmp_path):
 @pytest.fixture
 def data(tmp_path):
     return tmp_path / "data"
-
-
-def reseal(episode, name, content):
-    """Another episode under the same id, with a manifest that is true of it."""
-    manifest = json.loads((episode / "manifest.json").read_bytes())
-    manifest["files"][name] = {"bytes": len(content), "crc32": zlib.crc32(content)}
-    overwrite(episode / name, content)
-    overwrite(episode / "manifest.json", json.dumps(manifest).encode())
 
 
 def judged(episode, verdict, judged_ns, cause="other"):
