@@ -23,6 +23,7 @@ _TICK_S = 0.02
 _COUNT_FROM_S, _LEAD_IN_S = 3, 5
 _SPEECH_PATIENCE_S = 10
 _UNFOLLOWED_S = 5
+_LATE_PRESS_S = 1
 _MAX_BAD_IN_A_ROW = 5
 
 
@@ -37,6 +38,7 @@ class Series:
         self.waiting_for: str | None = None
         self.error: str | None = None
         self.over = False
+        self.timed_out_s = -math.inf
 
     def lead_in(self) -> None:
         self.count_down(min(self.request.reset_s, _LEAD_IN_S))
@@ -113,6 +115,7 @@ class TimedTakes(DaemonComponent):
             success = [new_label("outcome", "success", take.metadata.operator)]
             labels = [] if take.metadata.source == "policy" else success
             stop_ns = take.start_mono_ns + round(series.request.seconds * 1e9)
+            series.timed_out_s = time.monotonic()
             self.rig[Takes].end(take, labels, stop_ns)
         elif series.request.seconds > 2 * _COUNT_FROM_S:
             self._count(series)
@@ -133,7 +136,8 @@ class TimedTakes(DaemonComponent):
             series.waiting_for = obstacle
             series.count_down(max(series.left_s, min(series.request.reset_s, _LEAD_IN_S)))
         elif series.said is None and series.left_s < _COUNT_FROM_S and self._is_speaking(since_s):
-            series.due_s += _TICK_S  # the verdict and the next scene are heard out
+            # The verdict and the next scene are heard out.
+            series.count_down(min(series.request.reset_s, _COUNT_FROM_S))
         elif series.left_s:
             series.waiting_for = None
             self._count(series)
@@ -170,6 +174,9 @@ class TimedTakes(DaemonComponent):
     def prepare(self, take: OpenTake) -> None:
         """A take that a pedal or a key starts early belongs to the series too."""
         if series := self._active:
+            # A press that was meant to end the last take must not skip the reset.
+            if time.monotonic() - series.timed_out_s < min(series.request.reset_s, _LATE_PRESS_S):
+                raise RigError("the take has already ended", "reset the scene")
             request, metadata = series.request.start, take.metadata
             metadata.task = metadata.instruction = metadata.task or request.task or None
             metadata.source = request.source or metadata.source
