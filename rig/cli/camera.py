@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from rig.cli.shared import config_option, json_option, print_json, print_table
+from rig.cli.shared import config_option, json_option, print_json, print_table, say
 from rig.control.client import send
 from rig.errors import RigError
 
@@ -38,6 +38,8 @@ def camera(config: Path | None, as_json: bool, device: str, changes: tuple[str, 
     controls = send(config, request)
     if as_json:
         return print_json(controls)
+    if not controls:
+        return say(f"{device} has no controls")
     rows = [("control", "setting", "value", "unit", "takes")]
     for name, control in controls.items():
         spans = ["{} to {}".format(*control.range)] if control.range else []

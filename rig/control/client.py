@@ -8,8 +8,6 @@ import msgspec
 
 from rig.control.requests import Request
 from rig.errors import NotRunningError, RigError
-from rig.tap import CONTROL_SOCKET as CONTROL_SOCKET
-from rig.tap import Control, ControlError, NoRigError
 
 
 def send[Reply](config: Path | None, request: Request[Reply], timeout_s: float = 0) -> Reply:
@@ -22,6 +20,8 @@ def send[Reply](config: Path | None, request: Request[Reply], timeout_s: float =
 
 def ask(config: Path | None, command: str, timeout_s: float = 10, **arguments: Any) -> Any:
     """Sends a request by its name, and returns the reply as plain JSON."""
+    from rig.tap import Control, ControlError, NoRigError  # other commands need not load ZeroMQ
+
     try:
         return Control(config).ask(command, timeout_s, **arguments)
     except ControlError as error:

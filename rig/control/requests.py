@@ -1,5 +1,6 @@
 """The commands of the control socket. Each is one line of JSON, and so is its reply."""
 
+import math
 import re
 from typing import Annotated, Any, ClassVar
 
@@ -77,6 +78,10 @@ class Record(Request[None]):
     reset_s: Annotated[float, Meta(ge=0, le=86_400)]
     start: Start
     """What each take is started with."""
+
+    def __post_init__(self) -> None:
+        if math.isnan(self.seconds + self.reset_s):
+            raise RigError("a take and a reset last a number of seconds, not NaN")
 
 
 class FollowSeries(Request[Status]):

@@ -57,8 +57,6 @@ def header(status: Status, width: int) -> list[Text]:
         facts += [("break in ", DIM), (f"{minutes} min  ", AMBER if minutes <= 10 else "")]
     elif block:
         facts += [("on break  " if block.on_break else "break due  ", AMBER)]
-    if series := status.series:
-        facts.insert(0, (f"{series.done} of {series.takes} timed takes  ", BLUE))
     state, hours = status.calibration.state, status.disk_hours_left
     word = {
         "none": "not set up",
@@ -146,7 +144,10 @@ def _alert(alert: Alert) -> Text:
 
 
 def alerts(status: Status) -> list[Text]:
-    return list(map(_alert, status.alerts))
+    lines = list(map(_alert, status.alerts))
+    if (series := status.series) and series.done < series.takes:
+        lines.append(line((f"Timed takes: {series.done} of {series.takes} are done", BLUE)))
+    return lines
 
 
 def check(result: CheckOutcome) -> list[Text]:
