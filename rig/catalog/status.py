@@ -87,11 +87,6 @@ class EpisodeStatus(Struct, frozen=True, array_like=True, gc=False):
     def usable(self) -> bool:
         return not self.unusable
 
-    @property
-    def counts_for_operator(self) -> bool:
-        """Whether the take need not be repeated, as far as anyone knows yet."""
-        return PENDING.union([Exclusion.ROLLOUT]).issuperset(self.unusable)
-
 
 def in_force(labels: list[Label]) -> list[Label]:
     """Returns the labels without those that were undone, and without the `undo` labels."""

@@ -14,6 +14,7 @@ from rig.cli.episodes import ls
 from rig.cli.export import export
 from rig.cli.imports import import_
 from rig.cli.label import label
+from rig.cli.purge import purge
 from rig.cli.record import record
 from rig.cli.report import report
 from rig.cli.review import review
@@ -58,7 +59,9 @@ rig.add_section(
     *(control.mark, control.stop, operator.outcome, control.discard, control.restore),
     operator.override,
 )
-rig.add_section("Use the data", ls, check, view, review, label, report, export, import_, sync)
+rig.add_section(
+    "Use the data", ls, check, view, review, label, purge, report, export, import_, sync
+)
 
 _FAULTS_OF_PATHS = {
     errno.EACCES: "permission denied; choose another place, or give this user access",

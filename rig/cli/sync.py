@@ -162,6 +162,8 @@ def _print_summary(results: list[EpisodeResult], dest: object, dry_run: bool) ->
         facts.append(f"{verified} verified")
     if freed := [result for result in results if result.freed]:
         facts.append(amount(freed, "to free" if dry_run else "freed"))
+    if states["purged"]:
+        facts.append(f"{states['purged']} purged there, and discarded here")
     if states["failed"]:
         facts.append(f"{states['failed']} failed")
     say(f"{dest}: {', '.join(facts)}")

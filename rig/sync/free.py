@@ -72,8 +72,11 @@ class RigNeeds:
             self._recent = {episode.id for episode in newest(data, RECENT_TAKES)}
         self._latest_results = {check.rig: check.latest for check in records.read_checks(data)}
 
+    def is_recent(self, episode_id: str) -> bool:
+        return episode_id in self._recent
+
     def reason(self, source: SourceEpisode) -> str | None:
-        if source.id in self._recent:
+        if self.is_recent(source.id):
             return "among the last takes of a running rig, which its operator may relabel"
         # A check that finds a camera moved flags the episodes since it was last in place.
         cameras = self._latest_results.get(source.metadata.rig, {}).values()
@@ -83,10 +86,10 @@ class RigNeeds:
             return "newer than the last good check of the cameras; run `rig calibrate check`"
         return None
 
-    def remember(self, episode: Path) -> None:
+    def remember(self, episode: Episode) -> None:
         """A task's progress goes on counting it, as it is labelled now."""
         if self._tally.entries:
-            self._tally.append([entry_of(Episode(episode))])
+            self._tally.append([entry_of(episode)])
 
 
 def reason_to_keep(source: SourceEpisode, top: Path, keep_days: float) -> str | None:
@@ -105,13 +108,10 @@ def reason_to_keep(source: SourceEpisode, top: Path, keep_days: float) -> str | 
 def remove(mirror: Mirror, verified: Annotations) -> bool:
     """Returns False, with nothing changed, if a label has come since the copy was verified."""
     path = mirror.source.path
-    # Under a name that no listing looks into.
-    leaving = path.with_name(f".{path.name}{_LEAVING}") / IMPORTING
     with held(path, alone=True):
         if read_annotations(path) != verified:
             return False
-        leaving.parent.mkdir(exist_ok=True)
-        path.rename(leaving)
+        leaving = hide(path)
     # Were the copy this very folder by another road, or freed in turn by a sync the other way
     # round, it would now be gone too.
     try:
@@ -120,12 +120,24 @@ def remove(mirror: Mirror, verified: Annotations) -> bool:
     except BaseException:
         _put_back(leaving)
         raise
+    delete(leaving)
+    return True
+
+
+def hide(episode: Path) -> Path:
+    """Moves an episode to where no listing looks. After a kill it is put back."""
+    leaving = episode.with_name(f".{episode.name}{_LEAVING}") / IMPORTING
+    leaving.parent.mkdir(exist_ok=True)
+    return episode.rename(leaving)
+
+
+def delete(leaving: Path) -> None:
+    """Deletes a hidden episode. After a kill the deletion is finished."""
     freed = leaving.parent.rename(leaving.parent.with_suffix(_FREED))
-    durable.sync(path.parent)  # or a power cut could bring back half an episode
+    durable.sync(freed.parent)  # or a power cut could bring back half an episode
     while freed.exists():
         with suppress(FileNotFoundError):  # a sync that has just begun is helping
             shutil.rmtree(freed)
-    return True
 
 
 def _put_back(leaving: Path) -> None:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from rig.catalog import sync_history as history
+from rig.catalog.episode import Episode
 from rig.catalog.listing import list_episodes
 from rig.catalog.scan import scan
 from rig.catalog.selection import Selection, select
@@ -25,6 +26,7 @@ from rig.sync.rate_limiter import FILE_BYTES, RateLimiter
 from rig.sync.source import SourceEpisode
 from rig.sync.to_bucket import Bucket
 from rig.sync.to_folder import Folder
+from rig.sync.tombstones import is_purged_at, send_tombstones
 
 _EPISODES_AT_ONCE = 4
 
@@ -44,7 +46,7 @@ class EpisodeResult(Counts):
     id: str
     path: str
     copy: str | None = None
-    state: Literal["copied", "present", "failed"] = "present"
+    state: Literal["copied", "present", "purged", "failed"] = "present"
     verified: bool = False
     freed: bool = False
     kept: str | None = None
@@ -118,6 +120,7 @@ class Job:
             return
         for data in self._data_folders:
             send_calibrations(data, self.destination, self._limiter, self._options.verify)
+            send_tombstones(data, self.destination)
         if self._is_whole:  # or the metrics would say that all is safe
             success = {} if failed else {"succeeded_ns": began_ns}
             history.note(self._top, self.destination.top, failed=failed, **success)
@@ -157,15 +160,20 @@ class Job:
             result.kept = result.kept or (needs.reason(source) if needs else None)
         freeing = options.free and not result.kept
         if options.dry_run:
-            result.state, result.freed = "present" if mirror.exists() else "copied", freeing
+            if not mirror.exists():
+                purged = is_purged_at(self.destination.top, source, dry_run=True)
+                result.state = "purged" if purged else "copied"
+            result.freed = freeing and result.state != "purged"
             return
-        if mirror.update():
-            result.state = "copied"
+        result.state = mirror.update()
+        if result.state == "purged":
+            result.copy = None
+            return
         if options.verify or freeing:
             annotations, result.verified = mirror.verify(), True
         if freeing:
             if needs:
-                needs.remember(path)
+                needs.remember(Episode(path))
             result.freed = free.remove(mirror, annotations)
             result.kept = None if result.freed else "labelled just now; the next sync frees it"
         elif options.verify:

@@ -4,7 +4,7 @@ import copy
 from concurrent.futures import Executor, wait
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from rig.episode.layout import sealed_folder
 from rig.episode.names import MANIFEST, QA
@@ -15,6 +15,7 @@ from rig.storage.location import Location
 from rig.sync.destination import ConflictError, Destination, Listing, UnreliableError
 from rig.sync.merge import Annotations, Counts, differing, merge, read_annotations, tells_of_damage
 from rig.sync.source import ROOT, SourceEpisode, files_in
+from rig.sync.tombstones import is_purged_at
 
 
 class Mirror:
@@ -31,19 +32,21 @@ class Mirror:
     def exists(self) -> bool:
         return MANIFEST in self._listing(self.target)
 
-    def update(self) -> bool:
-        """Trusts files that are there with the right size. Returns whether the copy is new."""
+    def update(self) -> Literal["copied", "present", "purged"]:
+        """Brings the copy up to date, trusting files that are there with the right size."""
         destination, found = self._destination, self._listing(self.target)
         if not destination.is_published(found):
+            if is_purged_at(destination.top, self.source):
+                return "purged"
             try:
                 self._make(found)
-                return True
+                return "copied"
             except OSError, RigError:
                 # Another machine may have published the same episode from under this one.
                 if not destination.is_published(found := self._listing(self.target)):
                     raise
         self._mend(found, thorough=False)
-        return False
+        return "present"
 
     def _make(self, found: Listing) -> None:
         source, destination = self.source, self._destination
