@@ -25,6 +25,11 @@ PICTURES = f"""async () => {{
 }}"""
 
 
+def decoded(pictures):
+    files = [np.frombuffer(base64.b64decode(png), np.uint8) for png in pictures]
+    return [cv2.imdecode(png, cv2.IMREAD_COLOR_RGB) for png in files]
+
+
 def status(episode):
     return rig.open_episode(episode.path).standing
 
@@ -76,10 +81,7 @@ class ReviewPage:
         return self.step()
 
     def pictures(self):
-        files = [
-            np.frombuffer(base64.b64decode(png), np.uint8) for png in self.page.evaluate(PICTURES)
-        ]
-        return [cv2.imdecode(png, cv2.IMREAD_COLOR)[..., ::-1] for png in files]
+        return decoded(self.page.evaluate(PICTURES))
 
     def video_times_s(self):
         return self.page.evaluate(f"{VIDEOS}.map((video) => video.currentTime)")

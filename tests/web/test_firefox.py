@@ -1,39 +1,93 @@
-"""The review page in Debian's Firefox, driven over WebDriver BiDi."""
+"""The review page in Debian's Firefox, driven over WebDriver BiDi, which it speaks itself."""
 
+import asyncio
+import json
+import os
 import shutil
+import subprocess
 
-from playwright.sync_api import expect, sync_playwright
+import aiohttp
+import pytest
 
 from tests.support.exported import record
-from tests.support.harness import need, number_of, wait_for
-from tests.support.review_page import ReviewPage, kinds
+from tests.support.harness import need, number_of
+from tests.support.review_page import PICTURES, VIDEOS, decoded, kinds, status
 from tests.support.reviewed import finding, judged
 
-# Playwright would emulate these, with a command that this Firefox lacks.
-MEDIA_FEATURES = ("color_scheme", "contrast", "forced_colors", "reduced_motion")
+ENTER, HOME = "\ue007", "\ue011"
 
 
-def test_firefox_plays_seeks_and_labels(serve, tmp_path):
+@pytest.fixture
+def firefox(tmp_path_factory):
+    """Gives the address of its WebSocket."""
     need(program := shutil.which("firefox-esr") or shutil.which("firefox"), "needs Firefox")
+    profile = tmp_path_factory.mktemp("firefox")
+    (profile / "user.js").write_text('user_pref("network.dns.disabled", true);')
+    command = [program, "--headless", "--profile", profile, "--remote-debugging-port=0"]
+    environment = os.environ | {"HOME": str(profile)}
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=environment) as process:
+        try:
+            yield next(line for line in process.stderr if "ws://" in line).split()[-1] + "/session"
+        finally:
+            process.terminate()
+
+
+class Tab:
+    def __init__(self, socket):
+        self._socket, self._context = socket, None
+
+    async def _send(self, method, **params):
+        await self._socket.send_json({"id": 1, "method": method, "params": params})
+        answer = await self._socket.receive_json()
+        assert answer["type"] == "success", answer
+        return answer["result"]
+
+    async def open(self, url):
+        await self._send("session.new", capabilities={})
+        self._context = (await self._send("browsingContext.create", type="tab"))["context"]
+        await self._send(
+            "browsingContext.navigate", context=self._context, url=url, wait="complete"
+        )
+
+    async def evaluate(self, expression):
+        result = await self._send(
+            "script.evaluate",
+            expression=f"Promise.resolve({expression}).then(JSON.stringify)",
+            target={"context": self._context},
+            awaitPromise=True,
+        )
+        return json.loads(result["result"]["value"])
+
+    async def until(self, condition):
+        async with asyncio.timeout(60):
+            while not await self.evaluate(condition):
+                await asyncio.sleep(0.05)
+
+    async def type(self, keys):
+        actions = [{"type": way, "value": key} for key in keys for way in ("keyDown", "keyUp")]
+        keyboard = {"type": "key", "id": "keyboard", "actions": actions}
+        await self._send("input.performActions", context=self._context, actions=[keyboard])
+
+
+def test_firefox_plays_seeks_and_labels(firefox, serve, tmp_path):
     episode = record(tmp_path, 0, 4, qa=judged(finding(start_s=2.5)))
-    options = {"channel": "moz-firefox", "firefox_user_prefs": {"network.dns.disabled": True}}
-    with (
-        sync_playwright() as playwright,
-        playwright.firefox.launch(executable_path=program, **options) as firefox,
-    ):
-        page = ReviewPage(firefox.new_page(**dict.fromkeys(MEDIA_FEATURES, "null")))
-        page.page.goto(serve().address)
-        page.shows(episode)
-        wait_for(lambda: min(page.video_times_s()) > 0.5, "the videos to play")
-        page.press("Home", "g")
-        assert page.step() == 75
-        wanted = [
-            episode.streams[name].column("seq")[episode.steps.index(name)[75]]
-            for name in ("top/color", "wrist/color")
-        ]
-        assert list(map(number_of, page.pictures())) == wanted
-        page.press("p")
-        page.page.keyboard.type("lift arm")
-        page.press("Enter", "a")
-        expect(page.at("#empty")).to_be_visible()
+    address = serve().address
+
+    async def review():
+        async with aiohttp.ClientSession() as session, session.ws_connect(firefox) as socket:
+            tab = Tab(socket)
+            await tab.open(address)
+            await tab.until(f"{VIDEOS}.filter((video) => video.currentTime > 0.5).length === 2")
+            await tab.type(f"{HOME}g")
+            pictures = await tab.evaluate(f"({PICTURES})()")
+            await tab.type(f"plift arm{ENTER}a")
+            await tab.until("document.getElementById('episode').hidden")
+            return decoded(pictures)
+
+    wanted = [
+        episode.streams[name].column("seq")[episode.steps.index(name)[75]]
+        for name in ("top/color", "wrist/color")
+    ]
+    assert list(map(number_of, asyncio.run(review()))) == wanted
     assert kinds(episode) == ["phases", "outcome", "review"]
+    assert status(episode).phases[0].name == "lift arm"

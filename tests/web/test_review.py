@@ -29,7 +29,7 @@ from tests.support.reviewing import serving
 class Served:
     def __init__(self, data, address):
         self.data, self.address = data, address
-        self.a, self.b, self.c = (Reviewer(address, f"reviewer-{it}") for it in "abc")
+        self.a, self.b, self.c = (Reviewer(address, f"reviewer-{letter}") for letter in "abc")
 
     def add(self, minute=0, **options):
         episode = record(self.data, minute, **{"specs": SMALL, "qa": judged()} | options)
@@ -73,15 +73,15 @@ def test_the_queue_holds_the_flagged_and_groups_only_what_one_decision_may_settl
     ]
     passing = plain.add(8)
     plain.add(9, qa=judged(LATE), labels=[("discarded", True)])
-    ids = [it.id for it in late]
-    before = [("together", *ids), *(("flagged", it.id) for it in alone), ("sample", passing.id)]
+    ids = [episode.id for episode in late]
+    before = [("together", *ids), *(("flagged", episode.id) for episode in alone), ("sample", passing.id)]
     assert plain.a.queue() == before
 
     group = plain.a.ask("queue")["rows"][0]["group"]
     meanwhile = plain.b.say(late[2], "review", "reject", reason="picture")
     done = plain.a.act(late[0], {"kind": "review", "value": "accept"}, group=group)
     assert (done["changed"], done["left_out"]) == (2, 1)
-    assert [status(it).review for it in (*late, alone[1])] == ["accept", "accept", "reject", None]
+    assert [status(episode).review for episode in (*late, alone[1])] == ["accept", "accept", "reject", None]
     # Nobody has watched them, so they audit nothing and can still be sampled.
     assert (status(late[0]).audited_outcome, status(late[0]).reviews) == (None, [])
     assert plain.a.why(late[0]) == "sample"
@@ -100,7 +100,7 @@ def test_drift_sends_accepted_episodes_back_together(plain):
     edit = {"kind": "review", "value": "reject", "reason": "calibration"}
     plain.a.act(episodes[0], edit, group=row["group"])
     assert row["why"] == "together" and plain.a.queue() == []
-    assert [status(it).reason for it in episodes] == ["calibration"] * 2
+    assert [status(episode).reason for episode in episodes] == ["calibration"] * 2
 
 
 def test_two_reviewers_at_once_lose_no_label_and_their_conflict_returns(plain):
@@ -113,7 +113,7 @@ def test_two_reviewers_at_once_lose_no_label_and_their_conflict_returns(plain):
     first.result(), second.result()
     assert plain.c.why(episode) == "conflict" and not status(episode).usable
     rivals = plain.c.open(episode)["conflicts"]["review"]
-    assert {it["by"] for it in rivals} == {"reviewer-a", "reviewer-b"}
+    assert {rival["by"] for rival in rivals} == {"reviewer-a", "reviewer-b"}
     plain.c.say(episode, "review", "accept")
     assert plain.c.queue() == [] and status(episode).usable and len(status(episode).reviews) == 2
 
@@ -141,7 +141,7 @@ def test_a_blind_reviewer_is_told_nothing_of_the_first_review(blind):
     ):
         assert secret not in told
     for query in ("zebra", "okapi", "rejected", "not usable", "reviewer-a"):
-        assert [it.ask("episodes", search=query)["total"] for it in (blind.a, blind.b)] == [1, 0]
+        assert [who.ask("episodes", search=query)["total"] for who in (blind.a, blind.b)] == [1, 0]
     assert Reviewer(blind.address, " Reviewer-A ").why(episode) is None
 
     with pytest.raises(Refused, match="outcome first"):
@@ -151,13 +151,13 @@ def test_a_blind_reviewer_is_told_nothing_of_the_first_review(blind):
     assert done["episode"]["instruction"] == "zebra" and list(done["episode"]["conflicts"]) == [
         "outcome"
     ]
-    views = [(it.by, it.decision, it.outcome) for it in status(episode).reviews]
+    views = [(view.by, view.decision, view.outcome) for view in status(episode).reviews]
     assert views == [("reviewer-a", "reject", "success"), ("reviewer-b", "reject", "failure")]
     assert blind.c.why(episode) == "conflict" and status(episode).audited_outcome is None
 
     blind.b.undo(done)  # and decides again, now knowing the first review
     blind.b.say(episode, "review", "reject", reason="intrusion")
-    assert [it.by for it in status(episode).reviews] == ["reviewer-a"]
+    assert [view.by for view in status(episode).reviews] == ["reviewer-a"]
 
 
 def test_labels_go_to_every_copy_in_the_folder(plain):
@@ -249,15 +249,15 @@ def test_only_the_page_with_the_token_is_served_and_only_on_loopback(plain):
     assert page.status == 200 and "default-src 'none'" in page.headers["Content-Security-Policy"]
     assert plain.a.send("/static/..%2Fserver.py").status == 404
     assert plain.a.send("/static/../api/queue", token="").status == 404
-    listening = [it.laddr for it in psutil.net_connections() if it.status == psutil.CONN_LISTEN]
-    assert [it.ip for it in listening if it.port == port] == ["127.0.0.1"]
+    listening = [link.laddr for link in psutil.net_connections() if link.status == psutil.CONN_LISTEN]
+    assert [address.ip for address in listening if address.port == port] == ["127.0.0.1"]
 
 
 def video_of(reviewer, episode, stream):
     response = reviewer.send(f"/api/episodes/{episode.id}/video", stream=stream)
     assert (response.status, response.headers["Content-Type"]) == (200, "video/mp4")
     with av.open(io.BytesIO(response.body)) as container:
-        frames = [(it.time, it.to_ndarray(format="rgb24")) for it in container.decode(video=0)]
+        frames = [(frame.time, frame.to_ndarray(format="rgb24")) for frame in container.decode(video=0)]
     return response.body, *zip(*frames, strict=True)
 
 

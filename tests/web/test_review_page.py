@@ -26,18 +26,18 @@ def test_a_real_so101_episode_plays_seeks_and_is_labelled_for_the_export(
     data = tmp_path / "data"
     run_rig("import", shared_data / "lerobot/so101_fengnian_v21", "--data", data, check=False)
     *others, episode = sorted(
-        map(rig.open_episode, data.glob("episodes/*/*")), key=lambda e: -e.duration_s
+        map(rig.open_episode, data.glob("episodes/*/*")), key=lambda take: -take.duration_s
     )
     for other in others:
         shutil.rmtree(other.path)
-    cameras = [name for name, it in episode.streams.items() if it.spec.is_image]
+    cameras = [name for name, stream in episode.streams.items() if stream.spec.is_image]
     with serving(data) as address:
         page = visit(address)
         page.at("dialog input").fill("reviewer-a")
         page.press("Enter")
         page.shows(episode)
         wait_for(lambda: min(page.video_times_s()) > 0.5, "the videos to play")
-        decoded = f"{VIDEOS}.map((it) => it.getVideoPlaybackQuality().totalVideoFrames)"
+        decoded = f"{VIDEOS}.map((video) => video.getVideoPlaybackQuality().totalVideoFrames)"
         assert len(cameras) == 2 and min(page.page.evaluate(decoded)) > 5
         expect(page.at(".plot")).to_have_count(2)
         # Long answers would hold all the browser's connections on a rig with six cameras.
@@ -109,7 +109,7 @@ def test_uneven_cameras_keep_in_step_and_every_key_labels(visit, tmp_path):
         page.shows(late[1])
         page.page.evaluate(DOUBLE_PRESS)  # the second must not reach the next episode
         page.shows(episode)
-        assert [rig.open_episode(it.path).review for it in (*late, episode)] == [
+        assert [rig.open_episode(take.path).review for take in (*late, episode)] == [
             "accept",
             "accept",
             None,
@@ -123,17 +123,17 @@ def test_uneven_cameras_keep_in_step_and_every_key_labels(visit, tmp_path):
         for keys in (["Home"], ["Shift+ArrowRight"] * 2, *[["ArrowRight"]] * 6, ["End"]):
             page.press(*keys)
             step = page.step()
-            wanted = [it.column("seq")[episode.steps.index(it.name)[step]] for it in cameras]
+            wanted = [stream.column("seq")[episode.steps.index(stream.name)[step]] for stream in cameras]
             assert list(map(number_of, page.pictures())) == wanted
         page.click_time(0.26)
         expect(page.at(".notice")).to_have_text(["no frame at this moment", ""])
 
         def together_after_the_gap():
-            starts_s = [(it.t_ns[0] - episode.attrs["start_ns"]) / 1e9 for it in cameras]
+            starts_s = [(stream.t_ns[0] - episode.metadata.start_ns) / 1e9 for stream in cameras]
             t_s = np.add(page.video_times_s(), starts_s)
             if page.at("#play").inner_text() == "Play":
                 page.press(" ")
-            rates = page.page.evaluate(f"{VIDEOS}.map((it) => it.paused ? 0 : it.playbackRate)")
+            rates = page.page.evaluate(f"{VIDEOS}.map((video) => video.paused ? 0 : video.playbackRate)")
             return 1.5 < t_s.min() < 3.9 and np.ptp(t_s) < 1 / 30 and min(rates) > 1.5
 
         page.press("+", "+")
@@ -145,7 +145,7 @@ def test_uneven_cameras_keep_in_step_and_every_key_labels(visit, tmp_path):
         page.saved("outcome failure")
         now = rig.open_episode(episode.path).standing
         one_ns, two_ns = episode.steps.t_ns[[30, 60]].tolist()
-        assert [(it.name, it.start_ns) for it in now.phases] == [
+        assert [(phase.name, phase.start_ns) for phase in now.phases] == [
             ("reach", episode.steps.t_ns[0]),
             ("place", one_ns),
         ]

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Container, Iterable
 from dataclasses import replace
+from pathlib import PurePath
 from typing import Annotated, NamedTuple, get_args
 
 from msgspec import Meta, Struct
@@ -15,7 +16,7 @@ from rig.web.review.rows import state_words, withheld
 
 _SELECTION = ("task", "operator", "rig", "source", "outcome", "verdict", "mark", "tag")
 _STATES = ["usable", "not usable", "awaiting review", "not reviewed", "accepted", "rejected"]
-_SYNONYMS = {"failure": "failed", "success": "succeeded successful", "pass": "passed"}
+_SYNONYMS = {"failure": "outcome failed", "success": "outcome succeeded successful", "pass": "passed"}
 # Each becomes one word, or "usable" would find what is not usable.
 _PHRASES = {
     "not usable": "unusable",
@@ -55,9 +56,10 @@ def _searchable(*texts: str | None) -> str:
 
 def _facts(row: CatalogRow) -> str:
     """Returns what is known of an episode without its labels."""
+    dataset = "/".join(PurePath(row.imported_from or "").parts[-2:])
     return _searchable(
         *(row.id, day_of(row.start_ns), row.stated_task, row.operator, row.rig, row.robot),
-        *(row.source, row.origin, row.imported_from, row.scene, *row.cell.values(), *row.marks),
+        *(row.source, row.origin, dataset, row.scene, *row.cell.values(), *row.marks),
         *(f"{key}={value}" for key, value in row.tags.items()),
         *(f"verdict {row.verdict or 'not checked'}", _SYNONYMS.get(row.verdict or "")),
         *(finding.text for finding in row.findings),
@@ -77,6 +79,8 @@ def _opinions(row: CatalogRow) -> str:
         *(phase.name for phase in status.phases),
         *(flag.text for flag in status.flags),
         *row.people,
+        "flagged" if status.awaiting_review else None,
+        None if status.grade is None else f"grade {status.grade:.0%}",
     )
 
 

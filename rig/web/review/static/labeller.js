@@ -6,7 +6,7 @@ import { Review } from "./review.js";
 import { storageKey } from "./session.js";
 import { isAsking } from "./shared/dialog.js";
 import { $ } from "./shared/dom.js";
-import { tell, warn } from "./shared/toasts.js";
+import { complain, tell, warn } from "./shared/toasts.js";
 
 const KEPT_UNDOS = 200;
 const LINGER_MS = 400; // a decided episode stays this long, for a key that was meant for it
@@ -127,18 +127,17 @@ export class Labeller {
 
   #saved(entry, { changed, left_out, episode }) {
     const { review } = this;
-    const {
-      action: { id, edit },
-      together,
-    } = entry;
+    const { action, together, words } = entry;
+    const { id, edit } = action;
     const what = described(entry) + (together ? `, for ${episodes(changed)}` : "");
     if (!changed) this.#forget(id);
-    if (left_out) warn(`Not saved for ${episodes(left_out)}: changed since the list was shown.`);
+    const message = `Not saved for ${episodes(left_out)}, changed since the list was shown: ${words}.`;
+    if (left_out) complain({ message });
     if (edit.kind !== "undo") tell(changed ? `Saved: ${what}.` : `No change: ${what}.`);
     else if (!entry.silent) tell(changed ? `Undone: ${what}.` : `Nothing to undo: ${what}.`);
     review.update(episode);
     const decides = changed && ["review", "settle"].includes(edit.kind) && episode.review;
-    const isUndone = this.#outbox.waiting.some(({ action }) => action.edit.action === id);
+    const isUndone = this.#outbox.waiting.some((later) => later.action.edit.action === id);
     const isSettled = episode.id === review.episode?.id && !Object.keys(episode.conflicts).length;
     if (decides && isSettled && !isUndone) review.moveOn(this.#last.successors, () => this.#isIdle);
     review.list.refresh().then(

@@ -6,6 +6,7 @@ import { sleep } from "./outbox.js";
 import { askName, session, signIn } from "./session.js";
 import { isAsking } from "./shared/dialog.js";
 import { $ } from "./shared/dom.js";
+import { warn } from "./shared/toasts.js";
 import { onSeek } from "./timeline.js";
 
 const POLL_MS = 2000;
@@ -30,6 +31,7 @@ async function work() {
 $("brand").title = session.folder;
 $("selection").textContent = session.selection && `Only ${session.selection}`;
 $("reviewer").onclick = async () => {
+  if ($("unsaved").hasChildNodes()) return warn("First let your labels be saved, or give them up.");
   const name = await askName();
   if (!name) return;
   sessionStorage.reviewer = name;

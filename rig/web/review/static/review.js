@@ -47,6 +47,7 @@ export class Review {
   #turn = 0; // counts moves, so that a later one supersedes one under way
   #updates = 0;
   #opening = false;
+  #wasOffline = false;
   #barred = new Set();
 
   /** `commands` are what the panel's buttons call. */
@@ -185,13 +186,14 @@ export class Review {
 
   /** Looks for what others have done to this episode, and with `scan` to the whole folder. */
   async poll(scan = false) {
-    const [updates, wasOffline] = [this.#updates, !$("offline").hidden];
+    const [updates, wasOffline] = [this.#updates, this.#wasOffline];
     const report = (text) => Object.assign($("offline"), { textContent: text, hidden: !text });
     const slow = setTimeout(report, SLOW_MS, "The server has not answered for a while.");
     try {
       const episode = await get(this.episode ? episodePath(this.episode.id) : "reviewer");
       clearTimeout(slow);
       report("");
+      this.#wasOffline = false;
       const news = this.episode && updates === this.#updates ? this.update(episode) : [];
       const last = news.at(-1);
       if (last) warn(`New here, by ${last.by ?? "the rig"}: ${inWords(last.edit)}.`);
@@ -201,6 +203,7 @@ export class Review {
     } catch (error) {
       clearTimeout(slow);
       report(error.message);
+      this.#wasOffline = !error.refused;
     }
   }
 
