@@ -45,9 +45,9 @@ class Intrinsics:
         """Takes the `intrinsics` of a stream's info. Returns None unless its model is like ours."""
         try:
             # The RealSense variants differ from OpenCV's only in where p1 and p2 are applied.
-            usual = fields.get("model", "none").endswith(("none", "brown_conrady"))
+            is_known = fields.get("model", "none").endswith(("none", "brown_conrady"))
             coeffs = fields.get("distortion") or fields.get("coeffs") or [0] * 5
-            return cls.of(fields | {"distortion": coeffs}) if usual else None
+            return cls.of(fields | {"distortion": coeffs}) if is_known else None
         except AttributeError, CalibrationError:
             return None
 

@@ -94,15 +94,15 @@ def _symmetric_reach(board: Board) -> float:
 def _sharpen(view: View, grey: Image, axes: Floats) -> View:
     """Moves each corner to its centre of symmetry, which blur and exposure do not shift."""
     smooth = cv2.GaussianBlur(grey.astype(np.float32), (5, 5), 0.8)
-    slopes = [cv2.Sobel(smooth, -1, x, 1 - x, scale=1 / 8) for x in (1, 0)]
+    gradients = [cv2.Sobel(smooth, -1, x, 1 - x, scale=1 / 8) for x in (1, 0)]
     offsets, pixels = _OFFSETS @ axes, view.pixels.copy()
     for _ in range(4):
         around = pixels[:, None] + np.stack([offsets, -offsets])
         levels = _sample(smooth, around)
         unlike = levels[0] - levels[1]
-        slope = np.stack([np.subtract(*_sample(each, around)) for each in slopes], axis=1)
-        normal = slope @ slope.transpose(0, 2, 1) + 1e-6 * np.eye(2)
-        pixels -= np.linalg.solve(normal, slope @ unlike[..., None])[..., 0]
+        gradient = np.stack([np.subtract(*_sample(each, around)) for each in gradients], axis=1)
+        normal = gradient @ gradient.transpose(0, 2, 1) + 1e-6 * np.eye(2)
+        pixels -= np.linalg.solve(normal, gradient @ unlike[..., None])[..., 0]
     # A finger, a highlight or the image's edge over a corner breaks its symmetry.
     whole = unlike.std(axis=1) < 0.5 * levels.std(axis=(0, 2))
     inside = ((around >= 0) & (around <= floats(view.size) - 1)).all(axis=(0, 2, 3))

@@ -103,9 +103,9 @@ def _pose_noise(
     step = 1e-6
     nudged = located @ from_vector(step * np.eye(6))
     here_px = camera.misses_px(view, located)
-    slopes = floats([(camera.misses_px(view, each) - here_px).ravel() / step for each in nudged])
+    jacobian = floats([(camera.misses_px(view, at) - here_px).ravel() / step for at in nudged])
     variance = (unexplained_px**2).sum() / (unexplained_px.size - 6)
-    covariance = variance * np.linalg.inv(slopes @ slopes.T)
+    covariance = variance * np.linalg.inv(jacobian @ jacobian.T)
     shifts = (transform(nudged, view.points_m) - transform(located, view.points_m)) / step
     squared_m2 = np.einsum("ipk,ij,jpk->", shifts, covariance, shifts) / len(view.ids)
     turn_rad = np.sqrt(np.trace(covariance[:3, :3]))

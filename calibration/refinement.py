@@ -41,18 +41,18 @@ class HandEyeSolver:
 
     def arm_noise(self, chain: Chain, camera: Intrinsics, noise_px: float) -> Floats:
         """Returns the likeliest size of the arm's errors, per pixel of the corners' own noise."""
-        slopes, misses = self._slopes(chain, camera), self.misses_px(chain, camera).ravel()
+        jacobian, misses = self._jacobian(chain, camera), self.misses_px(chain, camera).ravel()
         sizes = _ARM_NOISES[:, None] / noise_px
-        pull = sizes * self._per_view(slopes * misses[:, None]) / noise_px
-        spread = np.eye(6) + sizes[..., None] * self._normal(slopes) * sizes[..., None, :]
+        pull = sizes * self._per_view(jacobian * misses[:, None]) / noise_px
+        spread = np.eye(6) + sizes[..., None] * self._normal(jacobian) * sizes[..., None, :]
         explained = (pull * np.linalg.solve(spread, pull[..., None])[..., 0]).sum(axis=2)
         return floats(sizes[(np.linalg.slogdet(spread)[1] - explained).sum(axis=1).argmin(), 0])
 
     def refine(
         self, start: Chain, camera: Intrinsics, arm_noise: Floats, intrinsics_too: bool
     ) -> tuple[Chain, Intrinsics]:
-        slopes = self._slopes(start, camera) * arm_noise
-        gain = np.linalg.inv(np.eye(6) + self._normal(slopes))
+        jacobian = self._jacobian(start, camera) * arm_noise
+        gain = np.linalg.inv(np.eye(6) + self._normal(jacobian))
 
         def apply(step: Floats) -> tuple[Chain, Intrinsics]:
             chain = Chain(
@@ -64,21 +64,21 @@ class HandEyeSolver:
         def residuals(step: Floats) -> Floats:
             misses = self.misses_px(*apply(step)).ravel()
             # The arm's likeliest error in each view explains part of the misses, at a price.
-            errors = (gain @ self._per_view(slopes * misses[:, None])[..., None])[..., 0]
-            return np.append(misses - (slopes * errors[self._view]).sum(axis=1), errors)
+            errors = (gain @ self._per_view(jacobian * misses[:, None])[..., None])[..., 0]
+            return np.append(misses - (jacobian * errors[self._view]).sum(axis=1), errors)
 
         unknowns = 20 if intrinsics_too else 12  # k3 stays as the images alone gave it
         solved = least_squares(residuals, np.zeros(unknowns), x_scale="jac", ftol=1e-6)
         return apply(floats(solved.x))
 
-    def _slopes(self, chain: Chain, camera: Intrinsics) -> Floats:
+    def _jacobian(self, chain: Chain, camera: Intrinsics) -> Floats:
         """Returns how each pixel coordinate follows the six motions of the flange."""
         here = self.misses_px(chain, camera)
         moved = [self.misses_px(chain, camera, nudge) - here for nudge in 1e-6 * np.eye(6)]
         return floats(moved).reshape(6, -1).T / 1e-6
 
-    def _normal(self, slopes: Floats) -> Floats:
-        return self._per_view(slopes[:, :, None] * slopes[:, None])
+    def _normal(self, jacobian: Floats) -> Floats:
+        return self._per_view(jacobian[:, :, None] * jacobian[:, None])
 
     def _per_view(self, rows: Floats) -> Floats:
         return floats(np.add.reduceat(rows, self._starts))

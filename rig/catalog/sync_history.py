@@ -2,9 +2,8 @@
 
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
-from msgspec import Struct, to_builtins
+from msgspec import Struct
 from msgspec.structs import replace
 
 from rig.storage import checksummed, durable
@@ -27,10 +26,6 @@ def read_syncs(data: Path) -> dict[str, SyncHistory]:
     with suppress(OSError, ValueError):
         return checksummed.loads((data / FILE).read_bytes(), dict[str, SyncHistory])
     return {}
-
-
-def read_history(data: Path) -> Any:
-    return to_builtins(read_syncs(data))
 
 
 def note(data: Path, destination: object, **fields: int) -> None:

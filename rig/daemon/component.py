@@ -13,11 +13,9 @@ from rig.control.status import Alert as Alert
 from rig.control.status import Processes, ProcessStatus, Status
 from rig.daemon.locks import lock_data
 from rig.episode.metadata import EpisodeMetadata
-from rig.errors import RigError
 from rig.recorder.messages import Report, Sealed
 
 log = logging.getLogger(__name__)
-RefusedError = RigError
 EXIT_GRACE_S = 2
 """How long a child process has to end by itself."""
 _STOPPING = Alert("stopping", "warning", "the rig is shutting down", "start it again", blocks=True)

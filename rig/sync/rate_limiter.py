@@ -47,8 +47,8 @@ class RateLimiter:
         if time.monotonic() - self._looked_s >= _LOOK_EVERY_S:
             self._recording = any(map(is_recording, self._data_folders))
             self._looked_s = time.monotonic()
-        usual = math.inf if is_local else self._bytes_per_s
-        return min(usual, self._take_bytes_per_s) if self._recording else usual
+        limit = math.inf if is_local else self._bytes_per_s
+        return min(limit, self._take_bytes_per_s) if self._recording else limit
 
     def spend(self, size_bytes: float, is_local: bool = False) -> None:
         """Returns when that much more may be moved. Only a take limits what stays on the rig."""

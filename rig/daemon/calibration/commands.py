@@ -28,7 +28,7 @@ from rig.daemon.calibration.requests import (
 )
 from rig.daemon.calibration.store import CalibrationStore
 from rig.daemon.calibration.worker_client import WorkerClient
-from rig.daemon.component import DaemonComponent, RefusedError, RunningRig, command
+from rig.daemon.component import DaemonComponent, RunningRig, command
 from rig.daemon.takes import Takes
 from rig.episode.calibration import CalibrationRecord
 from rig.errors import RigError
@@ -152,4 +152,4 @@ class CalibrationCommands(DaemonComponent):
 
 def require_idle(rig: RunningRig, action: str) -> None:
     if rig[Takes].running:
-        raise RefusedError("a take is recording", f"stop it before you {action}")
+        raise RigError("a take is recording", f"stop it before you {action}")

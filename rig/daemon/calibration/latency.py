@@ -7,7 +7,7 @@ from rig.daemon.calibration.cameras import arm_states, colour_streams, depth_bes
 from rig.daemon.calibration.commands import require_idle
 from rig.daemon.calibration.requests import CalibrationLatency, CameraLatency, LatencyOutcome
 from rig.daemon.calibration.store import CalibrationStore
-from rig.daemon.component import DaemonComponent, OpenTake, RefusedError, RunningRig, command
+from rig.daemon.component import DaemonComponent, OpenTake, RunningRig, command
 from rig.daemon.monitor import Monitor
 from rig.daemon.recorder import RecorderProcess
 from rig.episode.calibration import MeasuredLatency
@@ -45,7 +45,7 @@ class Latency(DaemonComponent):
 
     def prepare(self, take: OpenTake) -> None:
         if self._applying:
-            raise RefusedError("the cameras' latency is being changed", "start again in a moment")
+            raise RigError("the cameras' latency is being changed", "start again in a moment")
 
     @command
     async def measure(self, request: CalibrationLatency) -> LatencyOutcome:
