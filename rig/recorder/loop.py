@@ -29,6 +29,7 @@ from rig.recorder.messages import (
     StopTake,
     StreamReport,
 )
+from rig.recorder.newest import PREFIX, answer_newest
 from rig.recorder.receiver import StreamReceiver
 from rig.recorder.sealing import seal_reporting
 from rig.recorder.take import Take
@@ -170,7 +171,10 @@ class Recorder:
 
     def _serve_view(self) -> None:
         *envelope, request = self._view.recv_multipart()
-        reply = answer(request, self._receivers, time.monotonic_ns(), self._wall_offset_ns)
+        if request.startswith(PREFIX):
+            reply = answer_newest(request, self._receivers)
+        else:
+            reply = answer(request, self._receivers, time.monotonic_ns(), self._wall_offset_ns)
         self._view.send_multipart([*envelope, *reply], _DONTWAIT)
 
     def _obey(self, message: Instruction) -> None:

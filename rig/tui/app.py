@@ -13,6 +13,7 @@ from textual.binding import BindingType
 from textual.containers import Horizontal, Vertical
 
 from rig.control.client import send
+from rig.control.headline import headline
 from rig.control.requests import (
     CalibrationOverride,
     ChooseTask,
@@ -35,7 +36,7 @@ from rig.control.status import Status
 from rig.daemon.calibration.requests import CheckCameras
 from rig.errors import RigError
 from rig.tui import views
-from rig.tui.banner import banner, headline
+from rig.tui.banner import banner
 from rig.tui.dialogs import Choice, Page, Question
 from rig.tui.keyboard import RepeatFilter
 from rig.tui.panel import Lines, Panel

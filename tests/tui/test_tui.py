@@ -12,9 +12,10 @@ import time
 import pytest
 
 from rig.cli.demo import FAULTS
+from rig.control.headline import headline
 from rig.control.status import Alert, Status, TakeStatus
 from rig.tui.app import RigApp
-from rig.tui.banner import banner, headline
+from rig.tui.banner import banner
 from tests.support.harness import numbered_frame, run_rig, wait_for
 
 CAMERA = """
