@@ -52,11 +52,15 @@ class Delivery(NamedTuple):
     content: memoryview
     received_ns: int
     """On this PC's wall clock: when the bridge received it, if it shares that, or else we did."""
+    received_mono_ns: int | None
+    """The same moment, if the bridge is on this PC. Another PC's clock may be at fault."""
 
 
 class Bridge:
     def __init__(self, loop: asyncio.AbstractEventLoop, socket: aiohttp.ClientWebSocketResponse):
         self._loop, self._socket = loop, socket
+        hosts = {socket.get_extra_info(end, [end])[0] for end in ("sockname", "peername")}
+        self._is_local = len(hosts) == 1
         self.capabilities: list[str] = []
         self.clock_offset_ns: int | None = None
         """The bridge's clock less ours, and less the quickest way from there."""
@@ -122,7 +126,9 @@ class Bridge:
             self.clock_offset_ns = received_ns - now_ns
         shares_clock = abs(self.clock_offset_ns) < WILD_STAMP_NS
         topic = self._channels[self._subscribed[subscription]]
-        return Delivery(topic, frame[_DATA.size :], received_ns if shares_clock else now_ns)
+        received_ns = received_ns if shares_clock else now_ns
+        mono_ns = time.monotonic_ns() - max(0, now_ns - received_ns) if self._is_local else None
+        return Delivery(topic, frame[_DATA.size :], received_ns, mono_ns)
 
 
 @contextmanager

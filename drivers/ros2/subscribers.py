@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rig.driver import Facts, Reading, Readings
-from rig.drivers.ros2.bridge import Bridge, Topic
+from rig.drivers.ros2.bridge import Bridge, Delivery
 from rig.drivers.ros2.drops import DropCounter
 from rig.drivers.ros2.settings import TopicStream
 from rig.episode.layout import WILD_STAMP_NS
@@ -74,7 +74,8 @@ class Subscriber:
         """The last stamp, if it is of another clock than ours."""
         self._info: dict[str, Any] = {"topic": stream.topic}
 
-    def on_message(self, topic: Topic, content: memoryview, received_ns: int) -> Readings:
+    def on_message(self, delivery: Delivery) -> Iterator[Reading]:
+        topic, content, received_ns, received_mono_ns = delivery
         try:
             samples = self._samples(topic.name, decode(topic.type, content))
         except MessageError as error:
@@ -92,6 +93,7 @@ class Subscriber:
             yield from self._due_points(reading.t_ns or 0)
             self._planned.clear()
             self._last, self._heard_s, self._refusal = sample, time.monotonic(), None
+            reading = reading._replace(sent_mono_ns=received_mono_ns)
             yield from self._drops.add(reading, sample.stamp_ns or received_ns)
 
     def on_tick(self) -> Iterator[Reading]:
@@ -193,7 +195,7 @@ def readings(bridge: Bridge, subscribers: Sequence[Subscriber], use_sim_time: bo
     while True:
         if delivery := bridge.receive(_TICK_S):
             for subscriber in by_topic[delivery.topic.name]:
-                yield from subscriber.on_message(*delivery)
+                yield from subscriber.on_message(delivery)
         if (now_s := time.monotonic()) - ticked_s < _TICK_S:
             continue
         ticked_s = now_s

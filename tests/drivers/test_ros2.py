@@ -263,6 +263,8 @@ def test_a_backlog_keeps_its_stamps_and_a_latency_is_taken_off():
         run.send("/q", ROS2.joints(t_ns - 5000 * MS, pan=1, lift=2), received_ns=t_ns - 4999 * MS)
         run.send("/q", ROS2.joints(t_ns - 4000 * MS, pan=1, lift=2))  # the node itself stalled
         assert [(r.t_ns - t_ns) / MS for r in run.get("state", 3)] == [-3, -5003, -4003]
+        waited_ns = [reading.mono_ns - reading.sent_mono_ns for reading in run.get("state")]
+        assert waited_ns[1] >= 4999 * MS > waited_ns[2]
 
 
 def test_what_the_servers_full_backlog_drops_is_counted():
