@@ -183,3 +183,13 @@ def test_rig_check_fails_a_damaged_episode_and_goes_on(tmp_path, pattern):
     assert (results[damaged.id]["verdict"], results[whole.id]["verdict"]) == ("fail", "review")
     assert results[damaged.id]["findings"][0]["check"] == "structure"
     assert not (whole.path / "qa.json").exists()
+
+
+@pytest.mark.parametrize("from_s", [-0.2, 2, 5.3])
+@pytest.mark.parametrize("ragged", [False, True])
+def test_a_driver_that_is_starved_of_cpu_keeps_its_timestamps(take, tmp_path, from_s, ragged):
+    samples = take.streams["wrist/color"]
+    late_s = 0.08 + ragged * np.random.default_rng(0).uniform(0, 0.06, len(samples.t_s))
+    samples.sent_s = np.maximum.accumulate(samples.sent_s + late_s * samples.during(from_s, 0.9))
+    _, qa, live = play(take, tmp_path)
+    assert qa.findings == [] and (from_s < 0 or ("desync", "fail") not in live)

@@ -173,3 +173,27 @@ def test_a_take_that_missed_its_verdict_gets_it_at_the_next_start(make_rig):
     rig.start()
     wait_for((episode.path / "qa.json").exists)
     assert rig.open({"path": episode.path}).qa == verdict
+
+
+def test_a_failure_that_is_marked_afterwards_leaves_the_usual_length(make_rig):
+    rig = make_rig(standard.devices())
+    standard.feed_all(rig)
+    kept = rig.take(0.6)
+    rig.take(1)
+    rig.ask("outcome", value="failure")
+    length = rig.take(0.6).metadata.baselines.length
+    assert (length.takes, length.median_s) == (1, round(kept.duration_s, 2))
+
+
+def test_cameras_that_a_new_config_swaps_are_held_against_their_old_views(make_rig):
+    camera = '[devices.{}]\ndriver = "sim"\npart = "{}"\nwidth = 160\nheight = 120\ndepth = false\n'
+    rig = make_rig(camera.format("a", "overhead") + camera.format("b", "wrist"))
+    rig.take(1.5)
+    wait_for(lambda: "views" in (rig.data / "baselines.json").read_text(), "the views to be learnt")
+    rig.stop()
+    swapped = rig.config.read_text().replace("devices.a", "devices.c").replace(".b]", ".a]")
+    rig.config.write_text(swapped.replace("devices.c", "devices.b"))
+    rig.start()
+    assert "swapped" in [finding.cause for finding in rig.take(1.5).findings]
+    rig.cli("relearn")
+    assert "swapped" not in [finding.cause for finding in rig.take(1.5).findings]

@@ -44,6 +44,7 @@ class Samples:
     kept: NDArray[np.bool_]
     counted: bool
     """Whether the device numbers its samples."""
+    info: dict[str, Any] = field(default_factory=dict)
 
     def during(self, from_s: float, for_s: float) -> NDArray[np.bool_]:
         return (self.t_s >= from_s) & (self.t_s < from_s + for_s)
@@ -126,6 +127,7 @@ def play(take: Take, data: Path) -> Played:
     writer = EpisodeWriter(data, metadata, specs, "h264")
     reports: dict[int, dict[str, Arrivals]] = defaultdict(lambda: dict.fromkeys(specs, Arrivals()))
     for name, samples in take.streams.items():
+        writer.note_stream(name, info=samples.info)
         analyzer, last = FrameAnalyzer(samples.spec), -1
         for seq, number in enumerate(np.flatnonzero(samples.kept).tolist()):
             t_ns, sent_ns = (
@@ -140,7 +142,7 @@ def play(take: Take, data: Path) -> Played:
             writer.append(name, row, content, preview)
             report = reports[max(0, (sent_ns - START_NS) // _REPORT_PERIOD_NS) + 1]
             news = row, content, preview_record(row, preview)
-            report[name] = Arrivals(*map(add, report[name][:3], news, strict=True))
+            report[name] = Arrivals(*map(add, report[name][:3], news, strict=True), samples.info)
 
     live, raised = Live(specs, Profile()), defaultdict(set)
     live.begin(in_take=True)

@@ -81,12 +81,14 @@ def commands_copied_from_the_state(signals: TakeSignals) -> RuleResults:
 def rejected_commands(signals: TakeSignals) -> RuleResults:
     """Without a rate no gap shows them, and the command before stays in force."""
     for command in signals.commands:
-        lost = Lost(*command.rows["lost"][command.sent_s >= 0].sum(axis=0).tolist())
-        rejected = lost.plus(command.lost_at_end).rejected
+        before_each = command.rows["lost"][command.sent_s >= 0, Lost._fields.index("rejected")]
+        rejected = before_each.sum() + command.lost_at_end.rejected
         if rejected and not command.spec.rate_hz:
             what = f"had {rejected} of its commands rejected, as they do not fit the config"
             finding = Finding(fault=REJECTED, streams=(command.name,), what=what, value=rejected)
-            yield finding if rejected >= len(command) else finding.but("review")
+            # Those before the take's first command may date from before the take.
+            most = rejected - before_each[:1].sum() >= len(before_each)
+            yield finding if most else finding.but("review")
 
 
 @rule("action", Scope.HISTORY)

@@ -106,10 +106,12 @@ def _was_only_delivered_late(trace: Trace, span_s: Floats, usual_ms: float) -> b
     """
     late_ms = _delays_ms(trace) - usual_ms
     first, last = np.searchsorted(trace.sent_s, span_s).clip(max=len(trace) - 1).tolist()
-    if (typical_ms := median(late_ms[first : last + 1])) < 0:
-        return False
+    # The delay falls instead if it was starved while its baseline was taken.
+    sign = -1 if median(late_ms[first : last + 1]) < 0 else 1
+    late_ms *= sign
+    typical_ms = median(late_ms[first : last + 1])
     counted = (1 + trace.rows["lost"].sum(axis=1)).cumsum()
-    off_beat_ms = (trace.t_s - counted * trace.pace.period_s) * 1e3
+    off_beat_ms = sign * (trace.t_s - counted * trace.pace.period_s) * 1e3
     on_time = np.flatnonzero(late_ms < min(typical_ms / 4, 15))
     middle, kept_beat = (first + last) // 2, []
     for edge, way in ((on_time[on_time < middle][-1:], 1), (on_time[on_time > middle][:1], -1)):
@@ -121,7 +123,7 @@ def _was_only_delivered_late(trace: Trace, span_s: Floats, usual_ms: float) -> b
     if kept_beat:
         return all(kept_beat)
     ragged_ms = quantile(np.abs(np.diff(late_ms[first : last + 2], prepend=late_ms[first])), 0.9)
-    return bool(ragged_ms > max(25, typical_ms / 2))
+    return bool(sign > 0 and ragged_ms > max(25, typical_ms / 2))
 
 
 @rule("desync", Scope.RECENT)
