@@ -93,6 +93,10 @@ class ControlLoop:
     """Whether names say that the columns belong together. Otherwise only the values can."""
     says_velocity: bool
 
+    @property
+    def driven(self) -> list[tuple[str, str, bool]]:
+        return [(self.state.name, name, self.says_velocity) for name in self.state.spec.names]
+
     @cached_property
     def t_s(self) -> Floats:
         first_s = max(self.command.ordered_s[0], self.state.ordered_s[0])

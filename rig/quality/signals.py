@@ -3,6 +3,7 @@
 The live monitor fills this from the recorder's reports, and `rig check` from a stored episode.
 """
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -61,10 +62,13 @@ class TakeSignals:
 
     @cached_property
     def loops(self) -> list[ControlLoop]:
-        """Each command with the state that it drives."""
+        """Each command with the state that it drives, unless another drives those joints too."""
         is_imported = self.metadata.origin == "imported"
-        loops = (control_loop(command, self.traces, is_imported) for command in self.commands)
-        return [loop for loop in loops if loop]
+        found = (control_loop(command, self.traces, is_imported) for command in self.commands)
+        loops = [loop for loop in found if loop]
+        # A policy and an operator may take turns, and then neither is followed throughout.
+        drivers = Counter(joint for loop in loops for joint in loop.driven)
+        return [loop for loop in loops if all(drivers[joint] == 1 for joint in loop.driven)]
 
     @cached_property
     def arm_loops(self) -> list[ControlLoop]:

@@ -100,7 +100,7 @@ class FrameAnalyzer:
 
     def measure(self, frame: Image, t_ns: int) -> tuple[FrameStats, bytes]:
         """Returns the frame's statistics and, if one is due, a `PREVIEW` without its time."""
-        stats = self.look(frame)
+        stats = self._stats(frame)
         # Periods of the clock, not of the stream, so that all cameras show the same moments.
         period = t_ns // PREVIEW_PERIOD_NS
         if self._spec.kind != "color" or period == self._previewed_period:
@@ -109,7 +109,7 @@ class FrameAnalyzer:
         figures = struct.pack("<2f", _sharpness(small), _change(small, self._thumbnails[0]))
         return stats, figures + _preview_rgb(frame, self._spec).tobytes()
 
-    def look(self, frame: Image) -> FrameStats:
+    def _stats(self, frame: Image) -> FrameStats:
         small, flat, last = thumbnail(frame, self._spec), frame.reshape(-1), self._last_frame
         motion, repeated = 0.0, False
         if last is not None:

@@ -72,3 +72,21 @@ def test_the_kuka_bag_lacks_commands_and_its_transform_repeats_stamps(shared_dat
         "time",
         "idle",
     }
+
+
+@pytest.mark.parametrize(
+    ("name", "verdict", "words"),
+    [
+        ("joint_stuck_after_one_tick", "fail", "did not move joint_4.pos"),
+        ("arms_swapped", "fail", "arms swapped against robot/command: joint_0.pos follows joint_7"),
+        ("takes_joined", "review", "jumps at 2.0, 4.0 and 6.0 s"),
+        ("frames_interleaved", "review", "alternates between two pictures"),
+        ("v3_video_offset", "review", "inside that of episode 0"),
+        ("bag_ur_order", "fail", "another order"),
+    ],
+)
+def test_bad_data_after_public_reports(shared_data, name, verdict, words):
+    source = shared_data.parent / "inputs" / name
+    *_, qa = json.loads(run_rig("check", source, "--json", "--jobs", 1).stdout)
+    (finding,) = qa["findings"]
+    assert qa["verdict"] == verdict and words in finding["text"]

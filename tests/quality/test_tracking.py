@@ -134,3 +134,12 @@ def test_a_gripper_that_opens_downward_may_hold_something(tmp_path):
     assert [finding.cause for finding in play(take, tmp_path).qa.findings] == ["stuck"]
     take.streams["hand/state"].info = {"opens_downward": ["opening"]}
     assert play(take, tmp_path).qa.findings == []
+
+
+def test_a_policy_and_an_operator_may_take_turns(tmp_path):
+    turns = {"policy": slice(90), "operator": slice(90, None)}
+    streams = {
+        f"{name}/command": (*joints(COMMAND[rows], rate_hz=None), T_S[rows])
+        for name, rows in turns.items()
+    }
+    assert causes({"arm/state": joints(STATE)} | streams, tmp_path) == []

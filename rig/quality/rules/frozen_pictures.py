@@ -17,7 +17,7 @@ from rig.quality.trace import Trace
 _LEVEL = 1 / 255
 _ALIKE_LEVELS, _LEAST_REPEATS = 4, 5
 _LAG_S, _AROUND_S = 0.15, 0.7
-_RESTING, _MOVING, _VISIBLY = 0.5, 1.5, 3  # noticeable moves
+_RESTING, _VISIBLY = 0.5, 3  # noticeable moves
 
 FROZEN = Fault(
     "frozen", "picture", "fail", "reconnect the camera", "ms",
@@ -56,7 +56,8 @@ def _was_still(camera: Trace, first: int, last: int, signals: TakeSignals) -> bo
     """Whether a still scene explains that these frames are the same."""
     from_s, to_s = camera.t_s[[first, last]]
     if signals.is_second_hand and signals.joint_states:
-        return signals.arm_moved(from_s, to_s) <= _VISIBLY
+        most = _RESTING if _catches_up(camera, last) else _VISIBLY
+        return signals.arm_moved(from_s, to_s) <= most
     if not _may_be_rendered(camera, signals) or _catches_up(camera, last):
         return False
     if signals.metadata.source == "simulation":
@@ -130,7 +131,7 @@ def nearly_identical_frames(signals: TakeSignals) -> RuleResults:
             last += int(np.append(motion[last + 1 :] > noise, True).argmax())
             finding = _frozen(camera, first, last, limit_ms)
             moved = signals.arm_moved(finding.span_s[0] + _LAG_S, finding.span_s[1] - _LAG_S)
-            if finding.value < limit_ms or (signals.joint_states and moved <= _MOVING):
+            if finding.value < limit_ms or (signals.joint_states and moved <= _RESTING):
                 continue
             before, after = motion[first:0:-1], motion[last + 1 :]
             outside = np.concatenate([before, after])

@@ -11,6 +11,7 @@ from rig.quality.signals import TakeSignals
 # In shares of the gripper's whole travel.
 _APART, _MOVED = 0.15, 0.03
 _REACTION_S = 0.15
+_CLOSING_S = 1.0  # an operator may close on an object, wait, and then squeeze
 _OPPOSED = -0.8  # a correlation
 _USUAL_TRAVEL = {"m": 0.08, "mm": 80.0, "%": 100.0, "rad": 1.0, "deg": 60.0}
 
@@ -63,7 +64,7 @@ def _disagreement(loop: ControlLoop, column: int, signals: TakeSignals) -> RuleR
     for first, last in zip(*runs(stuck), strict=True):
         if (stuck_ms := (t_s[last] - t_s[first]) * 1e3) <= limit_ms:
             continue
-        if way[first] > 0 and _is_grasp(t_s[: last + 1], opening, too_wide[:first]):
+        if way[first] > 0 and _is_grasp(t_s[: last + 1], opening, too_wide[:first], signals.from_s):
             continue
         verb = "close" if way[first] > 0 else "open"
         fault, what = STUCK, f"did not {verb} for {stuck_ms:.0f} ms when told to"
@@ -81,10 +82,10 @@ def _disagreement(loop: ControlLoop, column: int, signals: TakeSignals) -> RuleR
         return
 
 
-def _is_grasp(t_s: Floats, opening: Floats, too_wide_before: Floats) -> bool:
+def _is_grasp(t_s: Floats, opening: Floats, too_wide_before: Floats, from_s: float) -> bool:
     """Whether it closed some way and then stalled, or has held on for as long as we can see."""
     agreed = np.flatnonzero(too_wide_before < _MOVED)
-    if not len(agreed):
+    if not len(agreed) or (from_s and t_s[agreed[-1]] - _CLOSING_S < from_s):
         return True
-    since = opening[np.searchsorted(t_s, t_s[agreed[-1]] - 2 * _REACTION_S) : len(t_s)]
+    since = opening[np.searchsorted(t_s, t_s[agreed[-1]] - _CLOSING_S) : len(t_s)]
     return bool(since.max() - since[-1] > _MOVED)

@@ -17,7 +17,7 @@ from rig.quality.trace import Trace
 _BLACK_BELOW = 20 / 255  # the thumbnail's brightest pixel; a covered lens still has noise
 # Of a preview, in levels from 0 to 255.
 _DARK, _PALE, _FAINT, _BLANK = 50, 225, 10, 3
-_GLARE, _SHARP, _STILL = 0.6, 0.23, 1 / 255
+_GLARE, _SHARP, _STILL = 0.6, 0.23, 8 / 255
 _LASTING_PREVIEWS, _LEAST_WIDTH = 3, 320
 _SWING, _SWINGS, _SWINGS_WITHIN_S = 0.04, 4, 2.0
 _WHOLE_PICTURE = 0.8
@@ -92,9 +92,10 @@ def pictures_that_show_nothing(signals: TakeSignals) -> RuleResults:
         # Renderings and thumbnails may be mostly white, or soft, by design.
         is_photo = camera.spec.width >= _LEAST_WIDTH and signals.metadata.source != "simulation"
         # Behind a cover nothing moves. A wrist camera sees a plain table too, but not for long.
-        faint = (contrast < _FAINT) & (camera.previews["motion_2"] < 4 * _STILL)
+        faint = (contrast < _FAINT) & (camera.previews["motion_2"] < _STILL)
         faint &= np.abs(np.diff(brightness, prepend=brightness[0])) < 2 * _BLANK
-        covered = faint & ((brightness < _DARK) | (contrast < _BLANK).all())
+        blank = contrast < _BLANK
+        covered = faint & ((brightness < _DARK) | (blank & (is_photo or blank.all())))
         washed_out = (faint & (brightness > _PALE)) | ((glare > _GLARE) & is_photo)
         blurred = (sharpness < _SHARP) & (contrast > 1.5 * _FAINT) & is_photo
         yield from _lasting(COVERED, camera, "looked covered", covered, contrast)

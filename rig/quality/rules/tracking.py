@@ -82,6 +82,8 @@ def joints_in_another_order(signals: TakeSignals) -> RuleResults:
         matches = misfits[joints, sources] < np.minimum(own, _FAR + fit.done_spread) / 2
         wrong = matches & (own > _MISFIT) & (own[sources] > _MISFIT / 3)
         followed = (fit.correlations[joints, sources] > _CLEARLY) & (fit.done_spread > MOVING)
+        # Fingers move alike, and trail their commands by more than they differ.
+        followed &= loop.state.of_the_arm | loop.state.of_the_arm[sources]
         if len(set(sources[wrong])) < 2 or not (wrong & followed).any():
             continue
         names, sent = loop.state.spec.names, loop.command.spec.names
@@ -116,10 +118,12 @@ def _mismatches(loop: ControlLoop) -> dict[Fault, list[int]]:
     is_far = quantile(np.abs(error), 0.6) > _FAR
     is_clear = fit.moving & (np.abs(fit.correlation) > _CLEARLY)
     mirrored = np.abs(loop.asked + loop.done).mean(axis=0) < 0.15 * np.abs(error).mean(axis=0)
+    is_extreme = is_clear & (np.abs(np.log(fit.gain)) > 3)
+    is_extreme &= 2 * is_extreme.sum() > fit.moving.sum()
     found = defaultdict(list)
     for joint in np.flatnonzero(~loop.state.is_gripper).tolist():
         gain, far, arm = fit.gain[joint], is_far[joint], loop.state.of_the_arm[joint]
-        if is_clear[joint] and (abs(np.log(abs(gain))) > 3 or (far and arm and gain > 0)):
+        if is_clear[joint] and arm and gain > 0 and (far or is_extreme[joint]):
             fault = OFFSET if 0.6 < gain < 1.6 else SCALE
         elif (
             is_clear[joint]
@@ -203,10 +207,11 @@ def implausible_delay(signals: TakeSignals) -> RuleResults:
         delay_s = loop.position.delay_s
         if _EARLIEST_S < delay_s < _LATEST_S or not (loop.is_position and loop.is_streamed):
             continue
-        delayed, usual = (
-            np.linalg.norm(np.diff(loop.asked_before(at_s)[::4] - loop.done[::4], axis=0))
-            for at_s in (delay_s, USUAL_DELAY_S)
+        errors = (
+            (loop.asked_before(at_s) - loop.done)[::4, loop.state.of_the_arm]
+            for at_s in (delay_s, 2 * USUAL_DELAY_S if delay_s > 0 else 0)
         )
+        delayed, usual = (np.linalg.norm(np.diff(error, axis=0)) for error in errors)
         if (
             loop.position.agreement > _CLEARLY
             and loop.position.moving.any()
@@ -223,7 +228,7 @@ def commands_that_cannot_be_judged(signals: TakeSignals) -> RuleResults:
     loops = {loop.command.name: loop for loop in signals.loops}
     for command in filter(len, signals.commands):
         if not (loop := loops.get(command.name)):
-            reason = "there is no state to hold it against"
+            reason = "no state follows it alone"
         elif not loop.state.of_the_arm.any():
             continue
         elif not (loop.can_be_fitted and loop.is_streamed):

@@ -57,7 +57,7 @@ def pictures_worse_than_usual(comparison: Comparison) -> RuleResults:
         elif contrast < least_contrast and usual.contrast > 15:
             what = f"looks covered or dark, with {contrast:.0%} of its usual contrast"
             yield Finding(fault=COVERED, streams=(name,), what=what, value=view.contrast)
-        elif sharpness < least_sharpness and usual.sharpness > 0.35:
+        elif sharpness < least_sharpness and usual.sharpness > 0.3:
             what = f"is blurred, with {sharpness:.0%} of its usual sharpness"
             yield Finding(fault=BLURRED, streams=(name,), what=what, value=view.sharpness)
 
