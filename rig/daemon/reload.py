@@ -17,13 +17,14 @@ from rig.errors import RigError
 log = logging.getLogger(__name__)
 _WATCH_EVERY_S, _POLL_S = 0.5, 0.02
 _READY_PATIENCE_S = 12
+_NOTHING = object()
 _RELOADING = Alert("starting", "warning", "the config has changed", "wait a moment", blocks=True)
 
 
 class Reloader(DaemonComponent):
     def __init__(self, rig: RunningRig) -> None:
         super().__init__(rig)
-        self._tried: str | None = self.config.text
+        self._tried: object = self.config.text
         self._refusal: str | None = None
         self._reloading, self._switching = asyncio.Lock(), False
         self._commands = 0
@@ -77,7 +78,7 @@ class Reloader(DaemonComponent):
 
     @command
     async def reload(self, request: Reload) -> None:
-        self._tried = ""  # the cause of a refusal may lie in another file
+        self._tried = _NOTHING  # the cause of a refusal may lie in another file
         await self._reload_if_changed(text := self._read())
         if text != self._tried:
             raise RigError("the rig is busy; a changed config takes effect after this take")

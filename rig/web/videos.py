@@ -21,6 +21,7 @@ from rig.episode.stream import Stream
 from rig.errors import RigError
 from rig.exchange.export.video import mux_mp4, packets
 from rig.storage.location import read_range
+from rig.web.depth import depth_range, paint_depth
 from rig.web.frame_times import TICKS_PER_S, frame_ticks
 
 KEPT_BYTES = 10**9
@@ -32,24 +33,17 @@ _ENCODERS = 4
 _RESPONSE_BYTES = 1 << 20
 
 
-def depth_range_m(stream: Stream) -> tuple[float, float]:
-    """Returns where most readings of the first, middle and last frames lie."""
-    readings = stream[[0, len(stream) // 2, -1]][:, ::4, ::4]
-    near, far = np.percentile(readings[readings > 0], [2, 98]) if readings.any() else (0, 1)
-    scale_m = stream.spec.scale_m or 1
-    return float(near * scale_m), float(max(far, near + 1) * scale_m)
+def stream_depth_range(stream: Stream) -> tuple[float, float]:
+    """Returns where most readings of the first, middle and last frames lie, in their own unit."""
+    return depth_range(stream[[0, len(stream) // 2, -1]][:, ::4, ::4])
 
 
 def _painter(stream: Stream) -> Callable[[Image], Image]:
-    """Returns a converter to I420. Depth is red when near, blue when far, black if unknown."""
+    """Returns a converter of the stream's frames to I420."""
     if stream.spec.kind != "depth":
         return to_i420
-    near_m, far_m = depth_range_m(stream)
-    share = (np.arange(1 << 16) * (stream.spec.scale_m or 1) - near_m) / (far_m - near_m)
-    shades = (255 - 230 * share.clip(0, 1)).astype(np.uint8)
-    colours = cv2.applyColorMap(shades, cv2.COLORMAP_TURBO).reshape(-1, 3)
-    colours[0] = 0
-    return lambda depth: to_i420(colours.take(depth, axis=0), cv2.COLOR_BGR2YUV_I420)
+    near, far = stream_depth_range(stream)
+    return lambda depth: to_i420(paint_depth(depth, near, far), cv2.COLOR_BGR2YUV_I420)
 
 
 def _preview(stream: Stream, rate_hz: float) -> Generator[tuple[bytes, bool]]:

@@ -74,10 +74,11 @@ def test_a_broken_config_is_refused_and_the_old_one_stays(make_rig):
     remote = '[remote]\naddress = "127.0.0.1"\nhosts.far.devices = ["top"]\n'
     for text, reason in [
         ("[rig", "not valid TOML"),
+        ("", "devices"),
         (good + remote, "rig keys"),
         (None, "no config"),
     ]:
-        rig.config.write_text(text) if text else rig.config.unlink()
+        rig.config.write_text(text) if text is not None else rig.config.unlink()
         with pytest.raises(RigError, match=reason):
             rig.ask("reload")
         episode = rig.take(0.3)

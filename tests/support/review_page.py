@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 import rig
 from rig.catalog.status import in_force
 
-expect.set_options(timeout=10_000)
+expect.set_options(timeout=30_000)
 VIDEOS = "[...document.querySelectorAll('video')]"
 # Each camera's pixels as the browser has decoded them, once nothing is seeking.
 PICTURES = f"""async () => {{

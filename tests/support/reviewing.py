@@ -1,4 +1,4 @@
-"""`rig review` and a headless Chromium, for its tests and its benchmark."""
+"""A page's server, a tunnel to it and a headless Chromium, for tests and benchmarks."""
 
 import signal
 import socket
@@ -20,16 +20,18 @@ _OFFLINE = [
 ]
 
 
-class ReviewServer:
-    """A real `rig review`. Stopping it raises unless it ends cleanly and logged no error."""
+class PageServer:
+    """A real `rig review` or `rig live`. Stopping it raises if it failed or logged an error."""
 
-    def __init__(self, folder: Path, *options: str) -> None:
-        self._command = [sys.executable, "-P", "-m", "rig", "review", str(folder), *options]
+    def __init__(self, *arguments: object, env: dict[str, str] | None = None) -> None:
+        self._command, self._env = [sys.executable, "-P", "-m", "rig", *map(str, arguments)], env
         self.start()
 
     def start(self) -> None:
         pipe = subprocess.PIPE
-        self.process = subprocess.Popen(self._command, stdout=pipe, stderr=pipe, text=True)
+        self.process = subprocess.Popen(
+            self._command, stdout=pipe, stderr=pipe, text=True, env=self._env
+        )
         assert self.process.stdout
         if not (address := self.process.stdout.readline().strip()):
             self.stop()
@@ -46,7 +48,7 @@ class ReviewServer:
         self.process.terminate()
         log = self.process.communicate()[1]
         if self.process.returncode or "Traceback" in log:
-            raise RuntimeError(f"rig review ended with {self.process.returncode}: {log}")
+            raise RuntimeError(f"the server ended with {self.process.returncode}: {log}")
 
     @contextmanager
     def suspended(self) -> Iterator[None]:
@@ -60,7 +62,7 @@ class ReviewServer:
 @contextmanager
 def serving(folder: Path, *options: str) -> Iterator[str]:
     """Gives the page's address."""
-    server = ReviewServer(folder, *options)
+    server = PageServer("review", folder, *options)
     try:
         yield server.address
     finally:
@@ -72,7 +74,7 @@ class Tunnel(socketserver.ThreadingTCPServer):
 
     daemon_threads = True
 
-    def __init__(self, server: ReviewServer) -> None:
+    def __init__(self, server: PageServer) -> None:
         super().__init__(("127.0.0.1", 0), socketserver.BaseRequestHandler)
         self._server, self.delay_s = server, 0.0
         threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()

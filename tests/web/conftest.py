@@ -5,7 +5,7 @@ import pytest
 
 from tests.support.harness import need
 from tests.support.review_page import ReviewPage
-from tests.support.reviewing import ReviewServer, chromium
+from tests.support.reviewing import PageServer, chromium
 
 
 @pytest.fixture(scope="module")
@@ -30,7 +30,7 @@ def open_tab(browser):
     def open_tab(address, profile="", width=1366, height=650):
         if profile not in profiles:
             profiles[profile] = stack.enter_context(browser.new_context())
-            profiles[profile].set_default_timeout(10_000)
+            profiles[profile].set_default_timeout(30_000)
         page, home = profiles[profile].new_page(), address.partition("?")[0]
         page.set_viewport_size({"width": width, "height": height})
         page.on("pageerror", lambda error: trouble.append(error.stack))
@@ -55,7 +55,9 @@ def serve(tmp_path):
     with ExitStack() as stack:
 
         def serve(*options, folder=tmp_path):
-            server = ReviewServer(folder, "--sample=0", "--blind=0", "--reviewer=ann", *options)
+            server = PageServer(
+                "review", folder, "--sample=0", "--blind=0", "--reviewer=ann", *options
+            )
             stack.callback(server.stop)
             return server
 

@@ -10,7 +10,7 @@ from rig.episode.steps import slots
 from rig.episode.stream import Stream
 from rig.errors import DamagedError
 from rig.web.frame_times import TICKS_PER_S, frame_ticks, times_s
-from rig.web.videos import depth_range_m
+from rig.web.videos import stream_depth_range
 
 GAP_PERIODS = 2.5
 
@@ -28,7 +28,8 @@ class Camera(Struct):
     """A frame older than this is no longer the present."""
     preview: bool = False
     """It has to be encoded for the browser."""
-    range_m: tuple[float, float] | None = None
+    range_m: list[float] | None = None
+    """The depths that are shown as red and as blue."""
 
 
 class Playback(Struct):
@@ -49,7 +50,8 @@ def _camera(episode: EpisodeReader, stream: Stream) -> Camera:
         camera.frame_of_step = episode.steps.index(stream.name).tolist()
         camera.gap_s = GAP_PERIODS / spec.rate_hz if spec.rate_hz else None
         camera.preview = stream.metadata.encoding != "h264"
-        camera.range_m = depth_range_m(stream) if spec.kind == "depth" else None
+        if spec.kind == "depth":
+            camera.range_m = [limit * (spec.scale_m or 1) for limit in stream_depth_range(stream)]
     except DamagedError as error:
         camera.error = str(error)
     return camera
