@@ -1,0 +1,1 @@
+"""Analysis of many episodes: which teach well, how policies compare, and which succeeded."""
