@@ -7,7 +7,18 @@ from typing import Any
 
 from msgspec import Struct
 
-from rig.episode.labels import OPINIONS, Decision, Flag, Label, Outcome, PhaseStart, Span, Stance
+from rig.episode.labels import (
+    INTERVENTION,
+    INTERVENTION_END,
+    OPINIONS,
+    Decision,
+    Flag,
+    Label,
+    Outcome,
+    PhaseStart,
+    Span,
+    Stance,
+)
 from rig.episode.metadata import EpisodeMetadata
 from rig.episode.qa import QaResult
 
@@ -72,6 +83,8 @@ class EpisodeStatus(Struct, frozen=True, array_like=True, gc=False):
     kept_ns: tuple[int, int]
     phases: list[Phase]
     recoveries: list[Span]
+    interventions: list[Span]
+    """Each time that a person took over, in order. One whose end was not marked has no length."""
     flags: list[Flag]
     """Those that no decision has answered."""
     conflicts: list[str]
@@ -86,6 +99,16 @@ class EpisodeStatus(Struct, frozen=True, array_like=True, gc=False):
     @property
     def usable(self) -> bool:
         return not self.unusable
+
+    @property
+    def corrections(self) -> list[Span]:
+        """The parts of the interventions that a trim leaves. Each has a length; none overlap."""
+        start_ns, stop_ns = self.kept_ns
+        kept = (
+            Span(max(span.start_ns, start_ns), min(span.stop_ns, stop_ns))
+            for span in self.interventions
+        )
+        return [span for span in kept if span.start_ns < span.stop_ns]
 
 
 def in_force(labels: list[Label]) -> list[Label]:
@@ -129,6 +152,31 @@ def _phases(starts: list[PhaseStart], stop_ns: int) -> list[Phase]:
         Phase(start.name, start.start_ns, end_ns)
         for start, end_ns in zip(ordered, stops_ns, strict=False)
     ]
+
+
+def _marked_interventions(live: list[Label], start_ns: int) -> list[Span]:
+    """An end closes the last start. A start alone is a moment: the policy may have had the rest."""
+    marks = [label for label in live if label.kind == "mark"]
+    spans: list[Span] = []
+    is_open = False
+    for mark in sorted(marks, key=lambda mark: mark.t_ns or start_ns):
+        if mark.value == INTERVENTION:
+            spans.append(Span(mark.t_ns or start_ns, mark.t_ns or start_ns))
+            is_open = mark.t_ns is not None
+        elif mark.value == INTERVENTION_END and is_open and mark.t_ns is not None:
+            spans[-1], is_open = Span(spans[-1].start_ns, mark.t_ns), False
+    return spans
+
+
+def _merged(spans: list[Span]) -> list[Span]:
+    """Joins spans that overlap, and a moment to the span that holds it."""
+    merged: list[Span] = []
+    for span in sorted(spans, key=lambda span: (span.start_ns, -span.stop_ns)):
+        if merged and span.start_ns < merged[-1].stop_ns:
+            merged[-1] = Span(merged[-1].start_ns, max(merged[-1].stop_ns, span.stop_ns))
+        else:
+            merged.append(span)
+    return merged
 
 
 def _last_values(labels: Iterable[Label]) -> dict[str, Any]:
@@ -223,6 +271,9 @@ def status_of(labels: list[Label], qa: QaResult | None, metadata: EpisodeMetadat
         kept_ns=(kept.start_ns, kept.stop_ns),
         phases=_phases(values.get("phases", marked), metadata.stop_ns),
         recoveries=values.get("recoveries", []),
+        interventions=_merged(
+            values.get("interventions", _marked_interventions(live, metadata.start_ns))
+        ),
         flags=flags,
         conflicts=conflicts,
         awaiting_review=not discarded and bool(undecided or flags or conflicts),

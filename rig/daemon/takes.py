@@ -26,7 +26,7 @@ from rig.control.status import Status, TakeStatus
 from rig.daemon.component import DaemonComponent, OpenTake, RunningRig, command
 from rig.daemon.recorder import RecorderProcess
 from rig.daemon.saving import Saving
-from rig.episode.labels import Label, add_label, new_label
+from rig.episode.labels import INTERVENTION, INTERVENTION_END, Label, add_label, new_label
 from rig.episode.layout import new_id
 from rig.episode.metadata import EpisodeMetadata
 from rig.errors import RigError
@@ -128,6 +128,9 @@ class Takes(DaemonComponent):
 
     def end(self, take: OpenTake, labels: list[Label], mono_ns: int | None = None) -> None:
         stop_ns = max(take.start_mono_ns, mono_ns or time.monotonic_ns())
+        if take.intervening:
+            handed_back = new_label("mark", INTERVENTION_END, take.metadata.operator)
+            self.rig[RecorderProcess].child.tell(MarkTake(take.id, stop_ns, handed_back))
         self.rig[RecorderProcess].child.tell(StopTake(stop_ns, take.metadata, labels))
         self._no_longer_running(take)
 
@@ -149,12 +152,12 @@ class Takes(DaemonComponent):
         return TakeId(take.id)
 
     @command
-    async def intervene(self, request: Intervention) -> None:
+    async def intervene(self, request: Intervention, mono_ns: int | None = None) -> None:
         if not (take := self.running):
             raise RigError("no take is recording", "an intervention is marked during one")
         if request.active != take.intervening:
             take.intervening = request.active
-            await self.mark(Mark("intervention" if request.active else "intervention_end"))
+            await self.mark(Mark(INTERVENTION if request.active else INTERVENTION_END), mono_ns)
 
     async def label(self, episode_id: str | None, kind: str, value: object) -> EpisodeSummary:
         """Labels a stopped take, by default the last."""

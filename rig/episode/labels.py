@@ -18,6 +18,9 @@ Outcome = Literal["success", "failure"]
 Decision = Literal["accept", "reject"]
 Stance = Literal["independent", "informed", "together"]
 
+INTERVENTION, INTERVENTION_END = "intervention", "intervention_end"
+"""The marks of a person taking over from a policy, and of handing back to it."""
+
 
 class Span(Struct, frozen=True):
     start_ns: int
@@ -47,6 +50,7 @@ OPINIONS: dict[str, object] = {
     "trim": Span,
     "phases": list[PhaseStart],
     "recoveries": list[Span],
+    "interventions": list[Span],
 }
 """The kinds that have one value at a time, so that people can disagree, and the value's type."""
 _VALUE_TYPES = OPINIONS | {

@@ -8,7 +8,7 @@ import pytest
 
 import rig
 from rig.catalog.status import Phase, status_of
-from rig.episode.labels import add_label, new_label
+from rig.episode.labels import Span, add_label, new_label
 from rig.episode.metadata import EpisodeMetadata
 from rig.episode.qa import QaResult
 from tests.support.stored import write_episode
@@ -95,6 +95,39 @@ def test_phases_are_the_operators_marks_until_a_reviewer_gives_others():
         Phase("place", 4 * S, 10 * S),
     ]
     assert standing([*labels, said("phases", [], "reviewer-a")], "pass", ATTRS).phases == []
+
+
+@pytest.mark.parametrize(
+    ("marks", "spans"),
+    [
+        ("+1 -2 +4 -10", [(1, 2), (4, 10)]),
+        ("-2 +1", [(1, 2)]),
+        ("+3", [(3, 3)]),
+        ("+1 +4 -5 -6", [(1, 1), (4, 5)]),
+        ("+ -5", [(0, 0)]),
+        ("-5", []),
+    ],
+)
+def test_interventions_are_paired_marks(marks, spans):
+    names = {"+": "intervention", "-": "intervention_end"}
+    labels = [
+        new_label("mark", names[sign], "op-1", t_ns=int("".join(at_s)) * S if at_s else None)
+        for sign, *at_s in marks.split()
+    ]
+    status = standing(labels, "pass", ATTRS)
+    assert status.interventions == [Span(start * S, stop * S) for start, stop in spans]
+    assert status.corrections == [Span(a * S, b * S) for a, b in spans if a < b]
+
+
+def test_a_reviewer_corrects_the_interventions_and_a_trim_cuts_them():
+    labels = [
+        new_label("mark", "intervention", "op-1", t_ns=S),
+        said("interventions", [Span(8 * S, 9 * S), Span(2 * S, 4 * S), Span(3 * S, 6 * S)], "a"),
+        said("trim", Span(0, 5 * S), "a"),
+    ]
+    status = standing(labels, "pass", ATTRS)
+    assert status.interventions == [Span(2 * S, 6 * S), Span(8 * S, 9 * S)]
+    assert status.corrections == [Span(2 * S, 5 * S)]
 
 
 def test_a_flag_reopens_an_accepted_episode_until_a_decision_answers_it(tmp_path):

@@ -162,7 +162,7 @@ from rig_tap import Control
 control = Control()
 control.start(task="pick", source="policy", tags={"checkpoint": "80k", "seed": 3})
 assert control.status()["state"] == "recording"
-for active in (False, True, True, False):
+for active in (False, True, True, False, True):
     control.intervention(active)
 print(json.dumps(control.stop(outcome="failure")))
 """
@@ -176,7 +176,7 @@ def test_the_printed_client_runs_takes(make_rig, tmp_path):
     result = json.loads(subprocess.check_output([executable, "-c", ROLLOUT], **options))
     assert result["verdict"] and (result["source"], result["outcome"]) == ("policy", "failure")
     assert result["tags"] == {"checkpoint": "80k", "seed": "3"}
-    assert result["marks"] == ["intervention", "intervention_end"]
+    assert result["marks"] == ["intervention", "intervention_end"] * 2
 
     control = Control(rig.config)
     assert control.discard()["id"] == result["id"] and rig.ls()[0]["discarded"]
