@@ -144,7 +144,9 @@ def main() -> None:
         takes, counts = takes_of(robot, options.data), defaultdict[str, Counter[str]](Counter)
         for place, take in list(enumerate(takes))[::-1][: options.takes]:
             others = takes[:place] + takes[place + 1 :]
-            faults = [one for one in FAULTS if options.only in one.name and one.applies(take, others)]
+            faults = [
+                one for one in FAULTS if options.only in one.name and one.applies(take, others)
+            ]
             # The pictures first, before a daemon has learnt this take's own as its usual ones.
             faults.sort(key=lambda fault: not fault.needs_video)
             with (
@@ -162,7 +164,9 @@ def main() -> None:
                     counts[fault.name].update(f"also {cause}" for cause in stored - fault.causes)
         for name, count in counts.items():
             extra = ", ".join(key for key in count if key.startswith("also"))
-            print(f"| {robot} | {name} | {count['right']}/{count['trials']} | {count['live']} live | {extra}")
+            print(
+                f"| {robot} | {name} | {count['right']}/{count['trials']} | {count['live']} live | {extra}"
+            )
         print(robot, dict(sum(counts.values(), Counter())), flush=True)
 
 

@@ -52,7 +52,7 @@ def main() -> int:
         for number, (name, trial) in enumerate(trials, 1):
             try:
                 measured = trial() or {}
-            except (Exception, pytest.fail.Exception):
+            except Exception, pytest.fail.Exception:
                 counts["failed"] += 1
                 print(f"{number:4} FAILED {name}\n{traceback.format_exc(-3)[-3000:]}", flush=True)
                 continue

@@ -21,10 +21,14 @@ def main() -> None:
     episodes = so101_episodes(options.data)
     for late_ms in (0, 50, 66):
         with tempfile.TemporaryDirectory() as data:
-            trials = [lag_trial(episodes, late_ms, seed, Path(data)) for seed in range(options.trials)]
+            trials = [
+                lag_trial(episodes, late_ms, seed, Path(data)) for seed in range(options.trials)
+            ]
         for camera in ("laptop/color", "phone/color"):
             reported = sum(camera in trial for trial in trials)
-            print(f"{camera}, {late_ms} ms late: reported in {reported} of {len(trials)}", flush=True)
+            print(
+                f"{camera}, {late_ms} ms late: reported in {reported} of {len(trials)}", flush=True
+            )
 
 
 if __name__ == "__main__":

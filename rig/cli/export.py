@@ -33,9 +33,8 @@ def _rate(text: str) -> float:
     return float(text.replace(",", "."))
 
 
-def _many(name: str, metavar: str | None, text: str, *choices: str) -> Callable[[Any], Any]:
-    kind = click.Choice(choices, case_sensitive=False) if choices else None
-    return click.option(name, multiple=True, metavar=metavar, type=kind, help=text)
+def _many(name: str, metavar: str, text: str) -> Callable[[Any], Any]:
+    return click.option(name, multiple=True, metavar=metavar, help=text)
 
 
 def _split(words: tuple[str, ...]) -> tuple[str, ...]:
@@ -44,7 +43,12 @@ def _split(words: tuple[str, ...]) -> tuple[str, ...]:
 
 @click.command()
 @click.argument("folder", metavar="DIR")
-@click.option("--format", "form", required=True, type=click.Choice(list(FORMATS), False))
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(list(FORMATS), False),
+    help="Default: that of --like or --append.",
+)
 @click.option("--out", required=True, metavar="DIR", help="A new folder.")
 @selection_options
 @click.option("--rate", type=_rate, metavar="HZ", help="Default: as recorded.")
@@ -52,6 +56,11 @@ def _split(words: tuple[str, ...]) -> tuple[str, ...]:
 @_many("--stream", "NAME", "Only these streams or devices.")
 @_many("--state", "STREAM", "Default: the streams that the action drives.")
 @_many("--action", "STREAM", f"Or `{NEXT_STATE}`. Default: the recorded commands.")
+@click.option(
+    "--like", metavar="DATASET", help="With exactly the features of this LeRobot dataset."
+)
+@_many("--rename", "OLD=NEW", "Of a stream, a camera or other device, a joint, or the robot.")
+@click.option("--append", is_flag=True, help="Bring the export in --out up to date.")
 @click.option("--real-names", is_flag=True, help="Keep people's names and all free text.")
 @click.option("--overwrite", is_flag=True, help="Replace an earlier export in --out.")
 @jobs_option
@@ -59,7 +68,7 @@ def _split(words: tuple[str, ...]) -> tuple[str, ...]:
 @json_option
 def export(
     folder: str,
-    form: str,
+    form: str | None,
     out: str,
     selection: Selection,
     rate: float | None,
@@ -67,6 +76,9 @@ def export(
     stream: tuple[str, ...],
     state: tuple[str, ...],
     action: tuple[str, ...],
+    like: str | None,
+    rename: tuple[str, ...],
+    append: bool,
     real_names: bool,
     overwrite: bool,
     jobs: int | None,
@@ -80,13 +92,24 @@ def export(
     """
     from msgspec.structs import asdict
 
-    from rig.exchange.export.run import make_plan, run_plan
+    from rig.exchange.export.earlier import EarlierExport
+    from rig.exchange.export.plan import make_plan
+    from rig.exchange.export.run import run_plan
+    from rig.exchange.export.template import Template
     from rig.storage.location import local
 
     path = local(out, "--out").resolve()
-    options = Options(form, rate, size, _split(stream), _split(state), _split(action), real_names)
+    template = Template(like) if like else None
+    earlier = EarlierExport(path) if append and path.is_dir() and any(path.iterdir()) else None
+    if not (
+        form := form or (earlier and earlier.manifest.format) or (template and template.format)
+    ):
+        raise click.UsageError(f"give --format: {', '.join(FORMATS)}")
+    streams = _split(stream), _split(state), _split(action)
+    options = Options(form, rate, size, *streams, real_names, rename)
     with working("exporting", jobs, scheduler) as workers:
-        summary = run_plan(make_plan(folder, selection, options), path, workers, overwrite)
+        plan = make_plan(folder, selection, options, template)
+        summary = run_plan(plan, path, workers, overwrite, earlier)
     if as_json:
         print_json({"path": str(path), **asdict(summary)})
     else:
@@ -103,6 +126,9 @@ def _print_summary(summary: Summary, path: Path) -> None:
         f"{summary.format} to {path}"
     )
     lines = [("left out", f"{left_out}: {summary.left_out_text}" if left_out else "0")]
+    if summary.reused or summary.removed:
+        changes = f"{count - summary.reused} new or changed, {summary.removed} removed"
+        lines.append(("appended", f"{changes}, {summary.reused} kept as they were"))
     if summary.awaiting_review:
         lines.append(("awaiting review", f"{summary.awaiting_review} of those exported"))
     if summary.unchecked:

@@ -79,7 +79,7 @@ class Dataset:
                     "rename one in the dataset"
                 )
 
-    def episode(self, number: int, entry: dict[str, Any] | None = None) -> "Episode":
+    def episode(self, number: int, entry: dict[str, Any] | None = None) -> Episode:
         """`entry` is the episode's row of `entries`, if that is at hand."""
         entry = entry or self.entries().get(number) if self.is_v3 else {}
         if entry is None:

@@ -34,7 +34,7 @@ def decode_jpeg(
     }
     try:
         (frame,) = codec.decode(av.Packet(bytes(jpeg)))
-    except (av.FFmpegError, ValueError):
+    except av.FFmpegError, ValueError:
         raise ValueError("a JPEG that does not decode") from None
     if (codec.coded_width, codec.coded_height) != (width, height):
         size = f"{codec.coded_width}x{codec.coded_height}"

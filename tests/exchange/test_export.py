@@ -20,7 +20,8 @@ from rig.catalog.selection import Selection
 from rig.episode.labels import add_label, new_label
 from rig.errors import RigError
 from rig.exchange.export.options import Options
-from rig.exchange.export.run import export_episode, make_plan, merge, run_plan
+from rig.exchange.export.plan import make_plan
+from rig.exchange.export.run import export_episode, merge, run_plan
 from rig.exchange.export.staging import staged
 from rig.jobs.mapper import Workers
 from rig.streams import StreamSpec

@@ -19,7 +19,8 @@ from rosbags.highlevel import AnyReader
 from rig.catalog.selection import Selection
 from rig.episode.h264 import Decoder
 from rig.exchange.export.options import Options
-from rig.exchange.export.run import make_plan, run_plan
+from rig.exchange.export.plan import make_plan
+from rig.exchange.export.run import run_plan
 from rig.exchange.export.video import write_mp4
 from rig.jobs.mapper import Workers
 from rig.streams import StreamSpec

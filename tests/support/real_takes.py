@@ -11,10 +11,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from rig.episode.metadata import EpisodeMetadata
-from rig.exchange.imports.sources import reader, survey
-from rig.streams import StreamSpec, role_from_name
 from rig.episode.qa import Baselines
+from rig.exchange.imports.sources import reader, survey
 from rig.quality.lag import pooled
+from rig.streams import StreamSpec, role_from_name
 from tests.support.simulated_take import START_NS, Samples, Take, play
 
 SIZE = 320, 240

@@ -74,14 +74,23 @@ def test_the_queue_holds_the_flagged_and_groups_only_what_one_decision_may_settl
     passing = plain.add(8)
     plain.add(9, qa=judged(LATE), labels=[("discarded", True)])
     ids = [episode.id for episode in late]
-    before = [("together", *ids), *(("flagged", episode.id) for episode in alone), ("sample", passing.id)]
+    before = [
+        ("together", *ids),
+        *(("flagged", episode.id) for episode in alone),
+        ("sample", passing.id),
+    ]
     assert plain.a.queue() == before
 
     group = plain.a.ask("queue")["rows"][0]["group"]
     meanwhile = plain.b.say(late[2], "review", "reject", reason="picture")
     done = plain.a.act(late[0], {"kind": "review", "value": "accept"}, group=group)
     assert (done["changed"], done["left_out"]) == (2, 1)
-    assert [status(episode).review for episode in (*late, alone[1])] == ["accept", "accept", "reject", None]
+    assert [status(episode).review for episode in (*late, alone[1])] == [
+        "accept",
+        "accept",
+        "reject",
+        None,
+    ]
     # Nobody has watched them, so they audit nothing and can still be sampled.
     assert (status(late[0]).audited_outcome, status(late[0]).reviews) == (None, [])
     assert plain.a.why(late[0]) == "sample"
@@ -249,7 +258,9 @@ def test_only_the_page_with_the_token_is_served_and_only_on_loopback(plain):
     assert page.status == 200 and "default-src 'none'" in page.headers["Content-Security-Policy"]
     assert plain.a.send("/static/..%2Fserver.py").status == 404
     assert plain.a.send("/static/../api/queue", token="").status == 404
-    listening = [link.laddr for link in psutil.net_connections() if link.status == psutil.CONN_LISTEN]
+    listening = [
+        link.laddr for link in psutil.net_connections() if link.status == psutil.CONN_LISTEN
+    ]
     assert [address.ip for address in listening if address.port == port] == ["127.0.0.1"]
 
 
@@ -257,7 +268,9 @@ def video_of(reviewer, episode, stream):
     response = reviewer.send(f"/api/episodes/{episode.id}/video", stream=stream)
     assert (response.status, response.headers["Content-Type"]) == (200, "video/mp4")
     with av.open(io.BytesIO(response.body)) as container:
-        frames = [(frame.time, frame.to_ndarray(format="rgb24")) for frame in container.decode(video=0)]
+        frames = [
+            (frame.time, frame.to_ndarray(format="rgb24")) for frame in container.decode(video=0)
+        ]
     return response.body, *zip(*frames, strict=True)
 
 

@@ -123,7 +123,9 @@ def test_uneven_cameras_keep_in_step_and_every_key_labels(visit, tmp_path):
         for keys in (["Home"], ["Shift+ArrowRight"] * 2, *[["ArrowRight"]] * 6, ["End"]):
             page.press(*keys)
             step = page.step()
-            wanted = [stream.column("seq")[episode.steps.index(stream.name)[step]] for stream in cameras]
+            wanted = [
+                stream.column("seq")[episode.steps.index(stream.name)[step]] for stream in cameras
+            ]
             assert list(map(number_of, page.pictures())) == wanted
         page.click_time(0.26)
         expect(page.at(".notice")).to_have_text(["no frame at this moment", ""])
@@ -133,7 +135,9 @@ def test_uneven_cameras_keep_in_step_and_every_key_labels(visit, tmp_path):
             t_s = np.add(page.video_times_s(), starts_s)
             if page.at("#play").inner_text() == "Play":
                 page.press(" ")
-            rates = page.page.evaluate(f"{VIDEOS}.map((video) => video.paused ? 0 : video.playbackRate)")
+            rates = page.page.evaluate(
+                f"{VIDEOS}.map((video) => video.paused ? 0 : video.playbackRate)"
+            )
             return 1.5 < t_s.min() < 3.9 and np.ptp(t_s) < 1 / 30 and min(rates) > 1.5
 
         page.press("+", "+")

@@ -26,7 +26,9 @@ def main(seconds: float) -> None:
             pids = {name: rig.pid(name) for name in ("recorder", "arm", *CAMERAS)}
 
             def cpu_s() -> dict[str, float]:
-                return {name: sum(psutil.Process(pid).cpu_times()[:2]) for name, pid in pids.items()}
+                return {
+                    name: sum(psutil.Process(pid).cpu_times()[:2]) for name, pid in pids.items()
+                }
 
             rig.begin()
             before_s = cpu_s()

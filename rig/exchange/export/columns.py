@@ -21,6 +21,10 @@ class Column(NamedTuple):
         """Its name without the ending that LeRobot gives to positions."""
         return self.name.removesuffix(".pos")
 
+    @property
+    def is_gripper(self) -> bool:
+        return "grip" in self.name.lower()
+
 
 Vector = list[Column]
 
@@ -40,6 +44,18 @@ def in_order(vector: Vector, names: Sequence[str]) -> Vector:
     if not {column.joint for column in vector} <= set(joints):
         return vector
     return sorted(vector, key=lambda column: joints.index(column.joint))
+
+
+def matched(vector: Vector, names: Sequence[str]) -> Vector | None:
+    """Returns a column for each of `names`, under that name, or None if one has none."""
+
+    def plain(name: str) -> str:
+        return name.removesuffix(".pos").replace(".", "_")
+
+    by_name = {plain(column.name): column for column in vector}
+    if len(by_name) < len(vector) or not by_name.keys() >= set(map(plain, names)):
+        return None
+    return [by_name[plain(name)]._replace(name=name) for name in names]
 
 
 def told_apart(vector: Vector) -> Vector:

@@ -31,7 +31,7 @@ class ExportedEpisode(NamedTuple):
 
     folder: Path
     entry: EpisodeEntry
-    profile: StoredProfile
+    profiles: list[StoredProfile]
     files: dict[str, FileEntry]
 
 

@@ -1,9 +1,10 @@
 """Decides what each stream of an episode becomes in an export."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 
@@ -13,6 +14,7 @@ from rig.errors import RigError
 from rig.exchange.export.columns import Vector, columns_of, in_order, streams_in, told_apart
 from rig.exchange.export.options import NEXT_STATE, Options
 from rig.exchange.export.state_action import choose_state_and_action, named_streams
+from rig.exchange.export.video import VideoEncoding
 from rig.streams import RATE_TOLERANCE, StreamSpec, device_of
 
 
@@ -54,6 +56,15 @@ class Layout:
     """`state`, `action`, and one for each other stream of numbers. Empty if there are no rows."""
     drives: dict[str, str] = field(default_factory=dict)
     next_state: bool = False
+    stored: dict[str, str] = field(default_factory=dict)
+    """Each stream's name in the episode."""
+    notes: list[str] = field(default_factory=list)
+    features: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """Those of the dataset of `--like`, as it states them."""
+    video_keys: dict[str, str] = field(default_factory=dict)
+    """That dataset's key for each camera's stream."""
+    encodings: dict[str, VideoEncoding] = field(default_factory=dict)
+    """That dataset's encoding for each camera's stream."""
 
     def images(self, kind: str) -> dict[str, str]:
         """Returns a short name for each stream of a kind: its device's, where that is enough."""
@@ -118,11 +129,14 @@ def _rate_hz(row: CatalogRow, recorded: Specs, options: Options) -> float:
     paced = [recorded[row.reference]] if row.reference else recorded.values()
     top_hz = max(row.rate_hz, *(spec.rate_hz or 0 for spec in paced))
     if options.rate_hz and options.rate_hz > top_hz * (1 + RATE_TOLERANCE):
-        raise RigError(f"was recorded at {top_hz:g} Hz, and --rate cannot be higher")
+        raise RigError(
+            f"was recorded at {top_hz:g} Hz, so it cannot give {options.rate_hz:g} rows a second"
+        )
     return options.rate_hz or row.rate_hz
 
 
-def _layout(row: CatalogRow, options: Options, form: Capabilities) -> Layout:
+def layout_of(row: CatalogRow, options: Options, form: Capabilities) -> Layout:
+    """Raises RigError with the rest of a sentence, for `about_episode`."""
     recorded = recorded_specs(row)
     wanted = named_streams(options.streams, recorded, devices_too=True) or recorded
     left_out = _left_out({name: recorded[name] for name in wanted}, options, form)
@@ -159,10 +173,9 @@ def _layout(row: CatalogRow, options: Options, form: Capabilities) -> Layout:
     return layout
 
 
-def layout_of(row: CatalogRow, options: Options, form: Capabilities) -> Layout:
-    if (options.state or options.action) and not form.has_rows:
-        raise RigError(f"{options.format} has a topic for each stream, and no --state or --action")
+@contextmanager
+def about_episode(row: CatalogRow) -> Iterator[None]:
     try:
-        return _layout(row, options, form)
+        yield
     except RigError as error:
         raise RigError(f"episode {row.id} {error}") from None

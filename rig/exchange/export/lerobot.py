@@ -1,6 +1,8 @@
 """What LeRobot's versions share: a table, and a video for each camera, for each episode."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
@@ -15,7 +17,7 @@ from rig.exchange.export.layout import Capabilities, Layout
 from rig.exchange.export.lerobot_names import in_lerobot_terms, replay_notes
 from rig.exchange.export.manifest import Counts, EpisodeEntry
 from rig.exchange.export.rows import Arrays, build_rows
-from rig.exchange.export.saved_rows import load_rows, save_with_videos
+from rig.exchange.export.saved_rows import adopt_rows, save_with_videos
 from rig.exchange.export.staging import Staging
 from rig.exchange.export.stats import DatasetStats, FeatureStats, color_histogram
 from rig.exchange.export.video import coded_size
@@ -52,7 +54,7 @@ class Info(Struct, kw_only=True):
     splits: dict[str, str]
     data_path: str
     video_path: str
-    features: dict[str, Feature]
+    features: Mapping[str, Feature | dict[str, Any]]
 
 
 class EpisodeRecord(Struct):
@@ -71,20 +73,23 @@ class Written(NamedTuple):
     stats: FeatureStats
 
 
-def vector_key(vector: str) -> str:
+def _vector_key(vector: str, layout: Layout) -> str:
     # Any other key under `observation.` would become an input of the policy.
-    return {"state": "observation.state", "action": "action"}.get(vector, f"extra.{vector}")
+    other = vector if vector in layout.features else f"extra.{vector}"
+    return {"state": "observation.state", "action": "action"}.get(vector, other)
 
 
-def video_key(camera: str) -> str:
-    return f"observation.images.{camera}"
+def video_keys(layout: Layout) -> dict[str, str]:
+    """Returns the feature of each camera's stream."""
+    cameras = layout.images("color")
+    return layout.video_keys or {name: f"observation.images.{cameras[name]}" for name in cameras}
 
 
 def write_episode(episode: Episode, job: EpisodeJob) -> Counts:
     rows = build_rows(episode, job.layout)
     histograms = {
-        video_key(camera): color_histogram(episode.streams[name], rows.samples[name])
-        for name, camera in job.layout.images("color").items()
+        key: color_histogram(episode.streams[job.layout.stored[name]], rows.samples[name])
+        for name, key in video_keys(job.layout).items()
     }
     return save_with_videos(episode, job, rows, histograms)
 
@@ -95,21 +100,44 @@ def _arrow(column: NDArray[Any]) -> Any:
     return values if width == 1 else pa.FixedSizeListArray.from_arrays(values, width)
 
 
+def _write_table(columns: Arrays, path: Path, metadata: dict[str, str] | None = None) -> None:
+    table = pa.table({key: _arrow(column) for key, column in columns.items()}, metadata=metadata)
+    pq.write_table(table, path)
+
+
+def _has_no_times(layout: Layout) -> bool:
+    return bool(layout.features) and "capture.t_ns" not in layout.features
+
+
+def _as_features(columns: Arrays, entry: EpisodeEntry, layout: Layout) -> Arrays:
+    """Returns the columns of the dataset of `--like`, in its order and its types."""
+    done = np.arange(entry.rows) == entry.rows - 1
+    known = columns | {"next.done": done, "next.success": done & (entry.outcome == "success")}
+    return {
+        key: known[key].astype(feature["dtype"])
+        for key, feature in layout.features.items()
+        if feature["dtype"] != "video"
+    }
+
+
 def _features(layout: Layout, columns: Arrays, fps: float) -> dict[str, Feature]:
     features = {}
     for key, column in columns.items():
         names = list(layout.specs) if key.startswith("capture.stream_") else None
         features[key] = Feature(column.dtype.name, [column[0].size], names)
     for vector in layout.vectors:
-        key, described = vector_key(vector), msgspec.structs.asdict(layout.describe(vector))
+        key, described = (
+            _vector_key(vector, layout),
+            msgspec.structs.asdict(layout.describe(vector)),
+        )
         features[key] = msgspec.structs.replace(features[key], **described)
-    for name, camera in layout.images("color").items():
+    for name, key in video_keys(layout).items():
         width, height = coded_size(layout.specs[name])
         video = {"height": height, "width": width, "codec": "h264", "pix_fmt": "yuv420p"}
         video |= {"is_depth_map": False, "fps": fps, "channels": 3}
-        info = {f"video.{key}": value for key, value in video.items()} | {"has_audio": False}
+        info = {f"video.{fact}": value for fact, value in video.items()} | {"has_audio": False}
         axes = ["height", "width", "channels"]
-        features[video_key(camera)] = Feature("video", [height, width, 3], axes, info=info)
+        features[key] = Feature("video", [height, width, 3], axes, info=info)
     return features
 
 
@@ -121,30 +149,37 @@ def write_data(
     fps = int(layout.rate_hz) if layout.rate_hz % 1 == 0 else layout.rate_hz
     stats, first_row = DatasetStats(sum(episode.entry.rows for episode in episodes)), 0
     tasks: dict[str, int] = {}
-    records, episode_stats = [], []
+    records, episode_stats, cameras = [], [], layout.images("color")
     for number, episode in enumerate(episodes):
-        saved, rows = load_rows(episode), np.arange(episode.entry.rows)
+        saved, rows = adopt_rows(episode, staging), np.arange(episode.entry.rows)
         task = episode.entry.instruction or ""
-        columns: Arrays = {vector_key(key): column for key, column in saved.vectors.items()} | {
+        columns: Arrays = {_vector_key(key, layout): own for key, own in saved.vectors.items()} | {
             "timestamp": (rows / fps).astype(np.float32),
             "frame_index": rows,
             "episode_index": np.full_like(rows, number),
             "index": first_row + rows,
             "task_index": np.full_like(rows, tasks.setdefault(task, len(tasks))),
         }
+        capture = {f"capture.{key}": column for key, column in saved.capture.items()}
+        if layout.features:
+            columns = _as_features(columns | capture, episode.entry, layout)
+        counted = {key: column for key, column in columns.items() if key not in capture}
         records.append(EpisodeRecord(number, [task], len(rows)))
-        episode_stats.append(stats.add(columns, saved.histograms))
-        columns |= {f"capture.{key}": column for key, column in saved.capture.items()}
+        episode_stats.append(stats.add(counted, saved.histograms))
         first_row += len(rows)
+        if _has_no_times(layout):
+            streams = {"streams": json.dumps(list(layout.specs))}
+            _write_table(capture, staging.path(f"capture/episode_{number:06d}.parquet"), streams)
+        else:
+            columns |= capture
 
         chunk, file = divmod(number, CHUNK_FILES)
         place = {"chunk_index": chunk, "file_index": file}
         place |= {"episode_chunk": chunk, "episode_index": number}
-        table = pa.table({key: _arrow(column) for key, column in columns.items()})
-        pq.write_table(table, staging.path(data_path.format(**place)))
-        for camera in layout.images("color").values():
-            name = video_path.format(video_key=video_key(camera), **place)
-            staging.adopt(episode, f"{camera}.mp4", name)
+        _write_table(columns, staging.path(data_path.format(**place)))
+        for name, key in video_keys(layout).items():
+            video = video_path.format(video_key=key, **place)
+            staging.adopt(episode, f"{cameras[name]}.mp4", video)
 
     info = Info(
         codebase_version=version,
@@ -156,13 +191,14 @@ def write_data(
         splits={"train": f"0:{len(episodes)}"},
         data_path=data_path,
         video_path=video_path,
-        features=_features(layout, columns, fps),
+        features=layout.features or _features(layout, columns, fps),
     )
     return Written(info, list(tasks), records, episode_stats, stats.total())
 
 
 def notes(entries: list[EpisodeEntry], layouts: list[Layout]) -> Iterator[str]:
-    yield "`timestamp` is row / fps, as LeRobot demands; the true times are in `capture.t_ns`"
+    where = "the folder `capture`" if _has_no_times(layouts[0]) else "`capture.t_ns`"
+    yield f"`timestamp` is row / fps, as LeRobot demands; the true times are in {where}"
     yield from replay_notes(layouts[0].vectors["action"], layouts[0].robot)
     if any(entry.duration_s > _EXACT_UNTIL_S for entry in entries):
         yield (

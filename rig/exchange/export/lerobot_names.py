@@ -88,9 +88,19 @@ def in_lerobot_terms(vector: Vector, row: CatalogRow) -> Vector:
     return in_order(_with_sides(own, streams), _ORDER)
 
 
+def in_percent(column: Column, row: CatalogRow) -> Column:
+    """Returns a joint from -100 to 100 over its calibrated range, if the device has stated that."""
+    stream = streams_of(row)[column.stream]
+    low, high = _hook_info(stream).limits.get(stream.spec.names[column.place], (0, 0))
+    if high <= low:
+        return column
+    scale = 200 / (high - low)
+    return column._replace(unit="%", scale=scale, offset=-100 - low * scale)
+
+
 def replay_notes(action: Vector, robot: str | None) -> Iterator[str]:
     positions = [column for column in action if column.name.endswith(".pos")]
     if _is_follower(robot) and not positions:
         yield "lerobot-replay would leave the robot still: the action lacks its names or units"
-    if any(column.unit == "%" and "gripper" not in column.name for column in positions):
+    if any(column.unit == "%" and not column.is_gripper for column in positions):
         yield "the joints are in percent, so LeRobot's follower needs --robot.use_degrees=false"

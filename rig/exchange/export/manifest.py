@@ -52,11 +52,19 @@ class EpisodeEntry(Counts, kw_only=True):
     score: float | None
     qa_profile: str | None
     duration_s: float
+    fingerprint: str = ""
+    """Changes whenever the episode would come out otherwise."""
+    files: dict[str, str] = {}
+    """Where each of its own files lies in the export."""
 
 
 class FailedEpisode(Struct, order=True):
     id: str
     reason: str
+
+
+def failure_lines(failures: Sequence[FailedEpisode]) -> str:
+    return "".join(f"\n{failure.id}: {failure.reason}" for failure in failures)
 
 
 class FileEntry(Struct):
@@ -67,13 +75,17 @@ class FileEntry(Struct):
 class Summary(Counts, kw_only=True):
     format: str
     exported: int
+    reused: int = 0
+    """Of those exported, how many `--append` took over as they were."""
+    removed: int = 0
+    """How many of the earlier export's episodes it left out."""
     hours: float
     usable_hours: float
     left_out: dict[str, int]
     """How many episodes each reason keeps out."""
-    left_out_options: dict[str, str]
+    left_out_options: dict[str, str] = {}
     """The option that brings them in, for the reasons that have one."""
-    left_out_text: str
+    left_out_text: str = ""
     awaiting_review: int
     """Of those exported, as is `unchecked`."""
     unchecked: int

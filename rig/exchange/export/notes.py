@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import chain
 
 from rig.catalog.row import CatalogRow
 from rig.exchange.export.columns import streams_in
@@ -23,6 +24,9 @@ def stream_notes(row: CatalogRow, layout: Layout) -> Iterator[str]:
             yield f"{name} is stretched from {own.width}x{own.height} to another shape"
     if not layout.vectors:
         return
+    for column in chain(*layout.vectors.values()):
+        if (unit := recorded[column.stream].units[column.place]) != column.unit:
+            yield f"{column.stream} is converted from the unit {unit} to {column.unit}"
     camera_hz = (row.reference and recorded[row.reference].rate_hz) or layout.rate_hz
     stride = camera_hz / layout.rate_hz
     if stride > 1 and abs(stride - round(stride)) >= RATE_TOLERANCE * stride:

@@ -25,6 +25,8 @@ class Options:
     state: tuple[str, ...] = ()
     action: tuple[str, ...] = ()
     real_names: bool = False
+    rename: tuple[str, ...] = ()
+    """Each as OLD=NEW."""
 
     def __post_init__(self) -> None:
         if self.next_state and len(self.action) > 1:

@@ -15,6 +15,8 @@ from rig.exchange.export.layout import Layout
 
 
 class ExportedStream(StreamMetadata, frozen=True, kw_only=True):
+    recorded_as: str
+    """Its name in the episode, and so in `attrs`, the calibration and the findings."""
     exported_intrinsics: ReportedIntrinsics | msgspec.UnsetType = msgspec.UNSET
 
 
@@ -38,11 +40,11 @@ def provenance(
     """Returns all that is known, or with `pseudonyms` only the fields of `public`."""
     status, streams = episode.standing, {}
     for name, spec in layout.specs.items():
-        stream = episode.streams[name]
+        stream = episode.streams[layout.stored[name]]
         metadata = public.public_stream(stream) if pseudonyms else stream.metadata
         scaled = (spec.is_image and reported_intrinsics(stream, spec)) or msgspec.UNSET
         streams[name] = ExportedStream(
-            **msgspec.structs.asdict(metadata), exported_intrinsics=scaled
+            **msgspec.structs.asdict(metadata), recorded_as=stream.name, exported_intrinsics=scaled
         )
     phases = [
         msgspec.structs.replace(phase, name=public.public_name(phase.name, episode))

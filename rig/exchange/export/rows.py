@@ -84,8 +84,8 @@ def _values(episode: Episode, name: str, samples: dict[str, Times]) -> NDArray[n
     return values
 
 
-def _joined(vector: Vector, values: Arrays) -> NDArray[np.float32]:
-    columns = [values[c.stream][:, c.place] * c.scale + c.offset for c in vector]
+def _joined(vector: Vector, values: Arrays, stored: dict[str, str]) -> NDArray[np.float32]:
+    columns = [values[stored[c.stream]][:, c.place] * c.scale + c.offset for c in vector]
     if not (np.abs(columns) <= np.finfo(np.float32).max).all():
         raise RigError(
             f"{' or '.join(streams_in(vector))} holds a value that is not finite, which would "
@@ -101,15 +101,17 @@ def _rows_ahead(index: Times, is_paced: bool) -> Times:
 
 
 def build_rows(episode: Episode, layout: Layout) -> Rows:
-    stand_ins = {name: _stand_in(episode, name) for name in layout.specs}
+    specs = {layout.stored[name]: spec for name, spec in layout.specs.items()}
+    action = [layout.stored[name] for name in streams_in(layout.vectors["action"])]
+    stand_ins = {name: _stand_in(episode, name) for name in specs}
     steps_ns, indices = kept_steps(episode, layout.rate_hz, {*stand_ins, *stand_ins.values()})
     present = {n: (indices[n] >= 0) | (indices[state] >= 0) for n, state in stand_ins.items()}
     span = _whole_span(present, 2 + layout.next_state)
     t_ns, samples = steps_ns[span], {name: _held(index[span]) for name, index in indices.items()}
-    count, action = len(t_ns), streams_in(layout.vectors["action"])
+    count = len(t_ns)
 
     repeated, values, times_ns = {}, {}, []
-    for name, spec in layout.specs.items():
+    for name, spec in specs.items():
         if spec.is_image:  # a camera that is slower than the steps repeats too
             repeated[name] = np.diff(samples[name], prepend=-1) == 0
         else:
@@ -127,30 +129,33 @@ def build_rows(episode: Episode, layout: Layout) -> Rows:
 
     action_values = values
     if layout.next_state:
-        ahead = {n: _rows_ahead(samples[n], bool(layout.specs[n].rate_hz)) for n in action}
+        ahead = {n: _rows_ahead(samples[n], bool(specs[n].rate_hz)) for n in action}
         if (count := min(map(len, ahead.values()))) < 2:
             raise RigError("its state has too few samples in the part that is kept; discard it")
         action_values = {name: values[name][rows[:count]] for name, rows in ahead.items()}
         for rows in ahead.values():  # where a state is slower than the rows, its action repeats
             marked[:count] |= rows[:count] != np.arange(1, count + 1)
 
-    samples = {name: samples[name][:count] for name in layout.specs}
+    shown = {name: samples[layout.stored[name]][:count] for name in layout.specs}
+    repeats = {name: int(repeated[layout.stored[name]][:count].sum()) for name in layout.specs}
     capture = {
         "t_ns": t_ns[:count],
         "repeated": marked[:count],
         "stream_t_ns": np.column_stack(times_ns)[:count],
-        "stream_sample": np.column_stack(list(samples.values())),
+        "stream_sample": np.column_stack(list(shown.values())),
         "stream_repeated": np.column_stack(list(repeated.values()))[:count],
     }
     vectors = {
-        key: _joined(vector, action_values if key == "action" else values)[:count]
+        key: _joined(vector, action_values if key == "action" else values, layout.stored)[:count]
         for key, vector in layout.vectors.items()
     }
     counts = Counts(
         rows=count,
         repeated_rows=int(marked[:count].sum()),
-        repeated_by_stream={n: k for n, rows in repeated.items() if (k := int(rows[:count].sum()))},
-        measured_action_rows=int(np.any([samples[name] < 0 for name in action], axis=0).sum()),
+        repeated_by_stream={name: rows for name, rows in repeats.items() if rows},
+        measured_action_rows=int(
+            np.any([samples[name][:count] < 0 for name in action], axis=0).sum()
+        ),
         cut_steps=len(steps_ns) - count,
     )
-    return Rows(samples, vectors, capture, counts)
+    return Rows(shown, vectors, capture, counts)

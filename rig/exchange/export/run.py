@@ -1,78 +1,36 @@
-"""An export in three stages: `make_plan`, `export_episode` for each episode, and `merge`."""
+"""Carries out a plan: `export_episode` for each episode, and then `merge`."""
 
 import errno
 import secrets
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from importlib.metadata import version
+from collections.abc import Mapping
 from pathlib import Path
 
 from msgspec.structs import asdict
 
 from rig.catalog.episode import Episode
-from rig.catalog.listing import list_episodes
-from rig.catalog.selection import OPTIONS_THAT_ADMIT, Selected, Selection, select
+from rig.catalog.selection import OPTIONS_THAT_ADMIT
 from rig.errors import FatalError, RigError
+from rig.exchange.export.earlier import SOFTWARE, EarlierExport, fingerprint
 from rig.exchange.export.episode_job import PROVENANCE, EpisodeJob, ExportedEpisode, finish_file
 from rig.exchange.export.formats import load_format
-from rig.exchange.export.joining import joined_layouts
-from rig.exchange.export.layout import Layout, layout_of
-from rig.exchange.export.manifest import EpisodeEntry, FailedEpisode, Manifest, Summary, total
-from rig.exchange.export.notes import episode_notes, stream_notes
-from rig.exchange.export.options import Options
+from rig.exchange.export.manifest import (
+    EpisodeEntry,
+    FailedEpisode,
+    Manifest,
+    Summary,
+    failure_lines,
+    total,
+)
+from rig.exchange.export.notes import episode_notes
+from rig.exchange.export.plan import Plan
 from rig.exchange.export.provenance import provenance
-from rig.exchange.export.public import Pseudonyms, given_options, public_failure
+from rig.exchange.export.public import given_options, public_failure
 from rig.exchange.export.staging import Staging, leftovers, staged, write_json
 from rig.jobs.children import Failed
 from rig.jobs.mapper import Workers
-from rig.storage.location import Address, locate
+from rig.storage.location import locate
 
 _FULL_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-
-
-@dataclass
-class Plan:
-    selection: Selection
-    options: Options
-    selected: Selected
-    layouts: list[Layout]
-    """One for each usable episode."""
-    pseudonyms: Pseudonyms | None
-    unreadable: list[FailedEpisode]
-
-    def jobs(self, work: Path) -> list[EpisodeJob]:
-        planned = enumerate(zip(self.selected.usable, self.layouts, strict=True))
-        return [
-            EpisodeJob(row, work / str(number), self.options, layout, self.pseudonyms)
-            for number, (row, layout) in planned
-        ]
-
-
-def _listed(failures: Iterable[FailedEpisode]) -> str:
-    return "".join(f"\n{failure.id}: {failure.reason}" for failure in failures)
-
-
-def make_plan(folder: Address, selection: Selection, options: Options) -> Plan:
-    """Reads only metadata, and refuses what cannot work before anything is written."""
-    form = load_format(options.format).CAPABILITIES
-    listing = list_episodes(folder := locate(folder))
-    unreadable = [FailedEpisode(locate(path).name, reason) for path, reason in listing.damaged]
-    selected = select(listing.episodes, selection)
-    if not (rows := selected.usable):
-        cause = (
-            f"left out: {selected.in_words()}"
-            if selected.left_out
-            else "it has no readable episode"
-        )
-        advice = f"\n{selected.advice()}" if selected.advice() else ""
-        raise RigError(f"nothing to export from {folder}; {cause}{advice}{_listed(unreadable)}")
-    if form.has_rows:
-        layouts = joined_layouts(rows, options, form)
-    else:
-        layouts = [layout_of(row, options, form) for row in rows]
-    people = (name for row in (*rows, *listing.episodes) for name in row.people)
-    pseudonyms = None if options.real_names else Pseudonyms(people)
-    return Plan(selection, options, selected, layouts, pseudonyms, unreadable)
 
 
 def export_episode(job: EpisodeJob) -> ExportedEpisode:
@@ -109,17 +67,17 @@ def _write_files(episode: Episode, job: EpisodeJob) -> ExportedEpisode:
         score=row.score,
         qa_profile=str(profile["name"]) if "name" in profile else None,
         duration_s=counts.rows / job.layout.rate_hz or row.kept_s,
+        fingerprint=fingerprint(job),
         **asdict(counts),
     )
     files = {path.name: finish_file(path) for path in job.folder.iterdir()}
-    return ExportedEpisode(job.folder, entry, profile, files)
+    return ExportedEpisode(job.folder, entry, [profile] if profile else [], files)
 
 
 def _summary(plan: Plan, episodes: list[EpisodeEntry], failed: list[FailedEpisode]) -> Summary:
     options, selected, layout = plan.options, plan.selected, plan.layouts[0]
-    planned = zip(selected.usable, plan.layouts, strict=True)
     notes = [
-        *(note for row, own in planned for note in stream_notes(row, own)),
+        *(note for own in plan.layouts for note in own.notes),
         *episode_notes(episodes, plan.pseudonyms),
         *load_format(options.format).notes(episodes, plan.layouts),
     ]
@@ -154,7 +112,7 @@ def merge(plan: Plan, results: Mapping[str, ExportedEpisode | Failed], staging: 
         else:
             episodes.append(result)
     if not episodes:
-        raise RigError(f"no episode could be exported{_listed(failed)}")
+        raise RigError(f"no episode could be exported{failure_lines(failed)}")
     for number, episode in enumerate(episodes):
         episode.entry.episode_index = number
         staging.adopt(episode, PROVENANCE, f"provenance/episode_{number:06d}.json")
@@ -162,10 +120,10 @@ def merge(plan: Plan, results: Mapping[str, ExportedEpisode | Failed], staging: 
 
     entries, real_names = [episode.entry for episode in episodes], plan.options.real_names
     summary = _summary(plan, entries, failed)
-    profiles = {str(episode.profile): episode.profile for episode in episodes if episode.profile}
+    profiles = {str(profile): profile for episode in episodes for profile in episode.profiles}
     manifest = Manifest(
         **asdict(summary),
-        software=f"teleop-rig {version('teleop-rig')}",
+        software=SOFTWARE,
         selection=given_options(plan.selection, real_names),
         pseudonyms=not real_names,
         qa_profiles=list(profiles.values()),
@@ -178,13 +136,28 @@ def merge(plan: Plan, results: Mapping[str, ExportedEpisode | Failed], staging: 
     return summary
 
 
-def run_plan(plan: Plan, out: Path, workers: Workers, overwrite: bool = False) -> Summary:
-    with staged(out, overwrite) as staging:
+def run_plan(
+    plan: Plan,
+    out: Path,
+    workers: Workers,
+    overwrite: bool = False,
+    earlier: EarlierExport | None = None,
+) -> Summary:
+    """Writes the export. With the `earlier` one in `out`, it does only what has changed since."""
+    if earlier and not overwrite:
+        earlier.require_same_kind(plan)
+    with staged(out, overwrite or bool(earlier)) as staging:
         # The longest first, so that no core is left alone with one at the end.
         jobs = sorted(plan.jobs(staging.work), key=lambda job: -job.row.kept_s)
+        reused = {job.row.id: found for job in jobs if earlier and (found := earlier.reuse(job))}
+        jobs = [job for job in jobs if job.row.id not in reused]
         done = workers.map(export_episode, jobs, lambda job: (locate(job.row.path), staging.work))
         results = {job.row.id: result for job, result in zip(jobs, done, strict=True)}
-        summary = merge(plan, results, staging)
+        summary = merge(plan, results | reused, staging)
+    if earlier:
+        kept = {row.id for row in plan.selected.usable} - {failure.id for failure in summary.failed}
+        summary.reused = len(reused)
+        summary.removed = sum(entry.id not in kept for entry in earlier.manifest.episodes)
     # These hold free text and paths, so the manifest lacks them.
     summary.notes += filter(None, [plan.selected.advice()])
     summary.notes += [

@@ -10,6 +10,7 @@ from rig.catalog.episode import Episode
 from rig.exchange.export.episode_job import EpisodeJob, ExportedEpisode
 from rig.exchange.export.manifest import Counts
 from rig.exchange.export.rows import Arrays, Rows
+from rig.exchange.export.staging import Staging
 from rig.exchange.export.video import write_mp4
 
 _FILE = "rows.npz"
@@ -25,18 +26,21 @@ class SavedRows(NamedTuple):
 def save_with_videos(episode: Episode, job: EpisodeJob, rows: Rows, histograms: Arrays) -> Counts:
     layout, frames = job.layout, Counter[str]()
     for name, camera in layout.images("color").items():
-        path, stream = job.folder / f"{camera}.mp4", episode.streams[name]
-        write_mp4(path, stream, rows.samples[name], layout.specs[name], layout.rate_hz, frames)
+        path, stream = job.folder / f"{camera}.mp4", episode.streams[layout.stored[name]]
+        samples, spec, encoding = rows.samples[name], layout.specs[name], layout.encodings.get(name)
+        write_mp4(path, stream, samples, spec, layout.rate_hz, frames, encoding)
     groups = SavedRows(rows.vectors, rows.capture, histograms)._asdict()
     arrays = {f"{group}:{key}": array for group in groups for key, array in groups[group].items()}
     np.savez(job.folder / _FILE, **arrays)
     return msgspec.structs.replace(rows.counts, **frames)
 
 
-def load_rows(episode: ExportedEpisode) -> SavedRows:
+def adopt_rows(episode: ExportedEpisode, staging: Staging) -> SavedRows:
+    """Returns the rows, and keeps their file in the export for `--append`."""
     saved = SavedRows({}, {}, {})
     with np.load(episode.folder / _FILE) as arrays:
         for name, array in arrays.items():
             group, _, key = name.partition(":")
             getattr(saved, group)[key] = array
+    staging.adopt(episode, _FILE, f"rows/episode_{episode.entry.episode_index:06d}.npz")
     return saved

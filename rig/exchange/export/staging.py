@@ -1,5 +1,6 @@
 """Builds an export beside its destination, so that only a whole one ever has the name."""
 
+import ctypes
 import json
 import os
 import secrets
@@ -16,6 +17,8 @@ from rig.errors import RigError
 from rig.exchange.export.episode_job import ExportedEpisode, finish_file
 from rig.exchange.export.manifest import MANIFEST, FileEntry, Manifest
 from rig.storage import durable
+
+_AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
 
 def write_json(path: Path, content: object) -> None:
@@ -36,7 +39,7 @@ class Staging:
 
     def adopt(self, episode: ExportedEpisode, file: str, name: str) -> None:
         (episode.folder / file).rename(self.path(name))
-        self._finished[name] = episode.files[file]
+        self._finished[name], episode.entry.files[file] = episode.files[file], name
 
     def finish_files(self) -> dict[str, FileEntry]:
         """Makes every file so far durable, and returns their entries by name."""
@@ -83,7 +86,9 @@ def check_destination(out: Path, overwrite: bool) -> None:
             "leaves alone; choose another --out"
         )
     if ours and not overwrite:
-        raise RigError(f"{out} already holds an export; give --overwrite, or another --out")
+        raise RigError(
+            f"{out} already holds an export; give --append or --overwrite, or another --out"
+        )
     if os.path.ismount(out) or out == Path.cwd():
         raise RigError(f"{out} is in use and cannot be replaced; give --out a new folder inside it")
 
@@ -93,6 +98,12 @@ def leftovers(out: Path) -> list[Path]:
     return [
         path for path in out.parent.iterdir() if path.name.startswith(f"{out.name}.incomplete-")
     ]
+
+
+def _swap(new: Path, old: Path) -> bool:
+    """Exchanges two folders in one step, where the file system can; NFS cannot."""
+    paths = _AT_FDCWD, bytes(new), _AT_FDCWD, bytes(old)
+    return bool(ctypes.CDLL(None).renameat2(*paths, _RENAME_EXCHANGE) == 0)
 
 
 @contextmanager
@@ -106,9 +117,10 @@ def staged(out: Path, overwrite: bool) -> Iterator[Staging]:
     try:
         yield staging
         check_destination(out, overwrite)  # it may have been filled meanwhile
-        if out.exists():
-            out.rename(replaced)
-        staging.root.rename(out)
+        if not _swap(staging.root, out):
+            if out.exists():
+                out.rename(replaced)
+            staging.root.rename(out)
         durable.sync(out.parent)
     finally:
         if replaced.exists() and not out.exists():

@@ -78,7 +78,7 @@ class DatasetStats:
         own = {name: getattr(table, name)(axis=0) for name in ("min", "max", "mean", "std")}
         self._episodes.append(own)
         self._shares.append(len(table) / self._rows)
-        self._sample.append(table[columns["index"] % self._stride == 0])
+        self._sample.append(table[:: self._stride])
         for key, shares in histograms.items():
             self._histograms[key] += shares * self._shares[-1]
         return self._by_feature(own | _quantiles(table), histograms, len(table))

@@ -1,10 +1,12 @@
 """Chosen frames of a stream as H.264, copied wherever the stored groups allow it."""
 
+import os
 from collections import Counter
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from fractions import Fraction
 from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple, cast
 
 import av
 import cv2
@@ -13,9 +15,38 @@ import numpy as np
 from rig.episode.h264 import GROUP_FRAMES, Encoder, Image, to_i420
 from rig.episode.layout import Times
 from rig.episode.stream import Stream
+from rig.errors import RigError
 from rig.streams import StreamSpec
 
 _READ_FRAMES = 60 * GROUP_FRAMES  # bounds the memory of a copy
+_ENCODERS = {
+    "av1": ("libsvtav1", "12"),
+    "h264": ("libx264", "veryfast"),
+    "hevc": ("libx265", "veryfast"),
+}
+
+
+class VideoEncoding(NamedTuple):
+    """That of another dataset. LeRobot's merge joins video files, so it has to be the same."""
+
+    encoder: str
+    pix_fmt: str
+    options: dict[str, str]
+
+    @classmethod
+    def of(cls, info: Mapping[str, object]) -> VideoEncoding:
+        """Reads a LeRobot feature's `info`; what that leaves out is as LeRobot's defaults are."""
+        codec, pix_fmt = (
+            str(info.get("video.codec", "av1")),
+            str(info.get("video.pix_fmt", "yuv420p")),
+        )
+        encoder, preset = _ENCODERS.get(codec, ("", ""))
+        formats = av.Codec(encoder, "w").video_formats if encoder else None
+        if pix_fmt not in [known.name for known in formats or ()]:
+            raise RigError(f"cannot be encoded as the dataset is, in {codec} with {pix_fmt}")
+        options = {"g": str(info.get("video.g") or 2), "crf": str(info.get("video.crf") or 30)}
+        quiet = {"x265-params": "log-level=error"} if codec == "hevc" else {}
+        return cls(encoder, pix_fmt, options | {"preset": preset} | quiet)
 
 
 def picture(stream: Stream, index: int, spec: StreamSpec) -> Image:
@@ -94,10 +125,34 @@ def mux_mp4(
             container.mux_one(packet)
 
 
-def write_mp4(
-    path: Path, stream: Stream, frames: Times, spec: StreamSpec, rate_hz: float, tally: Counter[str]
+def _encode_mp4(
+    path: Path,
+    images: Iterable[Image],
+    spec: StreamSpec,
+    rate_hz: Fraction,
+    encoding: VideoEncoding,
 ) -> None:
+    os.environ.setdefault("SVT_LOG", "1")  # errors only; it has no option for that
+    with av.open(str(path), "w", format="mp4") as container:
+        track = cast(
+            av.VideoStream, container.add_stream(encoding.encoder, rate_hz, encoding.options)
+        )
+        track.width, track.height, track.pix_fmt = spec.width, spec.height, encoding.pix_fmt
+        for image in images:
+            container.mux(track.encode(av.VideoFrame.from_ndarray(image, format="rgb24")))
+        container.mux(track.encode())
+
+
+def write_mp4(
+    path: Path, stream: Stream, frames: Times, spec: StreamSpec, rate_hz: float,
+    tally: Counter[str], encoding: VideoEncoding | None = None,
+) -> None:  # fmt: skip
     """Writes a video that shows frame k at exactly k / rate_hz."""
     rate = Fraction(rate_hz).limit_denominator(100_000)
-    coded = packets(stream, frames, spec, rate_hz, tally)
-    mux_mp4(path, coded, spec, 1 / rate, range(len(frames) + 1), rate)
+    if encoding:
+        tally["encoded_frames"] += len(frames)
+        images = (picture(stream, index, spec) for index in frames.tolist())
+        _encode_mp4(path, images, spec, rate, encoding)
+    else:
+        coded = packets(stream, frames, spec, rate_hz, tally)
+        mux_mp4(path, coded, spec, 1 / rate, range(len(frames) + 1), rate)

@@ -33,7 +33,7 @@ class Beat(NamedTuple):
     time_source: TimeSource
     arrival_ns: Times | None = None
 
-    def first(self, count: int) -> "Beat":
+    def first(self, count: int) -> Beat:
         return self._replace(t_ns=self.t_ns[:count])
 
     def spec(self, **table: Any) -> StreamSpec:

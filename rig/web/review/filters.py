@@ -16,7 +16,11 @@ from rig.web.review.rows import state_words, withheld
 
 _SELECTION = ("task", "operator", "rig", "source", "outcome", "verdict", "mark", "tag")
 _STATES = ["usable", "not usable", "awaiting review", "not reviewed", "accepted", "rejected"]
-_SYNONYMS = {"failure": "outcome failed", "success": "outcome succeeded successful", "pass": "passed"}
+_SYNONYMS = {
+    "failure": "outcome failed",
+    "success": "outcome succeeded successful",
+    "pass": "passed",
+}
 # Each becomes one word, or "usable" would find what is not usable.
 _PHRASES = {
     "not usable": "unusable",

@@ -60,7 +60,7 @@ def write_episode(episode: Episode, job: EpisodeJob) -> Counts:
                 if spec.scale_m:
                     dataset.attrs["scale_m"] = spec.scale_m
                 for row, index in enumerate(rows.samples[name].tolist()):
-                    dataset[row] = picture(episode.streams[name], index, spec)
+                    dataset[row] = picture(episode.streams[layout.stored[name]], index, spec)
     return rows.counts
 
 

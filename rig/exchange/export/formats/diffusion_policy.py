@@ -13,7 +13,7 @@ from rig.exchange.export.episode_job import EpisodeJob, ExportedEpisode
 from rig.exchange.export.layout import Capabilities, Layout
 from rig.exchange.export.manifest import Counts, EpisodeEntry
 from rig.exchange.export.rows import build_rows
-from rig.exchange.export.saved_rows import load_rows, save_with_videos
+from rig.exchange.export.saved_rows import adopt_rows, save_with_videos
 from rig.exchange.export.staging import Staging
 
 CAPABILITIES = Capabilities(has_rows=True, has_depth=False)
@@ -34,7 +34,7 @@ def merge(episodes: list[ExportedEpisode], layout: Layout, staging: Staging) -> 
 
     arrays: dict[str, Any] = {}
     for number, (episode, end) in enumerate(zip(episodes, ends.tolist(), strict=True)):
-        (vectors, capture, _), rows = load_rows(episode), episode.entry.rows
+        (vectors, capture, _), rows = adopt_rows(episode, staging), episode.entry.rows
         columns = {k if k in ("state", "action") else f"extra_{k}": v for k, v in vectors.items()}
         columns |= {f"capture_{key}": column for key, column in capture.items()}
         # The loader picks frames by the difference of the first two, so it must be exact.

@@ -23,9 +23,9 @@ def _modality(layout: Layout) -> dict[str, dict[str, object]]:
         for name, columns in groupby(layout.vectors[vector], key=lambda column: column.stream):
             end = start + len(list(columns))
             groups[flat_name(name)], start = {"start": start, "end": end}, end
-    cameras = layout.images("color").values()
+    cameras, keys = layout.images("color"), lerobot.video_keys(layout)
     return modality | {
-        "video": {camera: {"original_key": lerobot.video_key(camera)} for camera in cameras},
+        "video": {cameras[name]: {"original_key": key} for name, key in keys.items()},
         "annotation": {"human.task_description": {"original_key": "task_index"}},
     }
 

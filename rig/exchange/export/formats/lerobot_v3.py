@@ -56,8 +56,7 @@ def _write_tasks(tasks: list[str], staging: Staging) -> None:
 def merge(episodes: list[ExportedEpisode], layout: Layout, staging: Staging) -> None:
     paths = f"data/{_FILE}.parquet", f"videos/{{video_key}}/{_FILE}.mp4"
     written = lerobot.write_data(episodes, layout, staging, "v3.0", *paths)
-    videos = list(map(lerobot.video_key, layout.images("color").values()))
-    _write_episodes(written, videos, staging)
+    _write_episodes(written, list(lerobot.video_keys(layout).values()), staging)
     _write_tasks(written.tasks, staging)
     write_json(staging.path("meta/stats.json"), written.stats)
     sizes = {"data_files_size_in_mb": 100, "video_files_size_in_mb": 200}

@@ -11,7 +11,6 @@ import numpy as np
 
 from rig.catalog.episode import Episode
 from rig.episode.layout import Times
-from rig.episode.stream import Stream
 from rig.errors import RigError, import_extra
 from rig.exchange.export import ros_messages
 from rig.exchange.export.episode_job import PROVENANCE, EpisodeJob, ExportedEpisode
@@ -41,8 +40,10 @@ class _Message(NamedTuple):
 def _chosen_samples(episode: Episode, job: EpisodeJob) -> dict[str, Times]:
     """Returns those that the steps name, and without --rate all others inside the trim."""
     (start_ns, stop_ns), chosen = episode.kept_ns, {}
-    for name, index in kept_steps(episode, job.layout.rate_hz, job.layout.specs)[1].items():
-        t_ns = episode.streams[name].t_ns
+    stored = {name: job.layout.stored[name] for name in job.layout.specs}
+    _, indices = kept_steps(episode, job.layout.rate_hz, stored.values())
+    for name, own in stored.items():
+        t_ns, index = episode.streams[own].t_ns, indices[own]
         wanted = (t_ns >= start_ns) & (t_ns <= stop_ns) & (job.options.rate_hz is None)
         wanted[index[index >= 0]] = True
         samples = np.flatnonzero(wanted)
@@ -51,9 +52,10 @@ def _chosen_samples(episode: Episode, job: EpisodeJob) -> dict[str, Times]:
 
 
 def _messages(
-    stream: Stream, samples: Times, topic: str, job: EpisodeJob, tally: Counter[str]
+    episode: Episode, name: str, samples: Times, topic: str, job: EpisodeJob, tally: Counter[str]
 ) -> Iterator[_Message]:
-    spec, frame_id = job.layout.specs[stream.name], topic[1:].replace("/", "_")
+    stream = episode.streams[job.layout.stored[name]]
+    spec, frame_id = job.layout.specs[name], topic[1:].replace("/", "_")
     intrinsics = spec.is_image and reported_intrinsics(stream, spec)
     is_video = stream.metadata.encoding == "h264"
     coded = packets(stream, samples, spec, job.options.rate_hz or spec.rate_hz or 30, tally)
@@ -68,10 +70,8 @@ def _messages(
             message = ros_messages.numbers(t_ns, frame_id, spec, values[place])
         if intrinsics:
             info = ros_messages.camera_info(t_ns, frame_id, intrinsics)
-            yield _Message(t_ns, f"{topic}/camera_info", stream.name, sample, info)
-        yield _Message(
-            t_ns, f"{topic}/image" if spec.is_image else topic, stream.name, sample, message
-        )
+            yield _Message(t_ns, f"{topic}/camera_info", name, sample, info)
+        yield _Message(t_ns, f"{topic}/image" if spec.is_image else topic, name, sample, message)
 
 
 def _add_channel(writer: Any, message: _Message, spec: StreamSpec, schemas: dict[str, int]) -> int:
@@ -88,7 +88,7 @@ def _add_channel(writer: Any, message: _Message, spec: StreamSpec, schemas: dict
 def write_episode(episode: Episode, job: EpisodeJob) -> Counts:
     samples, tally = _chosen_samples(episode, job), Counter[str]()
     streams = [
-        _messages(episode.streams[name], samples[name], topic, job, tally)
+        _messages(episode, name, samples[name], topic, job, tally)
         for name, topic in topics(samples).items()
         if len(samples[name])
     ]
