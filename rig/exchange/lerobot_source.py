@@ -1,6 +1,7 @@
 """Reads LeRobot datasets of versions 2.0, 2.1 and 3.0, without LeRobot."""
 
 import json
+import math
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,7 +17,7 @@ from rig.errors import RigError, import_extra
 from rig.exchange.inside import inside
 from rig.exchange.video import Video
 from rig.settings import problems
-from rig.streams import Rate, StreamSpec
+from rig.streams import MAX_VALUES, Rate, StreamSpec
 
 INFO = Path("meta/info.json")
 _VECTOR_CHANNELS = {"observation.state": "state", "action": "command"}
@@ -31,7 +32,9 @@ class Feature(BaseModel):
 
     def columns(self) -> list[str]:
         """Names come as a list, a list in a list, or under "motors"; some are absent or wrong."""
-        count, names = int(np.prod(self.shape)), self.names
+        count, names = math.prod(self.shape), self.names
+        if not 0 < count <= MAX_VALUES:
+            raise RigError(f"a feature of shape {self.shape} is not 1 to {MAX_VALUES} numbers")
         if isinstance(names, dict):
             names = list(names.values()) if all(map(np.iterable, names.values())) else list(names)
         flat = [

@@ -211,6 +211,14 @@ def test_a_pickled_array_is_never_loaded(tmp_path):
     assert [("pickle" in it["findings"][0]["text"]) for it in checked(tmp_path)] == [True] * 2
 
 
+def test_a_huge_shape_is_refused_before_anything_is_allocated(tmp_path):
+    path = write_lerobot(tmp_path, episodes=1) / "meta/info.json"
+    info = json.loads(path.read_text())
+    info["features"]["action"]["shape"] = [10**9]
+    path.write_text(json.dumps(info))
+    assert "[1000000000]" in checked(tmp_path)[0].findings[0].text
+
+
 def test_a_playlist_is_no_video(tmp_path):
     source = write_lerobot(tmp_path)
     (source / VIDEO).write_text("ffconcat version 1.0\nfile episode_000000.mp4\n")

@@ -50,8 +50,8 @@ def counted(count: int, rate_hz: float, start_ns: int = 0) -> Beat:
 class Track:
     spec: StreamSpec
     beat: Beat
-    values: Iterable[NDArray[Any]]
-    """One for each time; read once."""
+    values: Iterable[NDArray[Any] | None]
+    """One for each time, None where it does not decode; read once."""
     info: dict[str, Any]
 
 
@@ -72,7 +72,7 @@ class Take:
     """The hash behind the id. Readers add whatever `add` cannot see, such as pixels."""
 
     def add(
-        self, key: str, name: str, beat: Beat, values: Iterable[NDArray[Any]], **spec: Any
+        self, key: str, name: str, beat: Beat, values: Iterable[NDArray[Any] | None], **spec: Any
     ) -> Track:
         """`key` is the source's name for the stream, and `name` ours, once made fit and unique."""
         device, channel = map(_fit, name.split("/"))
@@ -107,7 +107,7 @@ class Take:
         self.content.update(np.array(video.checksums, "<u4"))
 
     def add_images(
-        self, key: str, camera: str, beat: Beat, frames: Iterable[NDArray[Any]],
+        self, key: str, camera: str, beat: Beat, frames: Iterable[NDArray[Any] | None],
         shape: Sequence[int], scale_m: float | None = None,
     ) -> Track:  # fmt: skip
         """RGB, or depth if there is a scale."""

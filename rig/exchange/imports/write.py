@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from rig.episode.labels import new_label
-from rig.episode.layout import ABSENT, NONE_LOST, FrameStats, pack_row, sealed_folder
+from rig.episode.layout import ABSENT, NONE_LOST, FrameStats, Lost, pack_row, sealed_folder
 from rig.episode.metadata import EpisodeMetadata
 from rig.episode.seal import seal
 from rig.episode.writer import EpisodeWriter, encoding_of
@@ -86,7 +86,11 @@ def _append(writer: EpisodeWriter, name: str, track: Track, keep_pixels: bool) -
     encode = frame_encoder(spec, encoding_of(spec, _COLOR)) if spec.is_image else None
     arrivals_ns = beat.t_ns if beat.arrival_ns is None else beat.arrival_ns
     samples = zip(beat.t_ns.tolist(), arrivals_ns.tolist(), track.values, strict=True)
+    lost = NONE_LOST
     for seq, (t_ns, arrival_ns, sample) in enumerate(samples):
+        if sample is None:
+            lost = lost.plus(Lost(rejected=1))
+            continue
         if sample.shape != spec.shape or sample.dtype != np.dtype(spec.dtype):
             raise RigError(
                 f"sample {seq} of {track.info['key']} is {sample.dtype} {sample.shape}, unlike the "
@@ -98,7 +102,8 @@ def _append(writer: EpisodeWriter, name: str, track: Track, keep_pixels: bool) -
             content = encode(frame) if keep_pixels else b""
         else:
             stats, preview, content = FrameStats(), b"", sample.tobytes()
-        row = pack_row(t_ns, arrival_ns, arrival_ns, seq, ABSENT, ABSENT, *NONE_LOST, *stats)
+        row = pack_row(t_ns, arrival_ns, arrival_ns, seq, ABSENT, ABSENT, *lost, *stats)
+        lost = NONE_LOST
         writer.append(name, row, content, preview)
         if writer.backlog_bytes > _COMMIT_BYTES:
             writer.commit()
