@@ -1,7 +1,7 @@
 """ALOHA's HDF5 files, one for each episode, with raw or JPEG pictures."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -72,7 +72,9 @@ def _add(take: Take, key: str, array: Any, beat: Beat) -> None:
         take.leave_out(key, "depth needs uint16 readings and the attribute scale_m")
     elif "depth" in key or "image" in key:
         # ALOHA hands OpenCV its RGB frames unswapped, so its JPEGs decode to RGB again.
-        picture: Callable[[Any], Any] = decoded if array.ndim <= 2 else np.asarray
+        def picture(row: Any) -> Any:
+            return decoded(row) if array.ndim <= 2 else row
+
         first = picture(array[0])
         if not scale_m and (first.shape[2:], first.dtype) != ((3,), np.uint8):
             take.leave_out(key, "it is not height x width x 3 bytes")
