@@ -10,7 +10,7 @@ from rig.episode.labels import Flag, Outcome
 from rig.episode.metadata import Origin
 from rig.episode.qa import StoredFinding, Verdict
 
-ROW_VERSION = 6
+ROW_VERSION = 7
 """Raise it when `CatalogRow` or the way it is made changes, so that cached rows are read again."""
 
 _YEAR_2000_NS, _YEAR_2200_NS = 946_684_800 * 10**9, 7_258_118_400 * 10**9

@@ -82,6 +82,8 @@ class EpisodeStatus(Struct, frozen=True, array_like=True, gc=False):
     tags: dict[str, str]
     kept_ns: tuple[int, int]
     phases: list[Phase]
+    phase_count: int
+    """Of the task, reached or not."""
     recoveries: list[Span]
     interventions: list[Span]
     """Each time that a person took over, in order. One whose end was not marked has no length."""
@@ -160,10 +162,11 @@ def _marked_interventions(live: list[Label], start_ns: int) -> list[Span]:
     spans: list[Span] = []
     is_open = False
     for mark in sorted(marks, key=lambda mark: mark.t_ns or start_ns):
-        if mark.value == INTERVENTION:
+        name = mark.value.strip().casefold()
+        if name == INTERVENTION:
             spans.append(Span(mark.t_ns or start_ns, mark.t_ns or start_ns))
             is_open = mark.t_ns is not None
-        elif mark.value == INTERVENTION_END and is_open and mark.t_ns is not None:
+        elif name == INTERVENTION_END and is_open and mark.t_ns is not None:
             spans[-1], is_open = Span(spans[-1].start_ns, mark.t_ns), False
     return spans
 
@@ -270,6 +273,7 @@ def status_of(labels: list[Label], qa: QaResult | None, metadata: EpisodeMetadat
         tags=_tags(metadata.tags, live),
         kept_ns=(kept.start_ns, kept.stop_ns),
         phases=_phases(values.get("phases", marked), metadata.stop_ns),
+        phase_count=len(metadata.phases),
         recoveries=values.get("recoveries", []),
         interventions=_merged(
             values.get("interventions", _marked_interventions(live, metadata.start_ns))

@@ -11,6 +11,7 @@ from rig.cli.camera import camera
 from rig.cli.check import check
 from rig.cli.demo import demo
 from rig.cli.episodes import ls
+from rig.cli.eval import eval_
 from rig.cli.export import export
 from rig.cli.imports import import_
 from rig.cli.label import label
@@ -62,6 +63,7 @@ rig.add_section(
 rig.add_section(
     "Use the data", ls, check, view, review, label, purge, report, export, import_, sync
 )
+rig.add_section("Run policies", eval_)
 
 _FAULTS_OF_PATHS = {
     errno.EACCES: "permission denied; choose another place, or give this user access",

@@ -4,6 +4,7 @@ from collections import Counter
 
 from msgspec.structs import asdict
 
+from rig.analysis.rollouts.evaluation import evaluations
 from rig.catalog.listing import Listing
 from rig.catalog.row import day_of, plain_text
 from rig.catalog.selection import Selection, select
@@ -49,6 +50,7 @@ def build_report(folder: Location, listing: Listing, selection: Selection) -> Re
         damaged=[Unreadable(*damage) for damage in (*listing.damaged, *damaged_checks)],
         rejections=rejections(episodes),
         interventions=interventions(episodes),
+        evaluations=evaluations(rows),
         jerk=jerk(episodes),
         drift=drift(checks),
         coverage=coverage(episodes, listing.episodes),

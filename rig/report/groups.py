@@ -83,8 +83,11 @@ def grouped(selected: Selected) -> list[GroupedEpisode]:
             use_of(row),
         )
         if episode.use == "lost":
-            episode.lost_s = row.duration_s
-            episode.cause = cause_of(row, selected.exclusions[row.id])
+            cause = cause_of(row, selected.exclusions[row.id])
+            if row.source == "policy" and not cause.is_of_the_rig:  # nor of the operator
+                episode.use = "rollout"
+            else:
+                episode.lost_s, episode.cause = row.duration_s, cause
         elif episode.use in ("usable", "awaiting review") and row.kept_s < row.duration_s:
             episode.lost_s, episode.cause = row.duration_s - row.kept_s, TRIMMED
         episodes.append(episode)

@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from rig.analysis.rollouts.evaluation import Evaluation
 from rig.episode.metadata import Origin
 from rig.report.agreement import Agreement, Audit, Level
 from rig.report.consistency import Disagreement
@@ -42,6 +43,8 @@ class Report(Totals, kw_only=True):
     damaged: list[Unreadable]
     rejections: list[Rejection]
     interventions: Interventions
+    evaluations: list[Evaluation]
+    """Of the rollouts, by each tag that names a policy."""
     jerk: Jerk
     drift: list[CameraDrift]
     coverage: Coverage

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from rig.report import figures
+from rig.report import figures, rollouts
 from rig.report.coverage import Coverage, TaskCoverage
 from rig.report.flags import percent
 from rig.report.groups import KEYS, group_by
@@ -158,6 +158,13 @@ def _causes(table: Table) -> Content:
     return (tag("h3", table.title), parts) if parts else None
 
 
+def _policies(report: Report) -> Iterator[Content]:
+    for evaluation in report.evaluations:
+        yield _table(rollouts.policies_table(evaluation))
+        yield [tag("p", _advice(finding)) for finding in rollouts.findings(evaluation)]
+        yield _table(rollouts.scenes_table(evaluation))
+
+
 def _pair(*parts: Content) -> Markup:
     return tag("div", [part for part in parts if part], cls="pair")
 
@@ -172,6 +179,8 @@ def _sections(report: Report) -> Iterator[tuple[str, str, Content]]:
     yield "yield", "Hours", (plots, _note(undated) if report.undated else None, groups, dates)
     lost = _table(found["rejections"], "No episode is unusable or trimmed.")
     yield "rejections", "Where hours are lost", (lost, _causes(found["causes"]))
+    if report.evaluations:
+        yield "rollouts", "Policies", _policies(report)
     interventions = _table(found["interventions"], "No episode was recorded with marks.")
     fatigue = _table(found["fatigue"], "No episode has both a jerk and a time in its block.")
     work = _pair(

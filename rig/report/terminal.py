@@ -29,7 +29,7 @@ def remarks(report: Report) -> Iterator[str]:
     if hours := report.awaiting_review_hours:
         yield f"Awaiting review or a check, so neither usable nor lost: {duration_text(hours)}."
     if hours := report.rollout_hours:
-        yield f"Policy rollouts, which count in no yield: {duration_text(hours)}."
+        yield f"Policy rollouts, which count in no yield: {duration_text(hours)}. See `rig eval`."
     if report.undated:
         where = "none of these figures" if report.since or report.until else "no day or week"
         yield f"Imported episodes without a date, which are in {where}: {report.undated:,}."

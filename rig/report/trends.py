@@ -68,8 +68,7 @@ class Jerk(Trend):
 
 
 def _rate(episodes: list[GroupedEpisode]) -> Rate:
-    marks = [mark.strip().casefold() for episode in episodes for mark in episode.row.marks]
-    count, total = marks.count("intervention"), len(episodes)
+    count, total = sum(len(one.row.status.interventions) for one in episodes), len(episodes)
     return Rate(episodes=total, interventions=count, per_episode=ratio(count, total))
 
 
@@ -120,6 +119,8 @@ def jerk(episodes: list[GroupedEpisode]) -> Jerk:
         minutes, jerk_per_s2 = episode.row.minutes_into_block, episode.row.jerk_per_s2
         # A check's fault, such as a gap, looks like jerk.
         if episode.row.verdict == "fail" or minutes is None or jerk_per_s2 is None:
+            continue
+        if episode.row.source == "policy":  # which does not tire
             continue
         if 0 <= minutes < math.inf and 0 < jerk_per_s2 < math.inf:
             point = minutes, math.log(jerk_per_s2)

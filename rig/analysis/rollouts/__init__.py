@@ -1,0 +1,1 @@
+"""How policies compare, from their rollouts."""
