@@ -15,6 +15,7 @@ from rig.cli.eval import eval_
 from rig.cli.export import export
 from rig.cli.imports import import_
 from rig.cli.label import label
+from rig.cli.live import live
 from rig.cli.purge import purge
 from rig.cli.record import record
 from rig.cli.report import report
@@ -56,6 +57,7 @@ rig.add_section(
 )
 rig.add_section(
     "Record",
+    live,
     *(tui, record, control.status, operator.login, operator.logout, operator.task, control.start),
     *(control.mark, control.stop, operator.outcome, control.discard, control.restore),
     operator.override,

@@ -22,7 +22,7 @@ PREFIX = b"newest"
 class NewestRequest(Struct):
     after_mono_ns: dict[str, int]
     """By stream, the arrival of the last sample that the asker has."""
-    describe: bool = False
+    with_specs: bool = False
 
 
 class SampleHeader(Struct):
@@ -35,16 +35,11 @@ class SampleHeader(Struct):
     arrival_mono_ns: int
 
 
-class StreamDescription(Struct):
-    spec: StoredSpec
-    info: dict[str, Any]
-
-
 class NewestReply(Struct):
     """The first frame of a reply. The bytes of each sample follow in a frame of their own."""
 
     samples: list[SampleHeader]
-    streams: dict[str, StreamDescription]
+    specs: dict[str, StoredSpec]
 
 
 def answer_newest(request: bytes, receivers: Mapping[str, StreamReceiver]) -> list[Any]:
@@ -55,8 +50,8 @@ def answer_newest(request: bytes, receivers: Mapping[str, StreamReceiver]) -> li
     reply, values = NewestReply([], {}), []
     for name, receiver in receivers.items():
         spec = receiver.spec
-        if asked.describe:
-            reply.streams[name] = StreamDescription(StoredSpec.of(spec), receiver.info)
+        if asked.with_specs:
+            reply.specs[name] = StoredSpec.of(spec.with_facts(receiver.info))
         if name not in asked.after_mono_ns or not receiver.recent:
             continue
         if (sample := receiver.recent[-1]).arrival_mono_ns > asked.after_mono_ns[name]:

@@ -6,7 +6,7 @@ import re
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
-_LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost)(:\d+)?")  # a tunnel may change the port
+LOOPBACK = "127.0.0.1"
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
     "img-src 'self' blob:; media-src 'self'; connect-src 'self'; base-uri 'none'; "
@@ -18,12 +18,16 @@ _HEADERS = {
 }
 
 
-def guard(token: str) -> Middleware:
+def guard(token: str, address: str) -> Middleware:
+    """`address` is the one that the server listens on."""
+    names = [address, "localhost"] if address == LOOPBACK else [address]
+    known = re.compile(rf"({'|'.join(map(re.escape, names))})(:\d+)?")  # a tunnel's port differs
+
     @web.middleware
     async def check(request: web.Request, handler: Handler) -> web.StreamResponse:
         host = request.headers.get("Host", "")
-        if not _LOOPBACK.fullmatch(host):
-            raise web.HTTPForbidden(text="Open this page as 127.0.0.1 or localhost.")
+        if not known.fullmatch(host):
+            raise web.HTTPForbidden(text=f"Open this page as {' or '.join(names)}.")
         if request.headers.get("Origin", f"http://{host}") != f"http://{host}":
             raise web.HTTPForbidden(text="Requests from other pages are refused.")
         # A cookie would go to every port of this host. Scripts and styles hold no data.

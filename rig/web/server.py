@@ -1,6 +1,7 @@
 """The local server of a page: its files, its errors, and JSON in declared types."""
 
 import asyncio
+import errno
 import os
 import secrets
 import signal
@@ -15,7 +16,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from rig.errors import RigError
-from rig.web.guard import add_headers, guard
+from rig.web.guard import LOOPBACK, add_headers, guard
 
 _SHARED_FILES = Path(__file__).with_name("static")
 _USUAL_PORTS = range(20_000, 32_000)  # below those that the kernel hands out
@@ -60,37 +61,44 @@ def application(page_files: Path) -> web.Application:
     return app
 
 
-def _listen(port: int | None, subject: str) -> socket.socket:
+def _listen(host: str, port: int | None, subject: str) -> socket.socket:
     if port is None:
         # A browser keeps a page's storage by its port, so a restart tries for the same one.
         place = zlib.crc32(os.fsencode(f"{os.getuid()} {subject}")) % len(_USUAL_PORTS)
         with suppress(OSError):
-            return socket.create_server(("127.0.0.1", _USUAL_PORTS[place]))
+            return socket.create_server((host, _USUAL_PORTS[place]))
     try:
-        return socket.create_server(("127.0.0.1", port or 0))
+        return socket.create_server((host, port or 0))
     except OSError as error:
         raise RigError(
-            f"cannot listen on port {port}: {error.strerror}; choose another --port"
+            f"this PC does not have the address {host}; `hostname -I` lists its own"
+            if error.errno == errno.EADDRNOTAVAIL
+            else f"cannot listen on port {port}: {error.strerror}; choose another --port"
         ) from None
 
 
 async def serve(
-    app: web.Application, port: int | None, subject: str, ready: Callable[[str], None]
+    app: web.Application,
+    port: int | None,
+    subject: str,
+    ready: Callable[[str], None],
+    host: str = LOOPBACK,
 ) -> None:
-    """Serves on loopback, behind the guard, until a signal. `ready` gets the page's address.
+    """Serves behind the guard, until a signal. `ready` gets the page's address.
 
     Without a `port`, the same `subject` gets the same one again if that is free.
     """
-    listener, token, ended = _listen(port, subject), secrets.token_urlsafe(24), asyncio.Event()
+    listener, token = _listen(host, port, subject), secrets.token_urlsafe(24)
+    ended = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, ended.set)
-    app.middlewares.insert(0, guard(token))
+    app.middlewares.insert(0, guard(token, host))
     app.on_response_prepare.append(add_headers)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1, handler_cancellation=True)
     await runner.setup()
     try:
         await web.SockSite(runner, listener).start()
-        ready(f"http://127.0.0.1:{listener.getsockname()[1]}/?token={token}")
+        ready(f"http://{host}:{listener.getsockname()[1]}/?token={token}")
         await ended.wait()
     finally:
         await runner.cleanup()

@@ -38,7 +38,10 @@ export async function request(address, options = {}) {
   return text;
 }
 
-export const get = async (path, query) => JSON.parse(await request(url(path, query)));
+export const get = async (path, query, timeout_ms = TIMEOUT_MS) =>
+  JSON.parse(await request(url(path, query), { signal: AbortSignal.timeout(timeout_ms) }));
 
-export const post = async (path, body, query) =>
-  JSON.parse(await request(url(path, query), { method: "POST", body: JSON.stringify(body) }));
+export async function post(path, body, query, timeout_ms = TIMEOUT_MS) {
+  const [signal, json] = [AbortSignal.timeout(timeout_ms), JSON.stringify(body)];
+  return JSON.parse(await request(url(path, query), { method: "POST", body: json, signal }));
+}

@@ -5,6 +5,7 @@ import { make } from "./dom.js";
 let current = null;
 
 export const isAsking = () => current !== null;
+export const cancelAsking = () => current?.answer(null);
 
 addEventListener(
   "keydown",

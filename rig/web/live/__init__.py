@@ -1,0 +1,1 @@
+"""`rig live`: the page for the screen beside the robot."""

@@ -1,0 +1,69 @@
+// What the operator reads from two metres away. All of it is the daemon's status.
+
+import { $, joined, make, redraw, setText } from "./shared/dom.js";
+
+const SOON_MINUTES = 10;
+const TONES = {
+  pass: "good",
+  review: "warn",
+  warning: "warn",
+  warn: "warn",
+  fail: "bad",
+  fault: "bad",
+};
+
+export const toned = (tone, ...children) => make(`p.${TONES[tone] ?? "dim"}`, children);
+const advice = ({ text, remedy }) => [make("b", text), remedy && make("span", ` → ${remedy}`)];
+
+function showTask(status) {
+  const { take, tasks = [], series, usable_today } = status ?? {};
+  const task = !take || take.task === status.task?.id ? status?.task : null;
+  const none = tasks.length ? "No task; T chooses one" : "No task";
+  setText($("instruction"), status ? (task?.instruction ?? take?.task ?? none) : "");
+  setText($("scene"), task?.prompt ? `${take ? "Scene" : "Next scene"}: ${task.prompt}` : "");
+  let count = task ? [task.usable, task.target, "usable"] : [usable_today, null, "usable today"];
+  if (series && !series.over) count = [series.done, series.takes, "timed takes"];
+  const [done, target, what] = count;
+  redraw(
+    $("count"),
+    count,
+    () => status && [target ? `${done} / ${target}` : done, make("small", ` ${what}`)],
+  );
+  Object.assign($("toward"), { hidden: !target, max: target ?? 1, value: done ?? 0 });
+}
+
+function showBreak(block) {
+  const minutes = Math.ceil(block?.seconds_to_break / 60);
+  const due = block?.on_break ? "on break" : "break due";
+  setText($("break"), block ? (minutes > 0 ? `break in ${minutes} min` : due) : "");
+  $("break").className = minutes > SOON_MINUTES ? "dim" : "warn";
+}
+
+function verdictLine(take) {
+  if (!take) return null;
+  const flags = ["discarded", "interrupted"].filter((flag) => take[flag]);
+  const causes = take.findings.filter(({ severity }) => severity === take.verdict);
+  const more = causes.length > 1 && make("span.dim", ` (and ${causes.length - 1} more)`);
+  const facts = joined(take.outcome, ...flags, `${take.duration_s.toFixed(1)} s`);
+  return toned(
+    take.discarded ? null : take.verdict,
+    make("b", `Last take: ${take.verdict?.toUpperCase() ?? "not judged"}`),
+    make("span", ` · ${facts}`),
+    causes.length > 0 && [make("span", " · "), advice(causes[0]), more],
+  );
+}
+
+/** `view` has the `word` and the `timer`, and the `status` or else the reason of its `absence`. */
+export function showOperatorView({ word, timer, status, absence }) {
+  $("headline").dataset.word = word;
+  setText($("word"), word);
+  setText($("timer"), timer);
+  document.title = joined(word, status?.rig, "rig live");
+  showTask(status);
+  showBreak(status?.block);
+  redraw($("verdict"), (!status?.take && status?.recent.at(-1)) || null, verdictLine);
+  const alerts = status?.alerts.filter((alert) => !alert.of_last_take) ?? [
+    { severity: "fault", text: absence },
+  ];
+  redraw($("alerts"), alerts, () => alerts.map((alert) => toned(alert.severity, advice(alert))));
+}
