@@ -82,6 +82,33 @@ def running_rig(data: Path) -> Iterator[Path]:
         daemon.wait()
 
 
+@contextlib.contextmanager
+def _live_page(config: Path) -> Iterator[str]:
+    """Gives the address of a `rig live` that runs beside the daemon."""
+    with (config.parent / "demo.log").open("ab") as log:
+        page = subprocess.Popen(
+            [*module_command("rig"), "live", "--config", config],
+            stdout=subprocess.PIPE,
+            stderr=log,
+            text=True,
+            preexec_fn=lambda: end_with_parent(signal.SIGTERM),
+        )
+    with page:
+        try:
+            if not (address := page.stdout and page.stdout.readline().strip()):
+                raise RigError("the live page did not start", f"see {log.name}")
+            yield address
+        finally:
+            page.terminate()
+
+
+def _show_page_alone(config: Path) -> None:
+    with _live_page(config) as address, contextlib.suppress(KeyboardInterrupt):
+        say(address)
+        say("Open this address to run the simulated rig. Ctrl+C ends it.", err=True)
+        signal.pause()
+
+
 def _is_ready(config: Path, daemon_pid: int) -> bool:
     try:
         status = send(config, GetStatus())
@@ -109,6 +136,7 @@ def _record(config: Path, takes: int, seconds: float) -> None:
 
 @click.command()
 @click.option("--headless", is_flag=True, help="Record N takes of S seconds, and show no screen.")
+@click.option("--live", is_flag=True, help="Print the live page's address, and show no screen.")
 @click.option(
     "--data", type=click.Path(path_type=Path), default="rig-demo", show_default=True, metavar="DIR"
 )
@@ -116,16 +144,21 @@ def _record(config: Path, takes: int, seconds: float) -> None:
 @click.option(
     "--seconds", type=click.FloatRange(0.1, 3600), default=4, show_default=True, metavar="S"
 )
-def demo(headless: bool, data: Path, takes: int, seconds: float) -> None:
+def demo(headless: bool, live: bool, data: Path, takes: int, seconds: float) -> None:
     """Record on a simulated rig: an arm and two RGB-D cameras.
 
-    In a terminal it opens the operator's screen, with keys that inject faults. Press 6 to bump a
-    camera, c for the drift check, and 7 to put the camera back.
+    In a terminal it opens the operator's screen, with the address of the live page and keys that
+    inject faults. Press 6 to bump a camera, c for the drift check, and 7 to put the camera back.
     """
+    if headless and live:
+        raise click.UsageError("give --headless or --live, not both")
     with running_rig(data) as config:
-        if headless or not has_terminal():
+        if live:
+            _show_page_alone(config)
+        elif headless or not has_terminal():
             _record(config, takes, seconds)
         else:
-            show(config, FAULTS)
+            with _live_page(config) as address:
+                show(config, FAULTS, address)
     say(f"To list the takes: rig ls {shlex.quote(str(data))}")
     say(f"To see the cameras' drift: rig calibrate history {shlex.quote(str(data))}")

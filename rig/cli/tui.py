@@ -15,12 +15,12 @@ def has_terminal() -> bool:
     return sys.stdin.isatty() and sys.stdout.isatty()
 
 
-def show(config: Path | None, faults: dict[str, Inject] | None = None) -> None:
-    """Runs until the operator quits. The number keys inject `faults`."""
+def show(config: Path | None, faults: dict[str, Inject] | None = None, page: str = "") -> None:
+    """Runs until the operator quits. The number keys inject `faults`; `page` is an address."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin
     from rig.tui.app import RigApp
 
-    app = RigApp(config, faults)
+    app = RigApp(config, faults, page)
     app.run(mouse=False)  # leaves selecting and copying to the terminal
     if app.return_code:
         sys.exit(app.return_code)

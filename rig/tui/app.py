@@ -83,8 +83,11 @@ class RigApp(App[None]):
         ("ctrl+c", "quit"),
     ]
 
-    def __init__(self, config: Path | None, faults: dict[str, Inject] | None = None) -> None:
+    def __init__(
+        self, config: Path | None, faults: dict[str, Inject] | None = None, page: str = ""
+    ) -> None:
         super().__init__()
+        self._page = page
         self._config, self._faults = config, list((faults or {}).items())
         self.status: Status | None = None
         self._absence = "looking for the rig"
@@ -171,6 +174,8 @@ class RigApp(App[None]):
         if self._faults:
             faults = ((str(number), name) for number, (name, _) in enumerate(self._faults, 1))
             lines.insert(0, line(("Try:  ", DIM)) + views.keys(faults))
+        if self._page:
+            lines.insert(0, line(("Live page:  ", DIM), (self._page, f"{BLUE} link {self._page}")))
         for text in lines:
             text.rstrip()
         return lines
