@@ -39,6 +39,13 @@ class StereoPair(Struct, frozen=True):
     epipolar_px: float | None
 
 
+class SourceFault(Struct, frozen=True):
+    """What the importer found wrong with its source, apart from missing parts."""
+
+    cause: Literal["unreadable", "inconsistent", "stale_metadata"]
+    text: str
+
+
 class ImportSource(Struct, frozen=True):
     path: str
     format: str = ""
@@ -47,6 +54,9 @@ class ImportSource(Struct, frozen=True):
     """What the source should hold and does not."""
     notes: list[str] = []
     """What was left out or assumed."""
+    faults: list[SourceFault] = []
+    phases_are_tasks: bool = False
+    """The source gave each row a task, and the phases are those."""
 
 
 class EpisodeMetadata(Struct, kw_only=True):

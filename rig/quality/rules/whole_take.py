@@ -17,6 +17,11 @@ INCOMPLETE = Fault(
     "structure", "incomplete", "review", "get the whole dataset, or use the episode as it is",
     "parts",
 )  # fmt: skip
+_OF_SOURCES = (
+    Fault("structure", "unreadable", "fail", "ask for a sound copy, or do without that stream"),
+    Fault("structure", "inconsistent", "review", "look at the episode, and tell its supplier"),
+    Fault("structure", "stale_metadata", "note", "none is needed here; other readers may go by it"),
+)
 EMPTY = Fault(
     "structure", "missing", "fail", "check the device and its cable", "samples", explains={"gap"}
 )
@@ -38,6 +43,9 @@ def parts_that_the_source_lacks(signals: TakeSignals) -> RuleResults:
     source = signals.metadata.imported_from
     for lack in source.missing if source else ():
         yield Finding(fault=INCOMPLETE, what=lack, value=1)
+    faults = {fault.cause: fault for fault in _OF_SOURCES}
+    for found in source.faults if source else ():
+        yield Finding(fault=faults[found.cause], what=found.text, value=1)
 
 
 @rule("structure", Scope.TAKE)
