@@ -16,6 +16,7 @@ from rig.cli.export import export
 from rig.cli.imports import import_
 from rig.cli.label import label
 from rig.cli.live import live
+from rig.cli.publish import publish
 from rig.cli.purge import purge
 from rig.cli.record import record
 from rig.cli.report import report
@@ -63,7 +64,7 @@ rig.add_section(
     operator.override,
 )
 rig.add_section(
-    "Use the data", ls, check, view, review, label, purge, report, export, import_, sync
+    "Use the data", ls, check, view, review, label, purge, report, export, publish, import_, sync
 )
 rig.add_section("Run policies", eval_)
 
