@@ -7,10 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 from msgspec import Struct
 
 from rig.catalog.episode import Episode
+from rig.catalog.idle import moving_span
 from rig.catalog.row import CatalogRow, plain_text
 from rig.catalog.selection import OPTIONS_THAT_ADMIT, Selection, select
 from rig.catalog.status import PENDING, Exclusion, in_force
-from rig.episode.labels import OPINIONS, Label, Outcome, add_label, new_label, overruled_by
+from rig.episode.labels import OPINIONS, Label, Outcome, Span, add_label, new_label, overruled_by
 from rig.errors import RigError
 
 # Accepting in bulk must not overturn these unless the selection names them.
@@ -40,6 +41,13 @@ class Wanted(Struct, frozen=True, kw_only=True):
     tags: Mapping[str, str] = {}
     discard: bool = False
     accept: bool = False
+    trim_idle: bool = False
+
+
+def _without_idle(row: CatalogRow) -> Span | None:
+    if Exclusion.DAMAGED in row.status.unusable:
+        return None
+    return moving_span(Episode(row.path), row.status.kept_ns)
 
 
 def _changes(row: CatalogRow, wanted: Wanted, may_accept: bool) -> list[Change]:
@@ -51,6 +59,7 @@ def _changes(row: CatalogRow, wanted: Wanted, may_accept: bool) -> list[Change]:
         Change(
             "tags", {key: old_tags.get(plain_text(key), "") for key in wanted.tags}, wanted.tags
         ),
+        Change("trim", Span(*status.kept_ns), _without_idle(row) if wanted.trim_idle else None),
         Change("discarded", status.discarded, wanted.discard),
         # The decision comes last: a crash must not leave it without what it rests on.
         Change("review", status.review, "accept" if wanted.accept and may_accept else None),

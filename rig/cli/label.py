@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 @click.option("--set-instruction", metavar="TEXT", help="Reword the instruction.")
 @click.option("--set-outcome", type=click.Choice(["success", "failure"], case_sensitive=False))
 @click.option("--set-tag", multiple=True, metavar="KEY=VALUE", help="KEY= removes the tag.")
+@click.option("--trim-idle", is_flag=True, help="Trim where the robot rests at the start and end.")
 @click.option("--discard", is_flag=True, help="Discard them. Nothing is deleted.")
 @click.option("--accept", is_flag=True, help="Accept them, as a reviewer would.")
 @click.option("--undo", metavar="ACTION", help="Take back an earlier `rig label`.")
@@ -34,6 +35,7 @@ def label(
     set_instruction: str | None,
     set_outcome: Outcome | None,
     set_tag: tuple[str, ...],
+    trim_idle: bool,
     discard: bool,
     accept: bool,
     undo: str | None,
@@ -42,7 +44,7 @@ def label(
     yes: bool,
     as_json: bool,
 ) -> None:
-    """Set the instruction, outcome, tags or decision of many episodes.
+    """Set the instruction, outcome, tags, trim or decision of many episodes.
 
     It shows what it will change and asks. Here --unreviewed chooses only those that await review.
     """
@@ -54,12 +56,17 @@ def label(
         raise click.UsageError("--set-instruction needs some text")
     tags = dict(map(split_tag, set_tag))
     wanted = Wanted(
-        instruction=instruction, outcome=set_outcome, tags=tags, discard=discard, accept=accept
+        instruction=instruction,
+        outcome=set_outcome,
+        tags=tags,
+        discard=discard,
+        accept=accept,
+        trim_idle=trim_idle,
     )
     if bool(undo) == (wanted != Wanted()) or (discard and accept):
         raise click.UsageError(
-            "give --set-instruction, --set-outcome, --set-tag and one of --discard and --accept "
-            "in any combination, or else --undo"
+            "give --set-instruction, --set-outcome, --set-tag, --trim-idle and one of --discard "
+            "and --accept in any combination, or else --undo"
         )
     listing, by = read_listing(folder), (reviewer or getpass.getuser()).strip().lower()
     if undo:
@@ -80,14 +87,23 @@ def label(
 
 
 def _print_plan(plan: Plan, err: bool) -> None:
-    def shown(value: object) -> str:
+    from rig.episode.labels import Span
+
+    def shown(value: object, start_ns: int) -> str:
+        if isinstance(value, Span):
+            from_s, to_s = (value.start_ns - start_ns) / 1e9, (value.stop_ns - start_ns) / 1e9
+            return f"{from_s:.2f} to {to_s:.2f} s"
         if isinstance(value, dict):
             return " ".join(f"{key}={text}" for key, text in value.items())
         return repr(value) if isinstance(value, str) else str(value).lower()
 
     print_table(
         (
-            (row.id, change.kind, f"{shown(change.before)} -> {shown(change.after)}")
+            (
+                row.id,
+                change.kind,
+                " -> ".join(shown(value, row.start_ns) for value in (change.before, change.after)),
+            )
             for row, changes in plan.changes
             for change in changes
         ),

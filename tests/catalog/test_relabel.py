@@ -4,6 +4,7 @@ import json
 import shlex
 import shutil
 
+import numpy as np
 import pytest
 
 import rig
@@ -13,6 +14,7 @@ from rig.catalog.selection import Selection
 from rig.episode.labels import add_label, new_label
 from tests.catalog.test_selection import DAMAGE, labels, run
 from tests.support.collection import MONDAY_NS, write_episode
+from tests.support.exported import record, value_of
 from tests.support.harness import run_rig
 
 TYPO = {"task": "pick teh cup", "instruction": "pick teh cup"}
@@ -108,3 +110,21 @@ def test_a_mistake_changes_nothing(tmp_path, options, complaint):
     path = write_episode(tmp_path)
     done = run_rig("label", tmp_path, "--yes", *options, check=False)
     assert done.returncode and complaint in done.stderr and not rig.open_episode(path).labels
+
+
+def test_idle_ends_are_trimmed_once_for_every_reader_and_a_still_take_is_left(tmp_path):
+    def moves_from_2_to_4_s(spec, number):
+        if spec.is_image:
+            return value_of(spec, number)
+        noise = 0.2 * (number % 2)
+        return np.array([noise, 50 * np.clip(number / 100 - 0.2, 2, 4)])
+
+    def still(spec, number):
+        return value_of(spec, number) if spec.is_image else np.zeros(2)
+
+    record(tmp_path, seconds=6, value=moves_from_2_to_4_s)
+    record(tmp_path, minute=1, seconds=2, value=still)
+    assert "0.00 to 6.00 s -> 1.7" in run("label", tmp_path, "--trim-idle", "--yes")
+    assert [row["kept_s"] for row in listed(tmp_path)] == pytest.approx([2.75, 2], abs=0.1)
+    assert len(rig.Dataset(tmp_path)) == pytest.approx(4.75 * 30, abs=3)
+    assert "nothing to change" in run("label", tmp_path, "--trim-idle", "--yes")
