@@ -165,7 +165,8 @@ def main() -> None:
         for name, count in counts.items():
             extra = ", ".join(key for key in count if key.startswith("also"))
             print(
-                f"| {robot} | {name} | {count['right']}/{count['trials']} | {count['live']} live | {extra}"
+                f"| {robot} | {name} | {count['right']}/{count['trials']} "
+                f"| {count['live']} live | {extra}"
             )
         print(robot, dict(sum(counts.values(), Counter())), flush=True)
 

@@ -48,7 +48,7 @@ _MOTIONS = [
 
 def grays(rgb: NDArray[np.uint8]) -> Picture:
     """Weighs the channels alike, so that swapping two changes nothing."""
-    return rgb.astype(np.float32) @ np.full(3, 1 / 3, np.float32)
+    return np.asarray(rgb.astype(np.float32) @ np.full(3, 1 / 3, np.float32))
 
 
 def stored_picture(gray: bytes) -> Picture:
@@ -58,7 +58,7 @@ def stored_picture(gray: bytes) -> Picture:
 @cache
 def _blur(side: int) -> Picture:
     weights = np.exp(-0.5 * (np.subtract.outer(range(side), range(side)) / _SURROUND_PX) ** 2)
-    return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
+    return np.asarray(weights / weights.sum(axis=1, keepdims=True), np.float32)
 
 
 def outlines(gray: Picture) -> Picture:

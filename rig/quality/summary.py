@@ -106,5 +106,5 @@ def usual_view(views: Sequence[CameraView]) -> CameraView:
     if len(views) > 2:  # a camera that is placed anew for each take has no usual view
         agreement = round(median(np.delete(alike[best], best)), 2)
         figures["steadiness"] = min(figures["steadiness"], agreement)
-    colours = views[np.abs(redness[:, None] - redness).sum(axis=(1, 2)).argmin()].redness
+    colours = views[int(np.abs(redness[:, None] - redness).sum(axis=(1, 2)).argmin())].redness
     return replace(views[best], takes=len(views), redness=colours, **figures)

@@ -38,7 +38,8 @@ def _tile(name: str, picture: Picture | None, columns: int, rows: int) -> list[S
         small = cv2.resize(picture, size, interpolation=cv2.INTER_AREA).astype(int) & 0xF8
         rgb = (small @ (1 << 16, 1 << 8, 1)).tolist()
         lines += [
-            Strip(map(_cell, *pair), size[0]) for pair in zip(rgb[::2], rgb[1::2], strict=True)
+            Strip(map(_cell, *pair, strict=True), size[0])
+            for pair in zip(rgb[::2], rgb[1::2], strict=True)
         ]
     lines += [Strip([])] * (rows + 1 - len(lines))
     return [line.adjust_cell_length(columns + 1, _PLAIN) for line in lines]

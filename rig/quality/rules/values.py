@@ -60,7 +60,7 @@ def not_a_number(signals: TakeSignals) -> RuleResults:
             fault=NOT_A_NUMBER,
             streams=(trace.name,),
             what=f"has values that are not numbers (NaN) in {names}",
-            value=broken.sum(),
+            value=int(broken.sum()),
             span_s=(at_s[0], at_s[-1]),
         )
         is_spare = trace.spec.role == "state" and _SELDOM_MEASURED.search(trace.name)
