@@ -1,11 +1,13 @@
 """Chooses episodes, in the same way for every command and for `rig.Dataset`."""
 
+import hashlib
 import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from datetime import date
+from functools import partial
 from typing import Any, Self, get_args
 
 from rig.catalog.row import CatalogRow, day_of, plain_text
@@ -17,8 +19,10 @@ from rig.errors import RigError
 
 SHORT_ID_CHARS = 8
 BELOW_THE_BEST = "below the best share"
+_OTHER_SPLIT, _VALIDATION_SHARE = "the other split", 0.1
 
 _CHOICES = {"source": get_args(Source), "outcome": get_args(Outcome), "verdict": get_args(Verdict)}
+_CHOICES |= {"split": ("train", "validation"), "split_by": ("episode", "operator", "scene")}
 OPTIONS_THAT_ADMIT: dict[str, str] = {
     Exclusion.DISCARDED: "--all",
     Exclusion.REJECTED: "--all",
@@ -36,6 +40,10 @@ def _words(key: str, given: str | Iterable[str]) -> tuple[str, ...]:
     if key in _CHOICES and (stray := [word for word in words if word not in _CHOICES[key]]):
         raise RigError(f"there is no {key} {stray[0]!r}; choose from {', '.join(_CHOICES[key])}")
     return words
+
+
+def _word(key: str, given: str) -> str:
+    return _words(key, str(given))[0]
 
 
 def split_tag(text: str) -> tuple[str, str]:
@@ -92,6 +100,9 @@ class Selection:
     since: str | None = None
     until: str | None = None
     best: float | None = None
+    split: str | None = None
+    split_by: str | None = None
+    validation: float | None = None
     unreviewed: bool = False
     all: bool = False
 
@@ -102,7 +113,8 @@ class Selection:
         if stray := options.keys() - names:
             raise RigError(f"a selection has no {min(stray)!r}; choose from {', '.join(names)}")
         parsers: dict[str, Any] = {"tag": _tags, "since": _day, "until": _day, "best": _share}
-        parsers |= {"unreviewed": bool, "all": bool}
+        parsers |= {"unreviewed": bool, "all": bool, "validation": _share}
+        parsers |= {key: partial(_word, key) for key in ("split", "split_by")}
         given: dict[str, Any] = {
             key: parsers[key](value) if key in parsers else _words(key, value)
             for key, value in options.items()
@@ -110,6 +122,8 @@ class Selection:
         }
         if given.get("since", "0") > given.get("until", "9"):
             raise RigError("--since is later than --until")
+        if given.keys() & {"split_by", "validation"} and "split" not in given:
+            raise RigError("add --split train or --split validation, to say which side is wanted")
         return cls(**given)
 
     def misfit(self, row: CatalogRow) -> str | None:
@@ -126,7 +140,21 @@ class Selection:
             "mark": _any_of(self.mark, *row.marks),
             "tag": not self.tag or self._has_tags(row),
         }
-        return next((f"another {key}" for key, fit in fits.items() if not fit), None)
+        if reason := next((f"another {key}" for key, fit in fits.items() if not fit), None):
+            return reason
+        return _OTHER_SPLIT if self.split and self._split_of(row) != self.split else None
+
+    def _split_of(self, row: CatalogRow) -> str:
+        """An episode's side depends on nothing but itself, so new episodes move no old one."""
+        tags = {plain_text(key): value for key, value in row.tags.items()}
+        names = {"episode": row.id, "operator": row.operator, "scene": tags.get("scene", row.scene)}
+        if not (name := names[key := self.split_by or "episode"]):
+            if row.status.discarded:
+                return "train"
+            tag = "give it one with `rig label --set-tag scene=NAME`, or " if key == "scene" else ""
+            raise RigError(f"{row.id} has no {key}", f"{tag}split by episode")
+        draw = int.from_bytes(hashlib.sha256(plain_text(name).encode()).digest()[:8]) / 2**64
+        return "validation" if draw < (self.validation or _VALIDATION_SHARE) else "train"
 
     def covers(self, t_ns: int) -> bool:
         if not (self.since or self.until):
@@ -223,10 +251,12 @@ def _below_the_best(rows: list[CatalogRow], share: float) -> list[CatalogRow]:
     return ranked[math.ceil(round(len(rows) * share, 6)) :]
 
 
-def select(rows: Sequence[CatalogRow], selection: Selection) -> Selected:
+def select(
+    rows: Sequence[CatalogRow], selection: Selection, lifted: Iterable[Exclusion] = ()
+) -> Selected:
     """Applies a selection to episodes that are each given once, as by `Listing.episodes`."""
     _require_known(selection.id, rows)
-    filters, admitted = selection != Selection(), selection.admitted
+    filters, admitted = selection != Selection(), selection.admitted.union(lifted)
     left_out = {row.id: reason for row in rows if filters and (reason := selection.misfit(row))}
     matching = [row for row in rows if row.id not in left_out]
     exclusions = {
@@ -234,6 +264,11 @@ def select(rows: Sequence[CatalogRow], selection: Selection) -> Selected:
         for row in matching
     }
     left_out |= {episode_id: found[0] for episode_id, found in exclusions.items() if found}
+    if selection.split and not matching and _OTHER_SPLIT in left_out.values():
+        raise RigError(
+            f"no {selection.split_by or 'episode'} falls into the {selection.split} split",
+            "give another share with --validation",
+        )
     if selection.best:
         sound = [row for row in matching if row.id not in left_out]
         left_out |= {row.id: BELOW_THE_BEST for row in _below_the_best(sound, selection.best)}

@@ -23,6 +23,9 @@ _SINGLE = {
     "since": ("YYYY-MM-DD", "From this local day on."),
     "until": ("YYYY-MM-DD", "Up to and with this local day."),
     "best": ("SHARE", "Count only the top 50%, say, by score as usable."),
+    "split": ("SIDE", "Only the train or the validation split."),
+    "split_by": ("KEY", "Split by episode (the default), operator or scene."),
+    "validation": ("SHARE", "The share of the validation split. Default: 10%."),
 }
 _FLAGS = {
     "unreviewed": "Count episodes that await review as usable.",
@@ -45,7 +48,9 @@ def selection_options(command: Callable[..., Any]) -> Callable[..., Any]:
         return command(selection=selection, **arguments)
 
     options = [
-        click.option(f"--{name}", metavar=metavar, help=text, multiple=name in _REPEATABLE)
+        click.option(
+            f"--{name.replace('_', '-')}", metavar=metavar, help=text, multiple=name in _REPEATABLE
+        )
         for name, (metavar, text) in (_REPEATABLE | _SINGLE).items()
     ]
     options += [click.option(f"--{name}", is_flag=True, help=text) for name, text in _FLAGS.items()]

@@ -23,6 +23,14 @@ def to_i420(image: Image, conversion: int = cv2.COLOR_RGB2YUV_I420) -> Image:
     return cv2.cvtColor(image, conversion)
 
 
+def to_rgb(i420: Image, out: Image) -> Image:
+    height, width = out.shape[:2]
+    if height % 2 or width % 2:
+        out[:] = cv2.cvtColor(i420, cv2.COLOR_YUV2RGB_I420)[:height, :width]
+        return out
+    return cv2.cvtColor(i420, cv2.COLOR_YUV2RGB_I420, out)
+
+
 class Encoder:
     """Begins a closed group, with its own headers, at every GROUP_FRAMES-th frame."""
 
@@ -58,12 +66,15 @@ class Decoder:
         self._codec.thread_count = 1  # threads would delay frames, and not survive a fork
         self._width, self._height = width, height
 
-    def decode(self, packets: list[bytes]) -> Image:
-        """The last packet's picture, as RGB. The first starts a group or follows the last call."""
+    def i420(self, packets: list[bytes]) -> Image:
+        """The last packet's picture. The first starts a group or follows the last call."""
         for packet in packets:
             (frame,) = self._codec.decode(av.Packet(packet))
-        rgb = cv2.cvtColor(frame.to_ndarray(), cv2.COLOR_YUV2RGB_I420)
-        return np.ascontiguousarray(rgb[: self._height, : self._width])
+        return frame.to_ndarray()
+
+    def decode(self, packets: list[bytes]) -> Image:
+        """The same as RGB."""
+        return to_rgb(self.i420(packets), np.empty((self._height, self._width, 3), np.uint8))
 
     def split(self, chunk: bytes) -> list[bytes]:
         return [bytes(packet) for packet in (*self._codec.parse(chunk), *self._codec.parse(None))]

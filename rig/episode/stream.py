@@ -87,7 +87,7 @@ class Stream:
             return np.asarray(self._numbers(first, int(wanted.max()) + 1)[wanted - first])
         samples = np.empty((len(wanted), *self.spec.shape), self.spec.dtype)
         for place, index in enumerate(wanted.tolist()):
-            samples[place] = self._sample(index)
+            self.read_into(index, samples[place])
         return samples
 
     def _bytes(self, first: int, end: int) -> bytes:
@@ -108,16 +108,24 @@ class Stream:
         return np.frombuffer(bytearray(self._bytes(first, end)), "<f8").reshape(end - first, -1)
 
     def _sample(self, index: int) -> NDArray[Any]:
-        if self.metadata.encoding == "h264":
-            return self._frame(index)
         if self.metadata.encoding == "raw":
             return self._numbers(index, index + 1).reshape(-1)
         sample = np.empty(self.spec.shape, self.spec.dtype)
-        ZSTD.decode(self._bytes(index, index + 1), out=sample)
+        self.read_into(index, sample)
         return sample
 
-    def _frame(self, index: int) -> NDArray[Any]:
-        from rig.episode.h264 import Decoder  # listing and checking need no codec
+    def read_into(self, index: int, image: NDArray[Any]) -> None:
+        """Decodes an image into a contiguous array of its shape."""
+        if self.metadata.encoding == "h264":
+            from rig.episode.h264 import to_rgb  # listing and checking need no codec
+
+            to_rgb(self.i420(index), image)
+        else:
+            ZSTD.decode(self._bytes(index, index + 1), out=image)
+
+    def i420(self, index: int) -> NDArray[Any]:
+        """Returns a frame of an H.264 stream as its three planes, in half the bytes of RGB."""
+        from rig.episode.h264 import Decoder
 
         camera = self.name, self.spec.width, self.spec.height
         # Taken out while in use, so that an error cannot leave a decoder in an unknown state.
@@ -125,6 +133,6 @@ class Stream:
         first = index - index % CHUNK_SAMPLES["h264"]
         if owner is self and first <= last < index:
             first = last + 1
-        frame: NDArray[Any] = decoder.decode(self.encoded(first, index + 1))
+        frame: NDArray[Any] = decoder.i420(self.encoded(first, index + 1))
         _decoders.by_camera[camera] = decoder, self, index
         return frame

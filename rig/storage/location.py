@@ -170,10 +170,12 @@ def replace_file(path: Location, content: bytes, mode: int = 0o666) -> None:
         durable.replace_file(path, content, mode)
 
 
-def each[Out](function: Callable[[Any], Out], paths: Iterable[Location]) -> list[Out]:
-    """Maps a function, side by side for remote paths, whose time goes in waiting."""
-    paths = list(paths)
-    if len(paths) < 2 or isinstance(paths[0], Path):
+def each[In, Out](
+    function: Callable[[In], Out], inputs: Iterable[In], is_remote: bool = False
+) -> list[Out]:
+    """Maps a function, side by side for what is remote, whose time goes in waiting."""
+    paths = list(inputs)
+    if len(paths) < 2 or not (is_remote or isinstance(paths[0], RemotePath)):
         return list(map(function, paths))
     with ThreadPoolExecutor(s3.CONNECTIONS) as pool:
         return list(pool.map(function, paths))

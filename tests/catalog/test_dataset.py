@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import rig
-from rig.episode.labels import add_label, new_label
+from rig.episode.labels import Span, add_label, new_label
 from rig.errors import RigError
 from rig.streams import StreamSpec
 from tests.exchange.test_import_bags import write_bag
@@ -157,3 +157,21 @@ def test_an_action_that_outlived_its_publisher_is_not_served(tmp_path):
         )
     with pytest.warns(UserWarning, match="publisher died"):
         assert len(rig.Dataset(tmp_path)) == 90
+
+
+def test_corrections_are_the_steps_of_their_spans_and_windows_stay_inside(tmp_path):
+    rollout = record(tmp_path, seconds=2, source="policy")
+    record(tmp_path, minute=1)
+    t_ns = rollout.steps.t_ns.tolist()
+    spans = [Span(t_ns[10], t_ns[15]), Span(t_ns[17], t_ns[30])]
+    add_label(rollout.path, new_label("interventions", spans, "op-1"))
+
+    def steps_of(dataset):
+        return [dataset.locate(item)[1] for item in range(len(dataset))]
+
+    dataset = rig.Dataset(tmp_path, windows={"arm/command": range(4)}, corrections=True)
+    assert steps_of(dataset) == [*range(10, 15), *range(17, 30)]
+    assert dataset[3]["arm/command_is_pad"].tolist() == [False, False, True, True]
+    assert steps_of(rig.Dataset(tmp_path, corrections=True, lead_in_s=0.11)) == [*range(7, 30)]
+    with pytest.raises(RigError, match="corrections=True"):
+        rig.Dataset(tmp_path, lead_in_s=1)
