@@ -32,9 +32,13 @@ class Kinematics:
         """The joints whose positions are needed, from the base outwards."""
         return list(dict.fromkeys(joint.source for joint in self.joints if joint.source))
 
-    def base_from_flange(self, positions: Mapping[str, float]) -> Floats:
-        """Positions are in radians or metres, by the URDF's names, zeros and directions."""
-        if missing := [n for n in self.joint_names if not np.isfinite(positions.get(n, np.nan))]:
+    def base_from_flange(self, positions: Mapping[str, float | Floats]) -> Floats:
+        """Positions are in radians or metres, by the URDF's names, zeros and directions.
+
+        Arrays of positions give a stack of poses.
+        """
+        known = [name for name, position in positions.items() if np.isfinite(position).all()]
+        if missing := [name for name in self.joint_names if name not in known]:
             raise CalibrationError(
                 f"there is no position for the URDF's joints {', '.join(missing)}; given were "
                 f"{', '.join(positions)}. Name the arm's joints as the URDF does"
@@ -42,7 +46,7 @@ class Kinematics:
         result = np.eye(4)
         for joint in self.joints:
             amount = joint.multiplier * positions[joint.source] if joint.source else 0.0
-            moved = from_vector(joint.motion * (amount + joint.offset))
+            moved = from_vector(np.multiply.outer(amount + joint.offset, joint.motion))
             result = result @ joint.parent_from_joint @ moved
         return result
 

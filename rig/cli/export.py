@@ -4,37 +4,63 @@ import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
 from rig.cli.batch import SOME_FAILED, jobs_option, scheduler_option, working
 from rig.cli.selection import selection_options
 from rig.cli.shared import json_option, print_json, print_table, say
-from rig.exchange.export.options import FORMATS, NEXT_STATE, Options
+from rig.exchange.export.options import FORMATS, NEXT_STATE, Fit, Options
 
 if TYPE_CHECKING:
     from rig.catalog.selection import Selection
     from rig.exchange.export.manifest import Summary
 
 
-def _size(text: str) -> tuple[int, int]:
+def _of_camera(text: str) -> tuple[str, str]:
+    camera, _, value = text.rpartition("=")
+    return camera.strip().removeprefix("observation.images."), value.strip().lower()
+
+
+def _size(text: str) -> tuple[str, tuple[int, int]]:
     from rig.streams import MAX_SIDE_PX
 
-    found = re.fullmatch(r"\s*(\d+)\s*[x\u00d7,]\s*(\d+)\s*", text, re.IGNORECASE)
+    camera, size = _of_camera(text)
+    found = re.fullmatch(r"(\d+)\s*[x\u00d7,]\s*(\d+)", size)
     if not found or any(int(n) % 2 or not 2 <= int(n) <= MAX_SIDE_PX for n in found.groups()):
-        raise ValueError(f"give an even width and height up to {MAX_SIDE_PX}, such as 320x240")
-    return int(found[1]), int(found[2])
+        raise ValueError(
+            f"give an even width and height up to {MAX_SIDE_PX}, such as 320x240 or top=320x240"
+        )
+    return camera, (int(found[1]), int(found[2]))
+
+
+def _fit(text: str) -> tuple[str, str]:
+    camera, fit = _of_camera(text)
+    if fit not in get_args(Fit):
+        raise ValueError("give stretch, crop or pad, or for one camera such as top=crop")
+    return camera, fit
+
+
+def _number(text: str) -> float | None:
+    is_one = re.fullmatch(r"\d{0,9}[.,]?\d{1,18}", text.strip())
+    return float(text.replace(",", ".")) if is_one else None
 
 
 def _rate(text: str) -> float:
-    if not re.fullmatch(r"\d+([.,]\d+)?", text) or not float(text.replace(",", ".")):
+    if not (rate_hz := _number(text)):
         raise ValueError("give the steps a second, such as 10")
-    return float(text.replace(",", "."))
+    return rate_hz
 
 
-def _many(name: str, metavar: str, text: str) -> Callable[[Any], Any]:
-    return click.option(name, multiple=True, metavar=metavar, help=text)
+def _seconds(text: str) -> float:
+    if (seconds := _number(text.removesuffix("s"))) is None:
+        raise ValueError("give seconds, such as 0.5")
+    return seconds
+
+
+def _many(name: str, metavar: str, text: str, parse: Any = str) -> Callable[[Any], Any]:
+    return click.option(name, multiple=True, type=parse, metavar=metavar, help=text)
 
 
 def _split(words: tuple[str, ...]) -> tuple[str, ...]:
@@ -52,10 +78,28 @@ def _split(words: tuple[str, ...]) -> tuple[str, ...]:
 @click.option("--out", required=True, metavar="DIR", help="A new folder.")
 @selection_options
 @click.option("--rate", type=_rate, metavar="HZ", help="Default: as recorded.")
-@click.option("--size", type=_size, metavar="WxH", help="Of all images. Default: as recorded.")
+@_many("--size", "[CAMERA=]WxH", "Of all images, or one camera's. Default: as recorded.", _size)
+@_many("--fit", "[CAMERA=]HOW", "To another shape: stretch (the default), crop or pad.", _fit)
+@click.option("--depth", is_flag=True, help="Write depth as LeRobot's depth feature too.")
 @_many("--stream", "NAME", "Only these streams or devices.")
 @_many("--state", "STREAM", "Default: the streams that the action drives.")
 @_many("--action", "STREAM", f"Or `{NEXT_STATE}`. Default: the recorded commands.")
+@click.option("--urdf", metavar="FILE", help="Give end-effector poses in the place of joints.")
+@_many("--flange", "LINK", "The URDF's link whose pose that is.")
+@click.option(
+    "--rotation",
+    type=click.Choice(["rotvec", "quaternion", "6d"], False),
+    help="The form of a pose's rotation. Default: rotvec.",
+)
+@click.option("--relative", is_flag=True, help="Give each action relative to its row's state.")
+@click.option(
+    "--correct-lag", is_flag=True, help="Pair pictures with joints by their measured lag."
+)
+@click.option("--corrections", is_flag=True, help="Only the interventions, each as an episode.")
+@click.option(
+    "--lead-in", "lead_in_s", type=_seconds, default="0", metavar="S",
+    help="The seconds before each correction to export with it. Default: 0.",
+)  # fmt: skip
 @click.option(
     "--like", metavar="DATASET", help="With exactly the features of this LeRobot dataset."
 )
@@ -72,18 +116,20 @@ def export(
     out: str,
     selection: Selection,
     rate: float | None,
-    size: tuple[int, int] | None,
+    size: tuple[tuple[str, tuple[int, int]], ...],
+    fit: tuple[tuple[str, Fit], ...],
+    flange: tuple[str, ...],
     stream: tuple[str, ...],
     state: tuple[str, ...],
     action: tuple[str, ...],
     like: str | None,
     rename: tuple[str, ...],
     append: bool,
-    real_names: bool,
     overwrite: bool,
     jobs: int | None,
     scheduler: str | None,
     as_json: bool,
+    **plain: Any,
 ) -> None:
     """Write the usable episodes in a format that trainers read.
 
@@ -101,12 +147,13 @@ def export(
     path = local(out, "--out").resolve()
     template = Template(like) if like else None
     earlier = EarlierExport(path) if append and path.is_dir() and any(path.iterdir()) else None
-    if not (
-        form := form or (earlier and earlier.manifest.format) or (template and template.format)
-    ):
+    form = form or (earlier.manifest.format if earlier else template.format if template else None)
+    if not form:
         raise click.UsageError(f"give --format: {', '.join(FORMATS)}")
     streams = _split(stream), _split(state), _split(action)
-    options = Options(form, rate, size, *streams, real_names, rename)
+    options = Options(
+        form, rate, dict(size), *streams, rename=rename, fits=dict(fit), flanges=flange, **plain
+    )
     with working("exporting", jobs, scheduler) as workers:
         plan = make_plan(folder, selection, options, template)
         summary = run_plan(plan, path, workers, overwrite, earlier)

@@ -7,6 +7,8 @@ from rig.storage.location import Location, RemotePath
 STORE, MANIFEST, LABELS, QA = "data.zarr", "manifest.json", "labels", "qa.json"
 IMPORTING = ".importing"
 """In a data folder: where imports are built. Nothing in it is an episode yet."""
+PURGED = "purged"
+"""In a data folder: a file for each episode that `rig purge` has deleted."""
 
 
 def is_whole(names: Container[str]) -> bool:

@@ -7,17 +7,15 @@ from rig.catalog.episode import Episode
 from rig.episode.hold import held
 from rig.episode.labels import Label, label_file
 from rig.episode.layout import sealed_folder
-from rig.episode.names import MANIFEST
+from rig.episode.names import MANIFEST, PURGED
 from rig.storage import checksummed, durable
 from rig.storage.location import Location
 from rig.sync.destination import Destination
 from rig.sync.source import SourceEpisode
 
-FOLDER = "purged"
-
 
 def _name(episode_id: str) -> str:
-    return f"{FOLDER}/{episode_id}.json"
+    return f"{PURGED}/{episode_id}.json"
 
 
 def leave_tombstone(data: Path, episode_id: str, discard: Label) -> None:
@@ -47,9 +45,9 @@ def is_purged_at(destination: Location, source: SourceEpisode, dry_run: bool = F
 
 def send_tombstones(data: Path, destination: Destination[Any]) -> None:
     """Discards the copies of purged episodes, which may have been sent before their label."""
-    if not (tombstones := sorted((data / FOLDER).glob("*.json"))):
+    if not (tombstones := sorted((data / PURGED).glob("*.json"))):
         return
-    sent = {path.name for path in (destination.top / FOLDER).glob("*.json")}
+    sent = {path.name for path in (destination.top / PURGED).glob("*.json")}
     for path in tombstones:
         if path.name not in sent and (found := _label_file(path)):
             name, content = found

@@ -224,7 +224,7 @@ def test_unlike_rigs_are_named_and_can_be_made_alike(tmp_path):
     record(tmp_path, 1, 0.3, specs=RIG | {"top/color": wide}, rate_hz=15, rig="cell-2")
     with pytest.raises(RigError, match=r"(?s)cell-2.*30 Hz, against 15 Hz.*64x48, against.*128x96"):
         make_plan(tmp_path, Selection(), V3)
-    alike = Options("lerobot-v3", rate_hz=15, size=(64, 48))
+    alike = Options("lerobot-v3", rate_hz=15, sizes={"": (64, 48)})
     assert len(chosen(tmp_path, alike)) == 2
     record(tmp_path, 2, 0.3, specs=RIG | {"arm/state": JOINTS.model_copy(update={"unit": "rad"})})
     with pytest.raises(RigError, match=r"pan \[deg\].*against.*pan \[rad\]"):

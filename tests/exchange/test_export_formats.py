@@ -18,6 +18,7 @@ from rosbags.highlevel import AnyReader
 
 from rig.catalog.selection import Selection
 from rig.episode.h264 import Decoder
+from rig.exchange.export.earlier import EarlierExport
 from rig.exchange.export.options import Options
 from rig.exchange.export.plan import make_plan
 from rig.exchange.export.run import run_plan
@@ -41,9 +42,10 @@ DEPTH = StreamSpec(kind="depth", width=8, height=6, rate_hz=30, role="state", sc
 LENS = {"width": 64, "height": 48, "fx": 80, "fy": 82, "cx": 31.5, "cy": 23.5, "model": "none"}
 
 
-def export(data, out, form, selection=USABLE, **options):
-    plan = make_plan(data, selection, Options(form, **options))
-    return msgspec.to_builtins(run_plan(plan, out, Workers(1)))
+def export(data, out, form, selection=USABLE, like=None, append=False, overwrite=False, **options):
+    plan = make_plan(data, selection, Options(form, **options), like)
+    earlier = EarlierExport(out) if append and out.exists() else None
+    return msgspec.to_builtins(run_plan(plan, out, Workers(1), overwrite, earlier))
 
 
 def pictures(path, rate_hz=30):
@@ -130,7 +132,7 @@ def awkward(tmp_path_factory):
 @pytest.mark.parametrize(("rate_hz", "size"), [(30, None), (10, None), (30, (32, 24))])
 @pytest.mark.parametrize("form", READERS)
 def test_every_row_shows_what_its_step_names(awkward, tmp_path, form, rate_hz, size):
-    summary = export(awkward[0], tmp_path, form, rate_hz=rate_hz, size=size)
+    summary = export(awkward[0], tmp_path, form, rate_hz=rate_hz, sizes={"": size} if size else {})
     reads = READERS[form](tmp_path, rate_hz)
     check_alignment(awkward[1], reads, 30 // rate_hz)
     assert summary["repeated_rows"] == sum(sum(read.repeated) for read in reads) > 0
@@ -244,7 +246,7 @@ def test_mcap_has_a_stock_message_for_each_kind(tmp_path):
     record(
         tmp_path / "data", specs=specs, color="lossless", info={"top/color": {"intrinsics": LENS}}
     )
-    export(tmp_path / "data", tmp_path / "out", "mcap", size=(32, 24))
+    export(tmp_path / "data", tmp_path / "out", "mcap", sizes={"": (32, 24)})
     topics = read_bag(tmp_path / "out/episode_000000.mcap")
     first = {topic: next(iter(messages.values())) for topic, messages in topics.items()}
     assert number_of(first["/top/color/image"].data.reshape(24, 32, 3)) == 6

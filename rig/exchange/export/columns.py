@@ -1,13 +1,25 @@
 """The columns of an export's vectors: where each comes from, and what it is called."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Hashable, Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
 
 from rig.streams import StreamSpec, device_of
 
+DELTA = ".delta"
+type Reader = Callable[[Sequence[Column]], NDArray[np.float64]]
+"""Gives some columns' values in all rows."""
+
+
+class Formula(Hashable, Protocol):
+    def table(self, read: Reader, read_state: Reader) -> NDArray[np.float64]:
+        """The two readers differ where the action is the next row's state."""
+
 
 class Column(NamedTuple):
-    """Value number `place` of a stream's samples, times `scale`, plus `offset`."""
+    """Value number `place` of a stream's samples or of a formula, times `scale`, plus `offset`."""
 
     name: str
     unit: str
@@ -15,6 +27,7 @@ class Column(NamedTuple):
     place: int
     scale: float = 1.0
     offset: float = 0.0
+    formula: Formula | None = None
 
     @property
     def joint(self) -> str:
@@ -34,7 +47,7 @@ def columns_of(stream: str, spec: StreamSpec) -> Vector:
     return [Column(name, unit, stream, place) for place, (name, unit) in enumerate(named)]
 
 
-def streams_in(vector: Vector) -> list[str]:
+def streams_in(vector: Sequence[Column]) -> list[str]:
     return list(dict.fromkeys(column.stream for column in vector))
 
 
@@ -50,7 +63,7 @@ def matched(vector: Vector, names: Sequence[str]) -> Vector | None:
     """Returns a column for each of `names`, under that name, or None if one has none."""
 
     def plain(name: str) -> str:
-        return name.removesuffix(".pos").replace(".", "_")
+        return name.removesuffix(".pos").removesuffix(DELTA).replace(".", "_")
 
     by_name = {plain(column.name): column for column in vector}
     if len(by_name) < len(vector) or not by_name.keys() >= set(map(plain, names)):

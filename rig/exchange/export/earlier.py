@@ -8,7 +8,9 @@ from pathlib import Path
 
 import msgspec
 
+from rig.episode.names import PURGED
 from rig.errors import RigError
+from rig.exchange.export.card import CARD
 from rig.exchange.export.episode_job import EpisodeJob, ExportedEpisode
 from rig.exchange.export.manifest import MANIFEST, Manifest
 from rig.exchange.export.plan import Plan
@@ -21,9 +23,11 @@ def fingerprint(job: EpisodeJob) -> str:
     """Digests all that an episode's files depend on, but no name that could be guessed from it."""
     row, pseudonyms = job.row, job.pseudonyms
     people = pseudonyms and [pseudonyms.of(name) for name in row.people]
-    checks = row.verdict, row.score, [(found.check, found.cause) for found in row.findings]
+    checks = row.verdict, row.score, row.status.unusable, [(f.check, f.cause) for f in row.findings]
     inputs = SOFTWARE, job.options.format, job.options.rate_hz, job.layout, people, checks
-    return hashlib.sha256(repr((inputs, row.id, row.label_ids)).encode()).hexdigest()[:16]
+    return hashlib.sha256(repr((inputs, job.name, job.kept, row.label_ids)).encode()).hexdigest()[
+        :16
+    ]
 
 
 def _link(source: Path, target: Path) -> None:
@@ -50,12 +54,15 @@ class EarlierExport:
         manifest, selected, layout = self.manifest, plan.selected, plan.layouts[0]
         earlier = {entry.id for entry in manifest.episodes}
         absent = earlier - selected.exclusions.keys() - selected.left_out.keys()
-        unmatched = earlier - selected.exclusions.keys()
+        purged = {name for name in absent if (plan.folder / PURGED / f"{name}.json").exists()}
+        absent, unmatched = absent - purged, earlier - purged - selected.exclusions.keys()
         selection = msgspec.json.encode(given_options(plan.selection, not manifest.pseudonyms))
         if manifest.format != plan.options.format:
             cause = f"is in the format {manifest.format}"
         elif manifest.layout != (layout.summary() if layout.vectors else None):
             cause = "has another rate, or other streams, sizes or columns"
+        elif manifest.treatment != plan.treatment:
+            cause = "was made with another --fit, --correct-lag, --corrections or --lead-in"
         elif absent:
             cause = f"has {len(absent)} episodes that this folder lacks, such as {min(absent)}"
         elif unmatched == earlier or (
@@ -67,6 +74,15 @@ class EarlierExport:
         raise RigError(
             f"the export in {self._folder} {cause}; give the folder and the options that made it, "
             "or add --overwrite to change it all the same"
+        )
+
+    def edited_card(self) -> bytes | None:
+        """Returns the dataset card if the user has changed it, say to name a licence."""
+        if CARD not in self.manifest.files or not (self._folder / CARD).is_file():
+            return None
+        card = (self._folder / CARD).read_bytes()
+        return (
+            card if hashlib.sha256(card).hexdigest() != self.manifest.files[CARD].sha256 else None
         )
 
     def reuse(self, job: EpisodeJob) -> ExportedEpisode | None:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rig.catalog.row import CatalogRow
+from rig.episode.labels import Span
 from rig.episode.qa import StoredProfile
 from rig.exchange.export.layout import Layout
 from rig.exchange.export.manifest import EpisodeEntry, FileEntry
@@ -24,6 +25,15 @@ class EpisodeJob(NamedTuple):
     options: Options
     layout: Layout
     pseudonyms: Pseudonyms | None
+    kept: Span
+    """The part to export, with both its ends."""
+    correction: int | None = None
+    """Which of the episode's corrections that is."""
+
+    @property
+    def name(self) -> str:
+        suffix = "" if self.correction is None else f" (correction {self.correction})"
+        return self.row.id + suffix
 
 
 class ExportedEpisode(NamedTuple):

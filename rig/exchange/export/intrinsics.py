@@ -1,11 +1,14 @@
-"""The intrinsics that a camera reported, for its images at their exported size."""
+"""The intrinsics of a camera, for its images at their exported size."""
 
 from typing import Annotated
 
 import msgspec
 from msgspec import Struct
 
+from rig.catalog.episode import Episode
 from rig.episode.stream import Stream
+from rig.exchange.export.framing import framing
+from rig.exchange.export.options import Fit
 from rig.streams import StreamSpec
 
 # RealSense's variants of Brown-Conrady differ from OpenCV's only in applying the small tangential
@@ -31,10 +34,7 @@ class ReportedIntrinsics(Struct):
     coeffs: list[float] = []
 
 
-def reported_intrinsics(
-    stream: Stream, spec: StreamSpec | None = None
-) -> ReportedIntrinsics | None:
-    """Returns them for images of the size of `spec`, or else as they were reported."""
+def reported_intrinsics(stream: Stream) -> ReportedIntrinsics | None:
     try:
         own = msgspec.convert(
             stream.metadata.info.get("intrinsics"), ReportedIntrinsics, strict=False
@@ -42,13 +42,39 @@ def reported_intrinsics(
     except ValueError:  # a publisher may state anything
         return None
     own.model = own.model if own.model in (*ROS_MODELS, "ftheta") else "other"
-    if spec and (spec.width, spec.height) != (own.width, own.height):
-        across, down = spec.width / own.width, spec.height / own.height
-        own.width, own.height, own.fx, own.fy = (
-            spec.width,
-            spec.height,
-            own.fx * across,
-            own.fy * down,
-        )
-        own.cx, own.cy = (own.cx + 0.5) * across - 0.5, (own.cy + 0.5) * down - 0.5  # pixel centres
     return own
+
+
+def calibrated_intrinsics(episode: Episode, stream: Stream) -> ReportedIntrinsics | None:
+    """Returns those that `rig calibrate` measured."""
+    record = episode.metadata.calibration
+    if not (own := record and record.camera(stream.name).intrinsics):
+        return None
+    model = "rational_polynomial" if len(own.distortion) > 5 else "plumb_bob"
+    pinhole = own.fx, own.fy, own.cx, own.cy
+    return ReportedIntrinsics(own.width, own.height, *pinhole, model, list(own.distortion))
+
+
+def _moved(
+    focal: float, centre: float, scale: float, source: tuple[int, int], target: tuple[int, int]
+) -> tuple[float, float]:
+    """Works along one axis. `source` and `target` are each a first pixel and a length."""
+    zoom = target[1] / source[1]
+    # A whole number is the centre of a pixel, half a pixel from its edge.
+    return focal * scale * zoom, ((centre + 0.5) * scale - source[0]) * zoom + target[0] - 0.5
+
+
+def fitted(
+    own: ReportedIntrinsics | None, recorded: StreamSpec, exported: StreamSpec, fit: Fit
+) -> ReportedIntrinsics | None:
+    """Returns the intrinsics of the exported images. Distortion does not depend on the size."""
+    if not own or (recorded.shape, own.width, own.height) == (
+        exported.shape,
+        *exported.shape[1::-1],
+    ):
+        return own
+    source, target = framing(recorded, exported, fit)
+    fx, cx = _moved(own.fx, own.cx, recorded.width / own.width, source[::2], target[::2])
+    fy, cy = _moved(own.fy, own.cy, recorded.height / own.height, source[1::2], target[1::2])
+    size = exported.width, exported.height
+    return ReportedIntrinsics(*size, fx, fy, cx, cy, own.model, own.coeffs)

@@ -1,10 +1,10 @@
 """Decides what each stream of an episode becomes in an export."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -12,10 +12,14 @@ from rig.catalog.row import CatalogRow
 from rig.catalog.streams import Specs, streams_of
 from rig.errors import RigError
 from rig.exchange.export.columns import Vector, columns_of, in_order, streams_in, told_apart
-from rig.exchange.export.options import NEXT_STATE, Options
+from rig.exchange.export.depth import SMALLEST_SIDE_PX, Quantization
+from rig.exchange.export.options import ALL_CAMERAS, NEXT_STATE, Fit, Options
 from rig.exchange.export.state_action import choose_state_and_action, named_streams
 from rig.exchange.export.video import VideoEncoding
 from rig.streams import RATE_TOLERANCE, StreamSpec, device_of
+
+JOINTS_OF = {"state": "state_joints", "action": "action_joints"}
+"""Where a vector's joints go once it holds poses."""
 
 
 class Capabilities(NamedTuple):
@@ -23,9 +27,11 @@ class Capabilities(NamedTuple):
 
     has_rows: bool
     """All streams share one constant rate, and all episodes one layout."""
-    has_depth: bool
+    depth: Literal["exact", "quantized"] | None
+    """Quantized depth is written only on request."""
     adapt: Callable[[Vector, CatalogRow], Vector] = lambda vector, row: vector
     """Gives a vector the names and units that the format's readers expect."""
+    has_card: bool = False
 
 
 class VectorSummary(Struct, omit_defaults=True):
@@ -34,6 +40,8 @@ class VectorSummary(Struct, omit_defaults=True):
     streams: list[str]
     source: str | None = None
     """Of the action: `recorded` or `next-state`."""
+    convention: str | None = None
+    """What the values mean, where they are not as they were recorded."""
 
 
 class LayoutSummary(Struct):
@@ -65,6 +73,14 @@ class Layout:
     """That dataset's key for each camera's stream."""
     encodings: dict[str, VideoEncoding] = field(default_factory=dict)
     """That dataset's encoding for each camera's stream."""
+    quantizations: dict[str, Quantization] = field(default_factory=dict)
+    """That dataset's for each stream of depth."""
+    fits: dict[str, Fit] = field(default_factory=dict)
+    """For each stream of images."""
+    lags_ms: dict[str, float] = field(default_factory=dict)
+    """What `--correct-lag` takes off each camera's timestamps, by its name in the episode."""
+    conventions: dict[str, str] = field(default_factory=dict)
+    """By the keys of `vectors`."""
 
     def images(self, kind: str) -> dict[str, str]:
         """Returns a short name for each stream of a kind: its device's, where that is enough."""
@@ -73,6 +89,11 @@ class Layout:
         alone = {name for name in streams if devices.count(device_of(name)) == 1}
         return _distinct({n: device_of(n) if n in alone else flat_name(n) for n in streams})
 
+    def cameras(self) -> dict[str, str]:
+        """Returns a short name for each stream of images, as LeRobot's robots give them."""
+        depths = {name: f"{camera}_depth" for name, camera in self.images("depth").items()}
+        return _distinct(self.images("color") | depths)
+
     def describe(self, key: str) -> VectorSummary:
         vector, source = self.vectors[key], NEXT_STATE if self.next_state else "recorded"
         return VectorSummary(
@@ -80,6 +101,7 @@ class Layout:
             units=[column.unit for column in vector],
             streams=streams_in(vector),
             source=source if key == "action" else None,
+            convention=self.conventions.get(key),
         )
 
     def summary(self) -> LayoutSummary:
@@ -116,11 +138,16 @@ def _left_out(wanted: Specs, options: Options, form: Capabilities) -> dict[str, 
     named, reasons = {word.lower() for word in options.streams}, {}
     for name, spec in wanted.items():
         has_gaps = not spec.is_command and (spec.optional or not spec.rate_hz)
-        if spec.kind == "depth" and not form.has_depth:
-            reasons[name] = f"{options.format} cannot hold exact depth; aloha-hdf5 and mcap can"
-            if name.lower() in named:
+        is_asked = name.lower() in named or (options.depth and spec.kind == "depth")
+        if spec.kind == "depth" and not form.depth:
+            reasons[name] = (
+                f"{options.format} cannot hold depth; lerobot-v3, aloha-hdf5 and mcap can"
+            )
+            if is_asked:
                 raise RigError(f"has the depth {name}, and {reasons[name]}")
-        elif form.has_rows and has_gaps and name.lower() not in named:
+        elif spec.kind == "depth" and form.depth == "quantized" and not is_asked:
+            reasons[name] = "`--depth` includes it, in 12 bits"
+        elif form.has_rows and has_gaps and not is_asked:
             reasons[name] = f"it may have no sample for a row; `--stream {name}` includes it"
     return reasons
 
@@ -135,6 +162,28 @@ def _rate_hz(row: CatalogRow, recorded: Specs, options: Options) -> float:
     return options.rate_hz or row.rate_hz
 
 
+def _for_each_camera[T](given: Mapping[str, T], recorded: Specs) -> dict[str, T]:
+    """What is given for a stream counts before its device's, and that before what all get."""
+    images = {name: spec for name, spec in recorded.items() if spec.is_image}
+    chosen: dict[str, T] = {}
+    for word in sorted(given, key=lambda word: (word != ALL_CAMERAS, "/" in word)):
+        names = images if word == ALL_CAMERAS else named_streams([word], images, devices_too=True)
+        chosen |= dict.fromkeys(names, given[word])
+    return chosen
+
+
+def _require_depth(specs: Specs, options: Options, form: Capabilities) -> None:
+    depths = {name: spec for name, spec in specs.items() if spec.kind == "depth"}
+    if options.depth and not depths:
+        raise RigError("has no depth among the chosen streams; leave out --depth, or that episode")
+    for name, spec in depths.items():
+        if form.depth == "quantized" and min(spec.width, spec.height) < SMALLEST_SIDE_PX:
+            raise RigError(
+                f"has {name} at {spec.width}x{spec.height}, too small for a video; give it a "
+                f"--size of {SMALLEST_SIDE_PX}x{SMALLEST_SIDE_PX} or more"
+            )
+
+
 def layout_of(row: CatalogRow, options: Options, form: Capabilities) -> Layout:
     """Raises RigError with the rest of a sentence, for `about_episode`."""
     recorded = recorded_specs(row)
@@ -145,15 +194,15 @@ def layout_of(row: CatalogRow, options: Options, form: Capabilities) -> Layout:
         _rate_hz(row, recorded, options),
     )
 
-    def sized(name: str) -> StreamSpec:
-        if not (options.size and recorded[name].is_image):
-            return recorded[name]
-        return recorded[name].model_copy(
-            update={"width": options.size[0], "height": options.size[1]}
-        )
-
+    fits = _for_each_camera({ALL_CAMERAS: "stretch", **options.fits}, recorded)
+    sized = dict(recorded) | {
+        name: recorded[name].model_copy(update={"width": width, "height": height})
+        for name, (width, height) in _for_each_camera(options.sizes, recorded).items()
+    }
+    _require_depth({name: sized[name] for name in chosen}, options, form)
     if not form.has_rows:
-        return Layout(rate_hz, row.robot, {name: sized(name) for name in topics(chosen)}, left_out)
+        specs = {name: sized[name] for name in topics(chosen)}
+        return Layout(rate_hz, row.robot, specs, left_out, fits=fits)
     state, action, drives = choose_state_and_action(recorded, chosen, options)
 
     def vector(*streams: str) -> Vector:
@@ -166,10 +215,12 @@ def layout_of(row: CatalogRow, options: Options, form: Capabilities) -> Layout:
     others = [n for n in chosen if not recorded[n].is_image and n not in (*state, *action)]
     vectors = {"state": vector(*state), "action": vector(*action)}
     vectors |= {key: vector(n) for n, key in _distinct({n: flat_name(n) for n in others}).items()}
-    specs = {name: sized(name) for name in (*chosen, *state, *action)}
+    specs = {name: sized[name] for name in (*chosen, *state, *action)}
     left_out = {name: reason for name, reason in left_out.items() if name not in specs}
-    layout = Layout(rate_hz, row.robot, specs, left_out, vectors, drives, options.next_state)
-    layout.images("color")  # names that clash are refused now, and not once for each episode
+    layout = Layout(
+        rate_hz, row.robot, specs, left_out, vectors, drives, options.next_state, fits=fits
+    )
+    layout.cameras()  # names that clash are refused now, and not once for each episode
     return layout
 
 

@@ -12,7 +12,9 @@ from numpy.typing import NDArray
 
 from rig.catalog.episode import Episode
 from rig.errors import import_extra
+from rig.exchange.export.depth import OWN_ENCODING, Quantization, write_depth
 from rig.exchange.export.episode_job import EpisodeJob, ExportedEpisode
+from rig.exchange.export.label_columns import CONVENTIONS, mixed_labels
 from rig.exchange.export.layout import Capabilities, Layout
 from rig.exchange.export.lerobot_names import in_lerobot_terms, replay_notes
 from rig.exchange.export.manifest import Counts, EpisodeEntry
@@ -21,12 +23,13 @@ from rig.exchange.export.saved_rows import adopt_rows, save_with_videos
 from rig.exchange.export.staging import Staging
 from rig.exchange.export.stats import DatasetStats, FeatureStats, color_histogram
 from rig.exchange.export.video import coded_size
+from rig.streams import StreamSpec
 
 pa, pq = (
     import_extra(name, "LeRobot's format", "lerobot") for name in ("pyarrow", "pyarrow.parquet")
 )
 
-CAPABILITIES = Capabilities(has_rows=True, has_depth=False, adapt=in_lerobot_terms)
+CAPABILITIES = Capabilities(has_rows=True, depth="quantized", adapt=in_lerobot_terms, has_card=True)
 CHUNK_FILES = 1000
 _EXACT_UNTIL_S = 1024  # beyond this, float32 times are coarser than LeRobot's tolerance
 
@@ -38,6 +41,7 @@ class Feature(Struct, omit_defaults=True):
     units: list[str] = []
     streams: list[str] = []
     source: str | None = None
+    convention: str | None = None
     info: dict[str, object] = {}
 
 
@@ -80,18 +84,33 @@ def _vector_key(vector: str, layout: Layout) -> str:
 
 
 def video_keys(layout: Layout) -> dict[str, str]:
-    """Returns the feature of each camera's stream."""
-    cameras = layout.images("color")
+    """Returns the feature of each stream of images."""
+    cameras = layout.cameras()
     return layout.video_keys or {name: f"observation.images.{cameras[name]}" for name in cameras}
 
 
+def _quantizations(layout: Layout) -> dict[str, Quantization]:
+    own = {name: Quantization.covering(layout.specs[name]) for name in layout.images("depth")}
+    return own | layout.quantizations
+
+
 def write_episode(episode: Episode, job: EpisodeJob) -> Counts:
-    rows = build_rows(episode, job.layout)
-    histograms = {
-        key: color_histogram(episode.streams[job.layout.stored[name]], rows.samples[name])
-        for name, key in video_keys(job.layout).items()
-    }
-    return save_with_videos(episode, job, rows, histograms)
+    rows, layout = build_rows(episode, job), job.layout
+    histograms, errors_m, quantizations = {}, [], _quantizations(layout)
+    for name, key in video_keys(layout).items():
+        stream = episode.streams[layout.stored[name]]
+        frames = stream, rows.samples[name], layout.specs[name], layout.fits[name]
+        if name not in quantizations:
+            histograms[key] = color_histogram(*frames)
+            continue
+        path = job.folder / f"{layout.cameras()[name]}.mp4"
+        coding = quantizations[name], layout.encodings.get(name, OWN_ENCODING)
+        histograms[key], error_m = write_depth(path, *frames, layout.rate_hz, *coding)
+        errors_m.append(error_m)
+    counts = save_with_videos(episode, job, rows, histograms)
+    counts.encoded_frames += len(errors_m) * counts.rows
+    counts.depth_error_m = max(errors_m, default=0.0)
+    return counts
 
 
 def _arrow(column: NDArray[Any]) -> Any:
@@ -120,11 +139,27 @@ def _as_features(columns: Arrays, entry: EpisodeEntry, layout: Layout) -> Arrays
     }
 
 
+def _video_feature(spec: StreamSpec, fps: float) -> Feature:
+    info: dict[str, object]
+    if spec.kind == "depth":
+        width, height, channels, codec, pix_fmt = spec.width, spec.height, 1, "hevc", "gray12le"
+        info = {"is_depth_map": True} | msgspec.to_builtins(Quantization.covering(spec))
+    else:
+        width, height, channels, codec, pix_fmt = *coded_size(spec), 3, "h264", "yuv420p"
+        info = {"video.is_depth_map": False}
+    video = {"height": height, "width": width, "codec": codec, "pix_fmt": pix_fmt}
+    video |= {"fps": fps, "channels": channels}
+    info |= {f"video.{fact}": value for fact, value in video.items()} | {"has_audio": False}
+    return Feature("video", [height, width, channels], ["height", "width", "channels"], info=info)
+
+
 def _features(layout: Layout, columns: Arrays, fps: float) -> dict[str, Feature]:
     features = {}
     for key, column in columns.items():
         names = list(layout.specs) if key.startswith("capture.stream_") else None
-        features[key] = Feature(column.dtype.name, [column[0].size], names)
+        features[key] = Feature(
+            column.dtype.name, [column[0].size], names, convention=CONVENTIONS.get(key)
+        )
     for vector in layout.vectors:
         key, described = (
             _vector_key(vector, layout),
@@ -132,12 +167,7 @@ def _features(layout: Layout, columns: Arrays, fps: float) -> dict[str, Feature]
         )
         features[key] = msgspec.structs.replace(features[key], **described)
     for name, key in video_keys(layout).items():
-        width, height = coded_size(layout.specs[name])
-        video = {"height": height, "width": width, "codec": "h264", "pix_fmt": "yuv420p"}
-        video |= {"is_depth_map": False, "fps": fps, "channels": 3}
-        info = {f"video.{fact}": value for fact, value in video.items()} | {"has_audio": False}
-        axes = ["height", "width", "channels"]
-        features[key] = Feature("video", [height, width, 3], axes, info=info)
+        features[key] = _video_feature(layout.specs[name], fps)
     return features
 
 
@@ -147,9 +177,12 @@ def write_data(
 ) -> Written:  # fmt: skip
     """Writes the tables and places the videos, at the paths that the two templates give."""
     fps = int(layout.rate_hz) if layout.rate_hz % 1 == 0 else layout.rate_hz
-    stats, first_row = DatasetStats(sum(episode.entry.rows for episode in episodes)), 0
+    entries, keys = [episode.entry for episode in episodes], video_keys(layout)
+    levels = {keys[name]: own.levels() for name, own in _quantizations(layout).items()}
+    stats, first_row = DatasetStats(sum(entry.rows for entry in entries), levels), 0
     tasks: dict[str, int] = {}
-    records, episode_stats, cameras = [], [], layout.images("color")
+    records, episode_stats, cameras = [], [], layout.cameras()
+    mixed = mixed_labels(entries)
     for number, episode in enumerate(episodes):
         saved, rows = adopt_rows(episode, staging), np.arange(episode.entry.rows)
         task = episode.entry.instruction or ""
@@ -161,15 +194,20 @@ def write_data(
             "task_index": np.full_like(rows, tasks.setdefault(task, len(tasks))),
         }
         capture = {f"capture.{key}": column for key, column in saved.capture.items()}
+        labels = {key: saved.labels[key] for key in mixed}
         if layout.features:
-            columns = _as_features(columns | capture, episode.entry, layout)
+            columns = _as_features(columns | capture | saved.labels, episode.entry, layout)
+        else:
+            columns |= labels
         counted = {key: column for key, column in columns.items() if key not in capture}
         records.append(EpisodeRecord(number, [task], len(rows)))
         episode_stats.append(stats.add(counted, saved.histograms))
         first_row += len(rows)
         if _has_no_times(layout):
             streams = {"streams": json.dumps(list(layout.specs))}
-            _write_table(capture, staging.path(f"capture/episode_{number:06d}.parquet"), streams)
+            _write_table(
+                capture | labels, staging.path(f"capture/episode_{number:06d}.parquet"), streams
+            )
         else:
             columns |= capture
 
@@ -177,7 +215,7 @@ def write_data(
         place = {"chunk_index": chunk, "file_index": file}
         place |= {"episode_chunk": chunk, "episode_index": number}
         _write_table(columns, staging.path(data_path.format(**place)))
-        for name, key in video_keys(layout).items():
+        for name, key in keys.items():
             video = video_path.format(video_key=key, **place)
             staging.adopt(episode, f"{cameras[name]}.mp4", video)
 
@@ -199,7 +237,14 @@ def write_data(
 def notes(entries: list[EpisodeEntry], layouts: list[Layout]) -> Iterator[str]:
     where = "the folder `capture`" if _has_no_times(layouts[0]) else "`capture.t_ns`"
     yield f"`timestamp` is row / fps, as LeRobot demands; the true times are in {where}"
-    yield from replay_notes(layouts[0].vectors["action"], layouts[0].robot)
+    if "action" not in layouts[0].conventions:
+        yield from replay_notes(layouts[0].vectors["action"], layouts[0].robot)
+    if layouts[0].images("depth"):
+        yield (
+            f"depth is quantized to 12 bits, with an error of at most "
+            f"{max(entry.depth_error_m for entry in entries):.5f} m; LeRobot rounds it to "
+            'millimetres too, unless it is given depth_output_unit="m"'
+        )
     if any(entry.duration_s > _EXACT_UNTIL_S for entry in entries):
         yield (
             f"LeRobot's float32 times are coarse in episodes over {_EXACT_UNTIL_S} s; load this "

@@ -3,12 +3,14 @@
 from collections import Counter
 from collections.abc import Sequence
 
+import msgspec
 from msgspec import Struct
 
 from rig.episode.labels import Decision, Outcome
 from rig.episode.metadata import Origin
 from rig.episode.qa import StoredProfile, Verdict
 from rig.exchange.export.layout import LayoutSummary
+from rig.exchange.export.options import Fit
 
 MANIFEST = "manifest.json"
 
@@ -24,6 +26,11 @@ class Counts(Struct, kw_only=True):
     messages: int = 0
     copied_frames: int = 0
     encoded_frames: int = 0
+    intervention_rows: int = 0
+    rotation_jumps: int = 0
+    """Rows in which a pose's rotation changes its sign, though the arm hardly turned."""
+    depth_error_m: float = 0.0
+    """The largest that quantizing gave any reading."""
 
 
 def total(counts: Sequence[Counts]) -> Counts:
@@ -31,14 +38,17 @@ def total(counts: Sequence[Counts]) -> Counts:
     numbers = {
         key: sum(getattr(own, key) for own in counts)
         for key in Counts.__struct_fields__
-        if key != "repeated_by_stream"
+        if key not in ("repeated_by_stream", "depth_error_m")
     }
-    return Counts(repeated_by_stream=dict(by_stream), **numbers)
+    error_m = max(own.depth_error_m for own in counts)
+    return Counts(repeated_by_stream=dict(by_stream), depth_error_m=error_m, **numbers)
 
 
 class EpisodeEntry(Counts, kw_only=True):
     episode_index: int = 0
     id: str
+    correction: int | None = None
+    """Which of the corrections of the episode `id` this is."""
     instruction: str | None
     outcome: Outcome | None
     operator: str | None
@@ -50,6 +60,9 @@ class EpisodeEntry(Counts, kw_only=True):
     review: Decision | None
     awaiting_review: bool
     score: float | None
+    faults: list[str] = []
+    """The checks that found one."""
+    corrected_lags_ms: dict[str, float] = {}
     qa_profile: str | None
     duration_s: float
     fingerprint: str = ""
@@ -94,10 +107,20 @@ class Summary(Counts, kw_only=True):
     failed: list[FailedEpisode]
 
 
+class Treatment(Struct, frozen=True):
+    """The options that change an export's content, and do not show in its layout."""
+
+    correct_lag: bool = False
+    corrections: bool = False
+    lead_in_s: float = 0.0
+    fits: dict[str, Fit] = {}
+
+
 class Manifest(Summary, kw_only=True):
     rig_export_version: int = 1
     software: str
     selection: dict[str, object]
+    treatment: Treatment = msgspec.field(default_factory=Treatment)
     pseudonyms: bool
     qa_profiles: list[StoredProfile]
     episodes: list[EpisodeEntry]

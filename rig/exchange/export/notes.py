@@ -19,13 +19,20 @@ def stream_notes(row: CatalogRow, layout: Layout) -> Iterator[str]:
         own = recorded[name]
         if (
             own.is_image
+            and layout.fits[name] == "stretch"
             and abs(exported.width * own.height / exported.height / own.width - 1) > 0.01
         ):
-            yield f"{name} is stretched from {own.width}x{own.height} to another shape"
+            yield (
+                f"{name} is stretched from {own.width}x{own.height} to another shape; "
+                "`--fit crop` or `--fit pad` keeps its proportions"
+            )
     if not layout.vectors:
         return
     for column in chain(*layout.vectors.values()):
-        if (unit := recorded[column.stream].units[column.place]) != column.unit:
+        if (
+            not column.formula
+            and (unit := recorded[column.stream].units[column.place]) != column.unit
+        ):
             yield f"{column.stream} is converted from the unit {unit} to {column.unit}"
     camera_hz = (row.reference and recorded[row.reference].rate_hz) or layout.rate_hz
     stride = camera_hz / layout.rate_hz
@@ -34,6 +41,7 @@ def stream_notes(row: CatalogRow, layout: Layout) -> Iterator[str]:
             f"{layout.rate_hz:g} Hz does not divide the camera's {camera_hz:g} fps, so the rows' "
             "true times are uneven"
         )
+    yield from (f"the {key} is {text}" for key, text in layout.conventions.items())
     if layout.next_state:
         yield "the action is the state that was measured next, not a recorded command"
         for name in streams_in(layout.vectors["action"]):
@@ -45,11 +53,26 @@ def stream_notes(row: CatalogRow, layout: Layout) -> Iterator[str]:
                 )
 
 
+def lag_notes(episodes: list[EpisodeEntry], layouts: list[Layout]) -> Iterator[str]:
+    for name in dict.fromkeys(name for layout in layouts for name in layout.images("color")):
+        lags_ms = [own.corrected_lags_ms[name] for own in episodes if name in own.corrected_lags_ms]
+        if lags_ms:
+            ends = dict.fromkeys(f"{end(lags_ms):.0f}" for end in (min, max))
+            yield f"{name} is corrected for a lag of {' to '.join(ends)} ms"
+        if unknown := len(episodes) - len(lags_ms):
+            yield f"{name} has no measured lag in {unknown} of the episodes, so stays as it is"
+
+
 def episode_notes(episodes: list[EpisodeEntry], pseudonyms: Pseudonyms | None) -> Iterator[str]:
     if count := sum(episode.measured_action_rows for episode in episodes):
         yield (
             f"{count} rows come before a command's first sample, and have the measured state as "
             "a marked action"
+        )
+    if count := sum(episode.rotation_jumps for episode in episodes):
+        yield (
+            f"a pose's rotation passes half a turn {count} times, where its values jump; "
+            "`--rotation 6d` has no jumps"
         )
     for key in ("origin", "source"):
         if len(counts := Counter(getattr(episode, key) for episode in episodes)) > 1:

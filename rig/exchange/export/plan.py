@@ -1,23 +1,32 @@
 """Chooses an export's episodes and their layouts from metadata, before anything is written."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from itertools import count
 from pathlib import Path
+
+from msgspec import structs
 
 from rig.catalog.listing import list_episodes
 from rig.catalog.row import CatalogRow
 from rig.catalog.selection import Selected, Selection, select
+from rig.catalog.status import Exclusion
+from rig.episode.labels import Span
 from rig.errors import RigError
 from rig.exchange.export.episode_job import EpisodeJob
 from rig.exchange.export.formats import load_format
 from rig.exchange.export.joining import joined
+from rig.exchange.export.lag import measured_lags_ms, without_lag_fault
 from rig.exchange.export.layout import Layout, about_episode, layout_of
-from rig.exchange.export.manifest import FailedEpisode, failure_lines
+from rig.exchange.export.manifest import FailedEpisode, Treatment, failure_lines
 from rig.exchange.export.notes import stream_notes
 from rig.exchange.export.options import Options
 from rig.exchange.export.public import Pseudonyms
 from rig.exchange.export.renaming import Renames
 from rig.exchange.export.template import Template
-from rig.storage.location import Address, locate
+from rig.storage.location import Address, Location, locate
+
+_NO_CORRECTION = "no correction"
 
 
 @dataclass
@@ -29,30 +38,97 @@ class Plan:
     """One for each usable episode."""
     pseudonyms: Pseudonyms | None
     unreadable: list[FailedEpisode]
+    folder: Location
+
+    def _parts(self, row: CatalogRow) -> Iterator[tuple[Span, int | None]]:
+        earliest_ns, stop_ns = row.status.kept_ns
+        if not self.options.corrections:
+            yield Span(earliest_ns, stop_ns), None
+            return
+        for number, span in enumerate(row.status.corrections):
+            start_ns = max(earliest_ns, span.start_ns - round(self.options.lead_in_s * 1e9))
+            yield Span(start_ns, span.stop_ns - 1), number
+            earliest_ns = span.stop_ns  # so that no row is exported twice
 
     def jobs(self, work: Path) -> list[EpisodeJob]:
-        planned = enumerate(zip(self.selected.usable, self.layouts, strict=True))
+        """Returns one for each episode of the export, in its order."""
+        numbers = map(str, count())
         return [
-            EpisodeJob(row, work / str(number), self.options, layout, self.pseudonyms)
-            for number, (row, layout) in planned
+            EpisodeJob(row, work / next(numbers), self.options, layout, self.pseudonyms, *part)
+            for row, layout in zip(self.selected.usable, self.layouts, strict=True)
+            for part in self._parts(row)
         ]
+
+    @property
+    def treatment(self) -> Treatment:
+        options, layout = self.options, self.layouts[0]
+        fits = {name: layout.fits[name] for name in layout.specs if name in layout.fits}
+        return Treatment(options.correct_lag, options.corrections, options.lead_in_s, fits)
+
+
+def _each(
+    rows: list[CatalogRow], layouts: list[Layout], change: Callable[[Layout], Layout]
+) -> list[Layout]:
+    changed = []
+    for row, layout in zip(rows, layouts, strict=True):
+        with about_episode(row):
+            changed.append(change(layout))
+    return changed
 
 
 def _layouts(stored: list[CatalogRow], options: Options, like: Template | None) -> list[Layout]:
     form, renames = load_format(options.format).CAPABILITIES, Renames.of(options.rename, stored)
-    if (options.state or options.action) and not form.has_rows:
-        raise RigError(f"{options.format} has a topic for each stream, and no --state or --action")
-    rows, layouts = list(map(renames.applied, stored)), []
+    if not form.has_rows and (options.state or options.action or options.urdf or options.relative):
+        raise RigError(
+            f"{options.format} has a topic for each stream, and no --state, --action, --urdf or "
+            "--relative"
+        )
+    rows, layouts, assumed = list(map(renames.applied, stored)), [], renames.unknown_unit
+    effectors = None
+    if options.urdf:
+        from rig.exchange.export.end_effector import EndEffectors  # SciPy is slow to import
+
+        effectors = EndEffectors(options)
     for row in rows:
         with about_episode(row):
             own = layout_of(row, options, form)
-            layouts.append(like.layout(own, row, renames.unknown_unit) if like else own)
+            own = effectors.layout(own, assumed) if effectors else own
+            layouts.append(like.layout(own, row, assumed) if like else own)
     if form.has_rows and not like:
-        layouts = joined(rows, layouts, options, renames.unknown_unit)
+        layouts = joined(rows, layouts, options, assumed)
+    if options.relative:
+        from rig.exchange.export.relative import with_relative_action
+
+        layouts = _each(rows, layouts, with_relative_action)
+    if like:
+        with about_episode(rows[0]):
+            like.require_same_meaning(layouts[0])
     return [
-        replace(own, stored=renames.stored_names(original), notes=[*stream_notes(row, own)])
+        replace(
+            own,
+            stored=renames.stored_names(original),
+            notes=[*stream_notes(row, own)],
+            lags_ms=measured_lags_ms(original) if options.correct_lag else {},
+        )
         for original, row, own in zip(stored, rows, layouts, strict=True)
     ]
+
+
+def _as_demonstration(row: CatalogRow) -> CatalogRow:
+    unusable = [reason for reason in row.status.unusable if reason != Exclusion.ROLLOUT]
+    return structs.replace(row, status=structs.replace(row.status, unusable=unusable))
+
+
+def _selected(rows: list[CatalogRow], selection: Selection, options: Options) -> Selected:
+    if options.correct_lag:
+        rows = list(map(without_lag_fault, rows))
+    if not options.corrections:
+        return select(rows, selection)
+    # What a person did during a rollout is a demonstration.
+    selected = select([_as_demonstration(row) for row in rows], selection)
+    plain = {row.id: _NO_CORRECTION for row in selected.matching if not row.status.corrections}
+    usable = [row for row in selected.usable if row.id not in plain]
+    return replace(selected, usable=usable, left_out=selected.left_out | plain)
 
 
 def make_plan(
@@ -62,7 +138,7 @@ def make_plan(
     options = like.options(options) if like else options
     listing = list_episodes(folder := locate(folder))
     unreadable = [FailedEpisode(locate(path).name, reason) for path, reason in listing.damaged]
-    selected = select(listing.episodes, selection)
+    selected = _selected(listing.episodes, selection, options)
     if not (rows := selected.usable):
         cause = (
             f"left out: {selected.in_words()}"
@@ -75,4 +151,5 @@ def make_plan(
         )
     people = (name for row in (*rows, *listing.episodes) for name in row.people)
     pseudonyms = None if options.real_names else Pseudonyms(people)
-    return Plan(selection, options, selected, _layouts(rows, options, like), pseudonyms, unreadable)
+    layouts = _layouts(rows, options, like)
+    return Plan(selection, options, selected, layouts, pseudonyms, unreadable, folder)

@@ -1,7 +1,7 @@
 """What travels along with each episode of an export."""
 
 import msgspec
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from rig.catalog.episode import Episode
 from rig.catalog.status import Phase
@@ -10,14 +10,25 @@ from rig.episode.metadata import EpisodeMetadata
 from rig.episode.qa import QaResult
 from rig.episode.stream_metadata import StreamMetadata
 from rig.exchange.export import public
-from rig.exchange.export.intrinsics import ReportedIntrinsics, reported_intrinsics
+from rig.exchange.export.episode_job import EpisodeJob
+from rig.exchange.export.framing import Framing, framing
+from rig.exchange.export.intrinsics import (
+    ReportedIntrinsics,
+    calibrated_intrinsics,
+    fitted,
+    reported_intrinsics,
+)
 from rig.exchange.export.layout import Layout
 
 
 class ExportedStream(StreamMetadata, frozen=True, kw_only=True):
     recorded_as: str
     """Its name in the episode, and so in `attrs`, the calibration and the findings."""
-    exported_intrinsics: ReportedIntrinsics | msgspec.UnsetType = msgspec.UNSET
+    exported_intrinsics: ReportedIntrinsics | UnsetType = UNSET
+    """As the device reported them."""
+    exported_calibrated_intrinsics: ReportedIntrinsics | UnsetType = UNSET
+    framing: Framing | UnsetType = UNSET
+    corrected_lag_ms: float | UnsetType = UNSET
 
 
 class Provenance(Struct):
@@ -27,6 +38,8 @@ class Provenance(Struct):
     grade: float | None
     phases: list[Phase]
     recoveries: list[Span]
+    interventions: list[Span]
+    correction: int | None
     kept_ns: tuple[int, int]
     attrs: EpisodeMetadata | public.PublicMetadata
     streams: dict[str, ExportedStream]
@@ -34,18 +47,29 @@ class Provenance(Struct):
     qa: QaResult | public.PublicQa | None
 
 
-def provenance(
-    episode: Episode, layout: Layout, pseudonyms: public.Pseudonyms | None
-) -> Provenance:
-    """Returns all that is known, or with `pseudonyms` only the fields of `public`."""
-    status, streams = episode.standing, {}
-    for name, spec in layout.specs.items():
-        stream = episode.streams[layout.stored[name]]
-        metadata = public.public_stream(stream) if pseudonyms else stream.metadata
-        scaled = (spec.is_image and reported_intrinsics(stream, spec)) or msgspec.UNSET
-        streams[name] = ExportedStream(
-            **msgspec.structs.asdict(metadata), recorded_as=stream.name, exported_intrinsics=scaled
-        )
+def _exported_stream(
+    episode: Episode, name: str, layout: Layout, is_public: bool
+) -> ExportedStream:
+    stream, spec = episode.streams[layout.stored[name]], layout.specs[name]
+    metadata = public.public_stream(stream) if is_public else stream.metadata
+    exported = ExportedStream(**msgspec.structs.asdict(metadata), recorded_as=stream.name)
+    if not spec.is_image:
+        return exported
+    sizes = stream.spec, spec, layout.fits[name]
+    calibrated = calibrated_intrinsics(episode, stream)
+    return msgspec.structs.replace(
+        exported,
+        exported_intrinsics=fitted(reported_intrinsics(stream), *sizes) or UNSET,
+        exported_calibrated_intrinsics=fitted(calibrated, *sizes) or UNSET,
+        framing=framing(*sizes),
+        corrected_lag_ms=layout.lags_ms.get(stream.name, UNSET),
+    )
+
+
+def provenance(episode: Episode, job: EpisodeJob) -> Provenance:
+    """Returns all that is known, or with pseudonyms only the fields of `public`."""
+    status, layout, pseudonyms = episode.standing, job.layout, job.pseudonyms
+    streams = {n: _exported_stream(episode, n, layout, bool(pseudonyms)) for n in layout.specs}
     phases = [
         msgspec.structs.replace(phase, name=public.public_name(phase.name, episode))
         for phase in status.phases
@@ -57,7 +81,9 @@ def provenance(
         grade=status.grade,
         phases=phases if pseudonyms else status.phases,
         recoveries=status.recoveries,
-        kept_ns=status.kept_ns,
+        interventions=status.interventions,
+        correction=job.correction,
+        kept_ns=(job.kept.start_ns, job.kept.stop_ns),
         attrs=public.public_metadata(episode, pseudonyms) if pseudonyms else episode.metadata,
         streams=streams,
         labels=public.public_labels(episode, pseudonyms) if pseudonyms else episode.labels,

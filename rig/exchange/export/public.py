@@ -16,7 +16,7 @@ from rig.catalog.episode import Episode
 from rig.catalog.row import plain_text
 from rig.catalog.rubric import RUBRIC
 from rig.catalog.selection import Selection
-from rig.episode.labels import Label, PhaseStart
+from rig.episode.labels import INTERVENTION, INTERVENTION_END, Label, PhaseStart
 from rig.episode.metadata import Origin, StereoPair
 from rig.episode.qa import Score, Severity, StoredProfile, Verdict
 from rig.episode.stream import Stream
@@ -26,7 +26,8 @@ from rig.exchange.export.manifest import FailedEpisode
 
 WITHHELD = "withheld"
 _LABELS_WITHOUT_TEXT = {"review", "outcome", "grade", "trim", "recoveries", "discarded", "undo"}
-_FIXED_MARKS = {"intervention"}
+_LABELS_WITHOUT_TEXT |= {"interventions"}
+_FIXED_MARKS = {INTERVENTION, INTERVENTION_END}
 _INFO = {"color_from_depth": list[list[float]], "rotation": int, "aligned": bool}
 _TEXT_OPTIONS = {"task", "operator", "mark", "tag"}
 

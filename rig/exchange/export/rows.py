@@ -1,7 +1,9 @@
 """An episode's steps as the rows of a table with a constant rate and no holes."""
 
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -9,15 +11,18 @@ from numpy.typing import NDArray
 
 from rig.catalog.episode import Episode
 from rig.episode.held_commands import doubtful_steps
+from rig.episode.labels import Span
 from rig.episode.layout import Times
 from rig.episode.steps import build_steps, measured_instead
 from rig.errors import RigError
-from rig.exchange.export.columns import Vector, streams_in
-from rig.exchange.export.layout import Layout
+from rig.exchange.export.columns import Column, Formula, Reader, Vector, streams_in
+from rig.exchange.export.episode_job import EpisodeJob
+from rig.exchange.export.layout import JOINTS_OF, Layout
 from rig.exchange.export.manifest import Counts
 
 Arrays = dict[str, NDArray[Any]]
 Mask = NDArray[np.bool_]
+_ACTIONS = "action", JOINTS_OF["action"]
 
 
 @dataclass(frozen=True)
@@ -28,28 +33,48 @@ class Rows:
     """float32, by the keys of `Layout.vectors`."""
     capture: Arrays
     """`t_ns` and `repeated` for each row; the others have a column for each stream."""
+    intervention: Mask
     counts: Counts
 
 
+def capture_times(episode: Episode, name: str, layout: Layout) -> Times:
+    """Returns a stream's timestamps, less the lag that is to be corrected."""
+    return episode.streams[name].t_ns - round(layout.lags_ms.get(name, 0) * 1e6)
+
+
 def kept_steps(
-    episode: Episode, rate_hz: float, names: Collection[str]
+    episode: Episode, job: EpisodeJob, names: Collection[str]
 ) -> tuple[Times, dict[str, Times]]:
-    """Returns the times of the steps inside the trim, and each named stream's sample or -1."""
-    metadata, streams = episode.metadata, episode.streams
-    if rate_hz == metadata.rate_hz:
+    """Returns the times of the steps in the job's part, and each named stream's sample or -1."""
+    metadata, streams, layout = episode.metadata, episode.streams, job.layout
+    if layout.rate_hz == metadata.rate_hz and not layout.lags_ms:
         t_ns, indices = episode.steps.t_ns, {name: episode.steps.index(name) for name in names}
     else:  # the steps that the recorder would have chosen at that rate
+        times = {name: capture_times(episode, name, layout) for name in streams}
+        specs = {name: stream.spec for name, stream in streams.items()}
+        if (pace := metadata.reference) in layout.lags_ms:
+            # The steps stay with their joints. Were they to move with one camera, the rounding of
+            # the joints and that of another camera would add up.
+            times[""], specs[""], pace = streams[pace].t_ns, specs[pace], ""
         t_ns, _, indices = build_steps(
-            {name: stream.t_ns for name, stream in streams.items()},
-            {name: stream.spec for name, stream in streams.items()},
-            metadata.reference,
-            rate_hz,
-            metadata.start_ns,
-            metadata.stop_ns,
+            times, specs, pace, layout.rate_hz, metadata.start_ns, metadata.stop_ns
         )
-    start_ns, stop_ns = episode.kept_ns
-    kept = (t_ns >= start_ns) & (t_ns <= stop_ns)
+    kept = (t_ns >= job.kept.start_ns) & (t_ns <= job.kept.stop_ns)
     return t_ns[kept], {name: indices[name][kept] for name in names}
+
+
+def _inside(t_ns: Times, spans: Iterable[Span]) -> Mask:
+    inside = np.zeros(len(t_ns), bool)
+    for span in spans:
+        inside |= (t_ns >= span.start_ns) & (t_ns < span.stop_ns)
+    return inside
+
+
+def _human_commands(sent_ns: Times, index: Times, t_ns: Times, span: Span) -> Times:
+    """At either end of a correction, the command next to a step may still be the policy's."""
+    if not len(own := np.flatnonzero(_inside(sent_ns, [span]))):
+        raise RigError("no command was sent during it; correct its ends in `rig review`")
+    return np.where(_inside(t_ns, [span]), index.clip(own[0], own[-1]), index)
 
 
 def _stand_in(episode: Episode, name: str) -> str:
@@ -84,14 +109,29 @@ def _values(episode: Episode, name: str, samples: dict[str, Times]) -> NDArray[n
     return values
 
 
-def _joined(vector: Vector, values: Arrays, stored: dict[str, str]) -> NDArray[np.float32]:
-    columns = [values[stored[c.stream]][:, c.place] * c.scale + c.offset for c in vector]
-    if not (np.abs(columns) <= np.finfo(np.float32).max).all():
-        raise RigError(
-            f"{' or '.join(streams_in(vector))} holds a value that is not finite, which would "
-            "spoil the statistics of the whole dataset; trim or discard it"
-        )
-    return np.column_stack(columns).astype(np.float32)
+def _reader(values: Arrays, stored: dict[str, str], read_state: Reader | None = None) -> Reader:
+    @cache
+    def computed(formula: Formula) -> NDArray[np.float64]:
+        return formula.table(read, read_state or read)
+
+    def read(columns: Sequence[Column]) -> NDArray[np.float64]:
+        sources = [computed(c.formula) if c.formula else values[stored[c.stream]] for c in columns]
+        pairs = zip(sources, columns, strict=True)
+        table = np.column_stack([source[:, c.place] * c.scale + c.offset for source, c in pairs])
+        if not (np.abs(table) <= np.finfo(np.float32).max).all():
+            raise RigError(
+                f"{' or '.join(streams_in(columns))} holds a value that is not finite, which would "
+                "spoil the statistics of the whole dataset; trim or discard it"
+            )
+        return table
+
+    return read
+
+
+def _rotation_jumps(vector: Vector, table: NDArray[np.float32]) -> int:
+    """Counts the rows in which a computed rotation vector or quaternion passes half a turn."""
+    turns = [bool(c.formula and re.search(r"\.[wq][xyz]$", c.name)) for c in vector]
+    return int((np.abs(np.diff(table[:, turns], axis=0)) > 1).any(axis=1).sum())
 
 
 def _rows_ahead(index: Times, is_paced: bool) -> Times:
@@ -100,15 +140,20 @@ def _rows_ahead(index: Times, is_paced: bool) -> Times:
     return newer[np.searchsorted(newer, np.arange(newer.max(initial=0)), side="right")]
 
 
-def build_rows(episode: Episode, layout: Layout) -> Rows:
+def build_rows(episode: Episode, job: EpisodeJob) -> Rows:
+    layout, corrections = job.layout, job.row.status.corrections
     specs = {layout.stored[name]: spec for name, spec in layout.specs.items()}
     action = [layout.stored[name] for name in streams_in(layout.vectors["action"])]
     stand_ins = {name: _stand_in(episode, name) for name in specs}
-    steps_ns, indices = kept_steps(episode, layout.rate_hz, {*stand_ins, *stand_ins.values()})
+    steps_ns, indices = kept_steps(episode, job, {*stand_ins, *stand_ins.values()})
     present = {n: (indices[n] >= 0) | (indices[state] >= 0) for n, state in stand_ins.items()}
     span = _whole_span(present, 2 + layout.next_state)
     t_ns, samples = steps_ns[span], {name: _held(index[span]) for name, index in indices.items()}
     count = len(t_ns)
+    for name in action:
+        if job.correction is not None and specs[name].is_command and specs[name].rate_hz:
+            sent_ns, taken_over = episode.streams[name].t_ns, corrections[job.correction]
+            samples[name] = _human_commands(sent_ns, samples[name], t_ns, taken_over)
 
     repeated, values, times_ns = {}, {}, []
     for name, spec in specs.items():
@@ -119,7 +164,7 @@ def build_rows(episode: Episode, layout: Layout) -> Rows:
         if name in action and spec.role in ("command", "requested"):
             repeated[name] |= doubtful_steps(episode, name, t_ns)
         own_ns, measured_ns = (
-            np.append(episode.streams[stream].t_ns, 0)[samples[stream]]
+            np.append(capture_times(episode, stream, layout), 0)[samples[stream]]
             for stream in (name, stand_ins[name])
         )
         times_ns.append(np.where(samples[name] >= 0, own_ns, measured_ns))
@@ -145,10 +190,13 @@ def build_rows(episode: Episode, layout: Layout) -> Rows:
         "stream_sample": np.column_stack(list(shown.values())),
         "stream_repeated": np.column_stack(list(repeated.values()))[:count],
     }
+    read = _reader({name: own[:count] for name, own in values.items()}, layout.stored)
+    read_action = _reader(action_values, layout.stored, read)
     vectors = {
-        key: _joined(vector, action_values if key == "action" else values, layout.stored)[:count]
+        key: (read_action if key in _ACTIONS else read)(vector).astype(np.float32)
         for key, vector in layout.vectors.items()
     }
+    intervention = _inside(t_ns[:count], corrections)
     counts = Counts(
         rows=count,
         repeated_rows=int(marked[:count].sum()),
@@ -157,5 +205,7 @@ def build_rows(episode: Episode, layout: Layout) -> Rows:
             np.any([samples[name][:count] < 0 for name in action], axis=0).sum()
         ),
         cut_steps=len(steps_ns) - count,
+        intervention_rows=int(intervention.sum()),
+        rotation_jumps=_rotation_jumps(layout.vectors["state"], vectors["state"]),
     )
-    return Rows(shown, vectors, capture, counts)
+    return Rows(shown, vectors, capture, intervention, counts)

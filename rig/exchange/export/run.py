@@ -5,11 +5,13 @@ import secrets
 from collections.abc import Mapping
 from pathlib import Path
 
+from msgspec import UNSET
 from msgspec.structs import asdict
 
 from rig.catalog.episode import Episode
 from rig.catalog.selection import OPTIONS_THAT_ADMIT
 from rig.errors import FatalError, RigError
+from rig.exchange.export.card import CARD, dataset_card
 from rig.exchange.export.earlier import SOFTWARE, EarlierExport, fingerprint
 from rig.exchange.export.episode_job import PROVENANCE, EpisodeJob, ExportedEpisode, finish_file
 from rig.exchange.export.formats import load_format
@@ -21,16 +23,21 @@ from rig.exchange.export.manifest import (
     failure_lines,
     total,
 )
-from rig.exchange.export.notes import episode_notes
+from rig.exchange.export.notes import episode_notes, lag_notes
 from rig.exchange.export.plan import Plan
 from rig.exchange.export.provenance import provenance
 from rig.exchange.export.public import given_options, public_failure
 from rig.exchange.export.staging import Staging, leftovers, staged, write_json
 from rig.jobs.children import Failed
 from rig.jobs.mapper import Workers
+from rig.storage import durable
 from rig.storage.location import locate
 
 _FULL_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+def _seconds(job: EpisodeJob) -> float:
+    return (job.kept.stop_ns - job.kept.start_ns) / 1e9
 
 
 def export_episode(job: EpisodeJob) -> ExportedEpisode:
@@ -48,12 +55,13 @@ def export_episode(job: EpisodeJob) -> ExportedEpisode:
 
 
 def _write_files(episode: Episode, job: EpisodeJob) -> ExportedEpisode:
-    record = provenance(episode, job.layout, job.pseudonyms)
+    record = provenance(episode, job)
     write_json(job.folder / PROVENANCE, record)
     counts = load_format(job.options.format).write_episode(episode, job)
     row, profile = job.row, episode.qa.profile if episode.qa else {}
     entry = EpisodeEntry(
         id=row.id,
+        correction=job.correction,
         instruction=record.instruction,
         outcome=record.outcome,
         operator=record.attrs.operator,
@@ -65,8 +73,14 @@ def _write_files(episode: Episode, job: EpisodeJob) -> ExportedEpisode:
         review=row.status.review,
         awaiting_review=row.status.awaiting_review,
         score=row.score,
+        faults=sorted({fault.check for fault in row.faults}),
+        corrected_lags_ms={
+            name: stream.corrected_lag_ms
+            for name, stream in record.streams.items()
+            if stream.corrected_lag_ms is not UNSET
+        },
         qa_profile=str(profile["name"]) if "name" in profile else None,
-        duration_s=counts.rows / job.layout.rate_hz or row.kept_s,
+        duration_s=counts.rows / job.layout.rate_hz or _seconds(job),
         fingerprint=fingerprint(job),
         **asdict(counts),
     )
@@ -78,6 +92,7 @@ def _summary(plan: Plan, episodes: list[EpisodeEntry], failed: list[FailedEpisod
     options, selected, layout = plan.options, plan.selected, plan.layouts[0]
     notes = [
         *(note for own in plan.layouts for note in own.notes),
+        *(lag_notes(episodes, plan.layouts) if options.correct_lag else ()),
         *episode_notes(episodes, plan.pseudonyms),
         *load_format(options.format).notes(episodes, plan.layouts),
     ]
@@ -103,12 +118,19 @@ def _summary(plan: Plan, episodes: list[EpisodeEntry], failed: list[FailedEpisod
     )
 
 
-def merge(plan: Plan, results: Mapping[str, ExportedEpisode | Failed], staging: Staging) -> Summary:
-    """Takes each episode's result by its id, numbers them without holes, and writes the rest."""
+def merge(
+    plan: Plan,
+    results: Mapping[str, ExportedEpisode | Failed],
+    staging: Staging,
+    edited_card: bytes | None = None,
+) -> Summary:
+    """Takes each job's result by its name, numbers them without holes, and writes the rest."""
     episodes, failed = [], list(plan.unreadable)
-    for row in plan.selected.usable:
-        if isinstance(result := results[row.id], Failed):
-            failed.append(FailedEpisode(row.id, result.reason))
+    for job in plan.jobs(staging.work):
+        if isinstance(result := results[job.name], Failed):
+            failed.append(
+                FailedEpisode(job.row.id, result.reason + job.name.removeprefix(job.row.id))
+            )
         else:
             episodes.append(result)
     if not episodes:
@@ -120,11 +142,14 @@ def merge(plan: Plan, results: Mapping[str, ExportedEpisode | Failed], staging: 
 
     entries, real_names = [episode.entry for episode in episodes], plan.options.real_names
     summary = _summary(plan, entries, failed)
+    if load_format(plan.options.format).CAPABILITIES.has_card:
+        staging.path(CARD).write_text(dataset_card(summary, entries, SOFTWARE), encoding="utf-8")
     profiles = {str(profile): profile for episode in episodes for profile in episode.profiles}
     manifest = Manifest(
         **asdict(summary),
         software=SOFTWARE,
         selection=given_options(plan.selection, real_names),
+        treatment=plan.treatment,
         pseudonyms=not real_names,
         qa_profiles=list(profiles.values()),
         episodes=entries,
@@ -132,6 +157,9 @@ def merge(plan: Plan, results: Mapping[str, ExportedEpisode | Failed], staging: 
     )
     if not real_names:
         manifest.failed = list(map(public_failure, summary.failed))
+    if edited_card is not None:  # the manifest lists ours, so the next append sees the edit too
+        durable.replace_file(staging.path(CARD), edited_card)
+        summary.notes = [*summary.notes, f"{CARD} was edited, so it is kept, with its old figures"]
     staging.write_manifest(manifest)
     return summary
 
@@ -148,16 +176,22 @@ def run_plan(
         earlier.require_same_kind(plan)
     with staged(out, overwrite or bool(earlier)) as staging:
         # The longest first, so that no core is left alone with one at the end.
-        jobs = sorted(plan.jobs(staging.work), key=lambda job: -job.row.kept_s)
-        reused = {job.row.id: found for job in jobs if earlier and (found := earlier.reuse(job))}
-        jobs = [job for job in jobs if job.row.id not in reused]
+        jobs = sorted(plan.jobs(staging.work), key=lambda job: -_seconds(job))
+        reused = {job.name: found for job in jobs if earlier and (found := earlier.reuse(job))}
+        jobs = [job for job in jobs if job.name not in reused]
         done = workers.map(export_episode, jobs, lambda job: (locate(job.row.path), staging.work))
-        results = {job.row.id: result for job, result in zip(jobs, done, strict=True)}
-        summary = merge(plan, results | reused, staging)
+        results = {job.name: result for job, result in zip(jobs, done, strict=True)}
+        summary = merge(plan, results | reused, staging, earlier.edited_card() if earlier else None)
     if earlier:
-        kept = {row.id for row in plan.selected.usable} - {failure.id for failure in summary.failed}
+        kept = {
+            (result.entry.id, result.entry.correction)
+            for result in (results | reused).values()
+            if isinstance(result, ExportedEpisode)
+        }
         summary.reused = len(reused)
-        summary.removed = sum(entry.id not in kept for entry in earlier.manifest.episodes)
+        summary.removed = sum(
+            (own.id, own.correction) not in kept for own in earlier.manifest.episodes
+        )
     # These hold free text and paths, so the manifest lacks them.
     summary.notes += filter(None, [plan.selected.advice()])
     summary.notes += [

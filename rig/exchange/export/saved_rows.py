@@ -8,6 +8,7 @@ import numpy as np
 
 from rig.catalog.episode import Episode
 from rig.exchange.export.episode_job import EpisodeJob, ExportedEpisode
+from rig.exchange.export.label_columns import label_columns
 from rig.exchange.export.manifest import Counts
 from rig.exchange.export.rows import Arrays, Rows
 from rig.exchange.export.staging import Staging
@@ -20,7 +21,9 @@ class SavedRows(NamedTuple):
     vectors: Arrays
     capture: Arrays
     histograms: Arrays
-    """Of each camera's colours."""
+    """Of each camera's colours or depths."""
+    labels: Arrays
+    """`source`, `success` and `intervention`."""
 
 
 def save_with_videos(episode: Episode, job: EpisodeJob, rows: Rows, histograms: Arrays) -> Counts:
@@ -28,8 +31,9 @@ def save_with_videos(episode: Episode, job: EpisodeJob, rows: Rows, histograms: 
     for name, camera in layout.images("color").items():
         path, stream = job.folder / f"{camera}.mp4", episode.streams[layout.stored[name]]
         samples, spec, encoding = rows.samples[name], layout.specs[name], layout.encodings.get(name)
-        write_mp4(path, stream, samples, spec, layout.rate_hz, frames, encoding)
-    groups = SavedRows(rows.vectors, rows.capture, histograms)._asdict()
+        write_mp4(path, stream, samples, spec, layout.rate_hz, frames, layout.fits[name], encoding)
+    labels = {"intervention": rows.intervention}
+    groups = SavedRows(rows.vectors, rows.capture, histograms, labels)._asdict()
     arrays = {f"{group}:{key}": array for group in groups for key, array in groups[group].items()}
     np.savez(job.folder / _FILE, **arrays)
     return msgspec.structs.replace(rows.counts, **frames)
@@ -37,10 +41,10 @@ def save_with_videos(episode: Episode, job: EpisodeJob, rows: Rows, histograms: 
 
 def adopt_rows(episode: ExportedEpisode, staging: Staging) -> SavedRows:
     """Returns the rows, and keeps their file in the export for `--append`."""
-    saved = SavedRows({}, {}, {})
+    saved = SavedRows({}, {}, {}, {})
     with np.load(episode.folder / _FILE) as arrays:
         for name, array in arrays.items():
             group, _, key = name.partition(":")
             getattr(saved, group)[key] = array
     staging.adopt(episode, _FILE, f"rows/episode_{episode.entry.episode_index:06d}.npz")
-    return saved
+    return saved._replace(labels=label_columns(episode.entry, saved.labels["intervention"]))

@@ -4,12 +4,14 @@ import json
 import re
 from dataclasses import replace
 
+import msgspec
 import numpy as np
 
 from rig.catalog.row import CatalogRow
 from rig.catalog.streams import Specs
 from rig.errors import RigError
 from rig.exchange.export.columns import Column, Vector, matched, streams_in
+from rig.exchange.export.depth import SMALLEST_SIDE_PX, Quantization
 from rig.exchange.export.layout import Layout, flat_name
 from rig.exchange.export.lerobot_names import in_percent
 from rig.exchange.export.options import Options
@@ -22,7 +24,7 @@ from rig.streams import MAX_SIDE_PX, PER_RADIAN, StreamSpec
 _VECTORS = {"observation.state": "state", "action": "action"}
 _DERIVED = {
     *("timestamp", "frame_index", "episode_index", "index", "task_index"),
-    *("next.done", "next.success"),
+    *("next.done", "next.success", "source", "success", "intervention"),
 }
 _MOST_RAD = 7
 
@@ -39,13 +41,36 @@ class Template:
         self.format = "lerobot-v3" if self._dataset.is_v3 else "lerobot-v2.1"
         self._verbatim = json.loads((root / INFO).read_text(encoding="utf-8-sig"))["features"]
         self._joint_unit = self._unit_by_values()
+        self._depth_keys = [
+            key
+            for key in self._info.features
+            if any("is_depth_map" in flag and on for flag, on in self._video_info(key).items())
+        ]
 
     def options(self, given: Options) -> Options:
         if not given.format.startswith("lerobot"):
             raise RigError(f"--like is for LeRobot's formats; give --format {self.format}")
-        if given.size or given.rate_hz not in (None, self._info.fps):
+        if given.sizes or given.rate_hz not in (None, self._info.fps):
             raise RigError("--like sets the rate and the sizes; leave out --rate and --size")
-        return replace(given, rate_hz=self._info.fps)
+        if given.depth and not self._depth_keys:
+            raise RigError("the dataset of --like has no depth; leave out --depth")
+        return replace(given, rate_hz=self._info.fps, depth=bool(self._depth_keys))
+
+    def _video_info(self, key: str) -> dict[str, object]:
+        """Older datasets call it `video_info`."""
+        older = self._verbatim[key].get("video_info")
+        return (older if isinstance(older, dict) else {}) | (self._info.features[key].info or {})
+
+    def require_same_meaning(self, own: Layout) -> None:
+        """Refuses poses or changes where the dataset, as an export of ours, says otherwise."""
+        for key, vector in _VECTORS.items():
+            stated = self._verbatim[key]
+            if "streams" in stated and stated.get("convention") != own.conventions.get(vector):
+                raise RigError(
+                    f"would differ in meaning from the dataset, whose {key} is "
+                    f"{stated.get('convention', 'as recorded')}; give the --urdf, --flange and "
+                    "--relative that made it"
+                )
 
     def _unit_by_values(self) -> str | None:
         """LeRobot states no units, so the range of its state has to tell."""
@@ -70,6 +95,8 @@ class Template:
     def _in_its_unit(
         self, column: Column, stated: str, row: CatalogRow, assumed: str | None
     ) -> Column:
+        if column.formula:
+            return column
         unit, hint = stated, ""
         if stated in ("", "unknown"):
             unit, hint = (
@@ -109,25 +136,40 @@ class Template:
         ]
 
     def _camera(self, key: str, own: Layout) -> tuple[str, StreamSpec, VideoEncoding]:
-        feature, cameras = self._info.features[key], own.images("color")
+        feature, is_depth = self._info.features[key], key in self._depth_keys
+        cameras = {
+            name: camera
+            for name, camera in own.cameras().items()
+            if (own.specs[name].kind == "depth") == is_depth
+        }
         wanted = re.sub(r"^observation\.(images?\.)?", "", key).replace(".", "_")
-        stream = next((name for name in cameras if cameras[name] == wanted), None)
+        stream = next((n for n in cameras if cameras[n] in (wanted, f"{wanted}_depth")), None)
         if not stream:
             raise RigError(
                 f"has no camera {wanted}, only {', '.join(cameras.values()) or 'none'}; map one "
-                f"with --rename OLD={wanted}"
+                f"with --rename OLD={wanted.removesuffix('_depth' * is_depth)}"
             )
-        stated = self._verbatim[key].get("video_info", {}) | (feature.info or {})
-        *_, height, width = feature.shape if feature.shape[0] == 3 else feature.shape[:2]
-        if any("is_depth_map" in flag and value for flag, value in stated.items()):
-            raise RigError(f"cannot give {key}, as --like writes no depth")
-        if max(width, height) > MAX_SIDE_PX or width % 2 or height % 2:
+        *_, height, width = feature.shape if feature.shape[0] in (1, 3) else feature.shape[:2]
+        is_odd = not is_depth and (width % 2 or height % 2)
+        if is_odd or not all(SMALLEST_SIDE_PX <= side <= MAX_SIDE_PX for side in (width, height)):
             raise RigError(f"cannot give {key} as a video of {width}x{height}")
         spec = own.specs[stream].model_copy(update={"width": width, "height": height})
-        return stream, spec, VideoEncoding.of(stated)
+        encoding = VideoEncoding.of(self._video_info(key))
+        if is_depth and encoding[:2] != ("libx265", "gray12le"):
+            raise RigError(f"cannot give {key}, as depth is written only in hevc with gray12le")
+        return stream, spec, encoding
+
+    def _quantization(self, key: str) -> Quantization:
+        stated = {name: fact for name, fact in self._video_info(key).items() if fact is not None}
+        try:
+            return msgspec.convert(stated, Quantization)
+        except ValueError as error:
+            raise RigError(f"cannot give {key}, whose `info` is unsound: {error}") from None
 
     def _other_numbers(self, key: str, own: Layout) -> Vector:
         word = re.sub(r"^(observations?|extra)\.", "", key).replace(".", "_")
+        if word in own.vectors.keys() - _VECTORS.values():
+            return own.vectors[word]
         found = [
             vector
             for vector in own.vectors.values()
@@ -178,6 +220,9 @@ class Template:
             | dict.fromkeys(_dropped(own, specs, vectors), "the dataset lacks it"),
             video_keys=keys,
             encodings=encodings,
+            quantizations={
+                n: self._quantization(k) for n, k in keys.items() if k in self._depth_keys
+            },
             features=self._verbatim,
         )
 
@@ -192,5 +237,7 @@ def _dropped(own: Layout, specs: Specs, vectors: dict[str, Vector]) -> list[str]
         f"{column.name} of {column.stream}"
         for vector in own.vectors.values()
         for column in vector
-        if column.stream in specs and (column.stream, column.place) not in kept
+        if column.stream in specs
+        and not own.conventions
+        and (column.stream, column.place) not in kept
     ]

@@ -6,6 +6,17 @@ from rig.exchange.export.columns import Column
 from rig.streams import PER_METRE, PER_RADIAN
 
 
+def converted(column: Column, wanted: str) -> Column:
+    """Returns it in another unit of angle or of length, or else as it is."""
+    for per_unit in (PER_RADIAN, PER_METRE):
+        if column.unit in per_unit and wanted in per_unit:
+            factor = per_unit[wanted] / per_unit[column.unit]
+            return column._replace(
+                unit=wanted, scale=column.scale * factor, offset=column.offset * factor
+            )
+    return column
+
+
 def _judged(column: Column, wanted: str, row: CatalogRow) -> str:
     """Returns the unit that a joint's values suggest: `wanted`, unless they contradict it."""
     magnitude = streams_of(row)[column.stream].magnitude
@@ -20,10 +31,4 @@ def in_unit(column: Column, wanted: str, row: CatalogRow, assumed: str | None) -
     if unit == "unknown" != wanted:
         is_joint = wanted in PER_RADIAN or (wanted == "%" and not column.is_gripper)
         unit = (assumed or _judged(column, wanted, row)) if is_joint else wanted
-    for per_unit in (PER_RADIAN, PER_METRE):
-        if unit in per_unit and wanted in per_unit:
-            factor = per_unit[wanted] / per_unit[unit]
-            return column._replace(
-                unit=wanted, scale=column.scale * factor, offset=column.offset * factor
-            )
-    return column._replace(unit=unit)
+    return converted(column._replace(unit=unit), wanted)

@@ -9,21 +9,19 @@ from pathlib import Path
 from typing import NamedTuple, cast
 
 import av
-import cv2
 import numpy as np
 
 from rig.episode.h264 import GROUP_FRAMES, Encoder, Image, to_i420
 from rig.episode.layout import Times
 from rig.episode.stream import Stream
 from rig.errors import RigError
+from rig.exchange.export.framing import picture
+from rig.exchange.export.options import Fit
 from rig.streams import StreamSpec
 
 _READ_FRAMES = 60 * GROUP_FRAMES  # bounds the memory of a copy
-_ENCODERS = {
-    "av1": ("libsvtav1", "12"),
-    "h264": ("libx264", "veryfast"),
-    "hevc": ("libx265", "veryfast"),
-}
+_ENCODERS = {"av1": ("libsvtav1", 12), "h264": ("libx264", "medium"), "hevc": ("libx265", "medium")}
+_PRESETS = ("ultrafast", "superfast", "veryfast", "faster", "fast", "medium", "slow", "slower")
 
 
 class VideoEncoding(NamedTuple):
@@ -45,18 +43,13 @@ class VideoEncoding(NamedTuple):
         if pix_fmt not in [known.name for known in formats or ()]:
             raise RigError(f"cannot be encoded as the dataset is, in {codec} with {pix_fmt}")
         options = {"g": str(info.get("video.g") or 2), "crf": str(info.get("video.crf") or 30)}
-        quiet = {"x265-params": "log-level=error"} if codec == "hevc" else {}
-        return cls(encoder, pix_fmt, options | {"preset": preset} | quiet)
-
-
-def picture(stream: Stream, index: int, spec: StreamSpec) -> Image:
-    """Returns a frame at the size of `spec`."""
-    image = stream[index]
-    if image.shape == spec.shape:
-        return image
-    # Averaging depth would invent surfaces between near and far.
-    method = cv2.INTER_NEAREST_EXACT if spec.kind == "depth" else cv2.INTER_AREA
-    return cv2.resize(image, (spec.width, spec.height), interpolation=method)
+        # The preset shapes the headers, of which a merged file has only its first part's.
+        stated = info.get("video.preset")
+        known = range(14) if codec == "av1" else _PRESETS
+        options["preset"] = str(stated if stated in known else preset)
+        if codec == "hevc":
+            options["x265-params"] = "log-level=error" + ":lossless=1" * (pix_fmt == "gray12le")
+        return cls(encoder, pix_fmt, options)
 
 
 def _copyable(frames: Times) -> list[bool]:
@@ -71,8 +64,9 @@ def _copyable(frames: Times) -> list[bool]:
 
 
 def packets(
-    stream: Stream, frames: Times, spec: StreamSpec, rate_hz: float, tally: Counter[str]
-) -> Generator[tuple[bytes, bool]]:
+    stream: Stream, frames: Times, spec: StreamSpec, rate_hz: float, tally: Counter[str],
+    fit: Fit = "stretch",
+) -> Generator[tuple[bytes, bool]]:  # fmt: skip
     """Yields an Annex B packet for each of `frames`, and whether it is a key frame."""
     as_stored = stream.metadata.encoding == "h264" and spec.shape == stream.spec.shape
     copyable = _copyable(frames) if as_stored else [False] * len(frames)
@@ -91,7 +85,8 @@ def packets(
         else:
             if encoder is None:
                 encoder, encoded = Encoder(spec.width, spec.height, rate_hz), 0
-            yield encoder.encode(to_i420(picture(stream, index, spec))), encoded % GROUP_FRAMES == 0
+            image = picture(stream, index, spec, fit)
+            yield encoder.encode(to_i420(image)), encoded % GROUP_FRAMES == 0
             encoded += 1
 
 
@@ -125,34 +120,35 @@ def mux_mp4(
             container.mux_one(packet)
 
 
-def _encode_mp4(
-    path: Path,
-    images: Iterable[Image],
-    spec: StreamSpec,
-    rate_hz: Fraction,
-    encoding: VideoEncoding,
+def _exact(rate_hz: float) -> Fraction:
+    return Fraction(rate_hz).limit_denominator(100_000)
+
+
+def encode_mp4(
+    path: Path, images: Iterable[Image], spec: StreamSpec, rate_hz: float, encoding: VideoEncoding
 ) -> None:
+    """Takes RGB images, or for depth those that are in the encoding's own pixel format."""
     os.environ.setdefault("SVT_LOG", "1")  # errors only; it has no option for that
+    given = encoding.pix_fmt if spec.kind == "depth" else "rgb24"
     with av.open(str(path), "w", format="mp4") as container:
-        track = cast(
-            av.VideoStream, container.add_stream(encoding.encoder, rate_hz, encoding.options)
-        )
-        track.width, track.height, track.pix_fmt = spec.width, spec.height, encoding.pix_fmt
+        added = container.add_stream(encoding.encoder, _exact(rate_hz), encoding.options)
+        track = cast(av.VideoStream, added)
+        codec = track.codec_context
+        codec.width, codec.height, codec.pix_fmt = spec.width, spec.height, encoding.pix_fmt
         for image in images:
-            container.mux(track.encode(av.VideoFrame.from_ndarray(image, format="rgb24")))
+            container.mux(track.encode(av.VideoFrame.from_ndarray(image, format=given)))
         container.mux(track.encode())
 
 
 def write_mp4(
     path: Path, stream: Stream, frames: Times, spec: StreamSpec, rate_hz: float,
-    tally: Counter[str], encoding: VideoEncoding | None = None,
+    tally: Counter[str], fit: Fit = "stretch", encoding: VideoEncoding | None = None,
 ) -> None:  # fmt: skip
     """Writes a video that shows frame k at exactly k / rate_hz."""
-    rate = Fraction(rate_hz).limit_denominator(100_000)
     if encoding:
         tally["encoded_frames"] += len(frames)
-        images = (picture(stream, index, spec) for index in frames.tolist())
-        _encode_mp4(path, images, spec, rate, encoding)
+        images = (picture(stream, index, spec, fit) for index in frames.tolist())
+        encode_mp4(path, images, spec, rate_hz, encoding)
     else:
-        coded = packets(stream, frames, spec, rate_hz, tally)
+        coded, rate = packets(stream, frames, spec, rate_hz, tally, fit), _exact(rate_hz)
         mux_mp4(path, coded, spec, 1 / rate, range(len(frames) + 1), rate)

@@ -8,15 +8,15 @@ import numpy as np
 from rig.catalog.episode import Episode
 from rig.errors import import_extra
 from rig.exchange.export.episode_job import PROVENANCE, EpisodeJob, ExportedEpisode
+from rig.exchange.export.framing import picture
 from rig.exchange.export.layout import Capabilities, Layout
 from rig.exchange.export.manifest import Counts, EpisodeEntry
 from rig.exchange.export.rows import build_rows
 from rig.exchange.export.staging import Staging
-from rig.exchange.export.video import picture
 
 h5py = import_extra("h5py", "aloha-hdf5", "hdf5")
 
-CAPABILITIES = Capabilities(has_rows=True, has_depth=True)
+CAPABILITIES = Capabilities(has_rows=True, depth="exact")
 _FILE = "episode.hdf5"
 _VECTORS = {"state": "observations/qpos", "action": "action"}
 _IMAGES = {"color": "observations/images", "depth": "observations/depth"}
@@ -24,7 +24,7 @@ _IMAGES = {"color": "observations/images", "depth": "observations/depth"}
 
 def write_episode(episode: Episode, job: EpisodeJob) -> Counts:
     layout = job.layout
-    rows = build_rows(episode, layout)
+    rows = build_rows(episode, job)
     # Through a Python file, a full disk is an ordinary OSError rather than a crash in HDF5.
     with (job.folder / _FILE).open("w+b") as raw, h5py.File(raw, "w") as file:
         file.attrs.update(
@@ -32,6 +32,8 @@ def write_episode(episode: Episode, job: EpisodeJob) -> Counts:
             compress=False,
             rate_hz=layout.rate_hz,
             source_id=episode.id,
+            source=job.row.source or "",
+            success=job.row.status.outcome == "success",
             instruction=episode.instruction or job.row.task or "",
             provenance=(job.folder / PROVENANCE).read_text(),
         )
@@ -44,13 +46,14 @@ def write_episode(episode: Episode, job: EpisodeJob) -> Counts:
         dataset = file.create_dataset("observations/qvel", data=qvel.astype(np.float32))
         dataset.attrs["source"] = "differences of qpos"
 
+        file["intervention"] = rows.intervention
         capture = file.create_group("capture")
         capture.attrs["streams"] = list(layout.specs)
         capture.update(rows.capture)
         file.create_group(_IMAGES["color"])
         for kind, group in _IMAGES.items():
             for name, camera in layout.images(kind).items():
-                spec = layout.specs[name]
+                spec, stream = layout.specs[name], episode.streams[layout.stored[name]]
                 dataset = file.create_dataset(
                     f"{group}/{camera}",
                     (rows.counts.rows, *spec.shape),
@@ -60,7 +63,7 @@ def write_episode(episode: Episode, job: EpisodeJob) -> Counts:
                 if spec.scale_m:
                     dataset.attrs["scale_m"] = spec.scale_m
                 for row, index in enumerate(rows.samples[name].tolist()):
-                    dataset[row] = picture(episode.streams[layout.stored[name]], index, spec)
+                    dataset[row] = picture(stream, index, spec, layout.fits[name])
     return rows.counts
 
 

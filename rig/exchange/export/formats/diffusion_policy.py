@@ -10,18 +10,19 @@ from numcodecs import Blosc
 
 from rig.catalog.episode import Episode
 from rig.exchange.export.episode_job import EpisodeJob, ExportedEpisode
+from rig.exchange.export.label_columns import CONVENTIONS, mixed_labels
 from rig.exchange.export.layout import Capabilities, Layout
 from rig.exchange.export.manifest import Counts, EpisodeEntry
 from rig.exchange.export.rows import build_rows
 from rig.exchange.export.saved_rows import adopt_rows, save_with_videos
 from rig.exchange.export.staging import Staging
 
-CAPABILITIES = Capabilities(has_rows=True, has_depth=False)
+CAPABILITIES = Capabilities(has_rows=True, depth=None)
 _CHUNK_ROWS = 8192
 
 
 def write_episode(episode: Episode, job: EpisodeJob) -> Counts:
-    return save_with_videos(episode, job, build_rows(episode, job.layout), {})
+    return save_with_videos(episode, job, build_rows(episode, job), {})
 
 
 def merge(episodes: list[ExportedEpisode], layout: Layout, staging: Staging) -> None:
@@ -33,10 +34,13 @@ def merge(episodes: list[ExportedEpisode], layout: Layout, staging: Staging) -> 
     meta.create_array("episode_ends", data=ends, compressors=None)
 
     arrays: dict[str, Any] = {}
+    mixed = mixed_labels([episode.entry for episode in episodes])
+    root.attrs.update({key: CONVENTIONS[key] for key in mixed})
     for number, (episode, end) in enumerate(zip(episodes, ends.tolist(), strict=True)):
-        (vectors, capture, _), rows = adopt_rows(episode, staging), episode.entry.rows
+        (vectors, capture, _, labels), rows = adopt_rows(episode, staging), episode.entry.rows
         columns = {k if k in ("state", "action") else f"extra_{k}": v for k, v in vectors.items()}
         columns |= {f"capture_{key}": column for key, column in capture.items()}
+        columns |= {key: labels[key] for key in mixed}
         # The loader picks frames by the difference of the first two, so it must be exact.
         columns["timestamp"] = np.arange(rows) / layout.rate_hz
         for key, column in columns.items():

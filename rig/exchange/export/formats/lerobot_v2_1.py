@@ -11,7 +11,8 @@ from rig.exchange.export.episode_job import ExportedEpisode
 from rig.exchange.export.layout import Layout, flat_name
 from rig.exchange.export.staging import Staging, write_json
 
-CAPABILITIES, write_episode, notes = lerobot.CAPABILITIES, lerobot.write_episode, lerobot.notes
+CAPABILITIES = lerobot.CAPABILITIES._replace(depth=None)
+write_episode, notes = lerobot.write_episode, lerobot.notes
 _CHUNK, _FILE = "chunk-{episode_chunk:03d}", "episode_{episode_index:06d}"
 
 

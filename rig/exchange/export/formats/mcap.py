@@ -14,18 +14,19 @@ from rig.episode.layout import Times
 from rig.errors import RigError, import_extra
 from rig.exchange.export import ros_messages
 from rig.exchange.export.episode_job import PROVENANCE, EpisodeJob, ExportedEpisode
-from rig.exchange.export.intrinsics import reported_intrinsics
+from rig.exchange.export.framing import picture
+from rig.exchange.export.intrinsics import fitted, reported_intrinsics
 from rig.exchange.export.layout import Capabilities, Layout, topics
 from rig.exchange.export.manifest import Counts, EpisodeEntry
 from rig.exchange.export.ros_messages import TYPES
-from rig.exchange.export.rows import kept_steps
+from rig.exchange.export.rows import capture_times, kept_steps
 from rig.exchange.export.staging import Staging
-from rig.exchange.export.video import packets, picture
+from rig.exchange.export.video import packets
 from rig.streams import StreamSpec
 
 mcap = import_extra("mcap.writer", "mcap", "ros")
 
-CAPABILITIES = Capabilities(has_rows=False, has_depth=True)
+CAPABILITIES = Capabilities(has_rows=False, depth="exact")
 _FILE = "episode.mcap"
 
 
@@ -39,11 +40,11 @@ class _Message(NamedTuple):
 
 def _chosen_samples(episode: Episode, job: EpisodeJob) -> dict[str, Times]:
     """Returns those that the steps name, and without --rate all others inside the trim."""
-    (start_ns, stop_ns), chosen = episode.kept_ns, {}
+    start_ns, stop_ns, chosen = job.kept.start_ns, job.kept.stop_ns, {}
     stored = {name: job.layout.stored[name] for name in job.layout.specs}
-    _, indices = kept_steps(episode, job.layout.rate_hz, stored.values())
+    _, indices = kept_steps(episode, job, stored.values())
     for name, own in stored.items():
-        t_ns, index = episode.streams[own].t_ns, indices[own]
+        t_ns, index = capture_times(episode, own, job.layout), indices[own]
         wanted = (t_ns >= start_ns) & (t_ns <= stop_ns) & (job.options.rate_hz is None)
         wanted[index[index >= 0]] = True
         samples = np.flatnonzero(wanted)
@@ -56,16 +57,20 @@ def _messages(
 ) -> Iterator[_Message]:
     stream = episode.streams[job.layout.stored[name]]
     spec, frame_id = job.layout.specs[name], topic[1:].replace("/", "_")
-    intrinsics = spec.is_image and reported_intrinsics(stream, spec)
+    fit, times_ns = (
+        job.layout.fits.get(name, "stretch"),
+        capture_times(episode, stream.name, job.layout),
+    )
+    intrinsics = spec.is_image and fitted(reported_intrinsics(stream), stream.spec, spec, fit)
     is_video = stream.metadata.encoding == "h264"
-    coded = packets(stream, samples, spec, job.options.rate_hz or spec.rate_hz or 30, tally)
+    coded = packets(stream, samples, spec, job.options.rate_hz or spec.rate_hz or 30, tally, fit)
     values = np.empty((0, 0)) if spec.is_image else stream[samples]
     for place, sample in enumerate(samples.tolist()):
-        t_ns = int(stream.t_ns[sample])
+        t_ns = int(times_ns[sample])
         if is_video:
             message = ros_messages.video(t_ns, frame_id, next(coded)[0])
         elif spec.is_image:
-            message = ros_messages.image(t_ns, frame_id, spec, picture(stream, sample, spec))
+            message = ros_messages.image(t_ns, frame_id, spec, picture(stream, sample, spec, fit))
         else:
             message = ros_messages.numbers(t_ns, frame_id, spec, values[place])
         if intrinsics:
