@@ -61,7 +61,7 @@ def test_an_append_reads_no_sample_of_the_episodes_that_it_keeps(tmp_path):
     run_rig("export", data, "--format", "lerobot-v3", "--out", out)
     inodes = {path: path.stat().st_ino for path in out.rglob("*.mp4")}
     record(data, 1, 0.5)
-    frames = old.path / "data.zarr" / data_file("top/color", CAMERA.shape)
+    frames = old.path / data_file("top/color", CAMERA.shape)
     frames.chmod(0o644)
     frames.write_bytes(bytes(frames.stat().st_size))
     said = run_rig("export", data, "--out", out, "--append").stdout

@@ -130,7 +130,7 @@ def test_depth_is_written_on_request_and_refused_where_it_cannot_be(tmp_path):
 
 
 def test_late_cameras_are_paired_by_their_lag_and_no_longer_hold_the_episode_back(tmp_path):
-    measures = {"pooled_lag_ms": {"top/color": 70}, "lag_ms": {"wrist/color": -30}}
+    measures = {"pooled_lag_ms": {"top/color": 65}, "lag_ms": {"top/color": 99, "wrist/color": -30}}
     qa = {"verdict": "review", "findings": [LATE], "measures": measures}
     episode = record(tmp_path / "data", 0, specs=RIG | {"top/depth": DEPTH}, qa=qa)
     also_frozen = qa | {"findings": [LATE, LATE | {"check": "frozen"}]}

@@ -51,6 +51,7 @@ def merge(episodes: list[ExportedEpisode], layout: Layout, staging: Staging) -> 
                     chunks=(_CHUNK_ROWS, *column.shape[1:]),
                     dtype=column.dtype,
                     compressors=Blosc("lz4"),
+                    config={"write_empty_chunks": True},
                 )
             arrays[key][end - rows : end] = column
         staging.path(f"videos/{number}").mkdir()
