@@ -1,4 +1,4 @@
-"""Runs a fault campaign of docs/faults.md: python -m tools.faults CAMPAIGN [--seed N] [--count N].
+"""Runs a fault campaign of docs/testing.md: python -m tools.faults CAMPAIGN [--seed N] [--count N].
 
 A failed trial leaves its folder behind, with the daemon's log. Later failures may follow from it.
 """

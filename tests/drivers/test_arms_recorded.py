@@ -6,7 +6,6 @@ import socket
 import struct
 import tomllib
 from contextlib import ExitStack
-from pathlib import Path
 
 import pytest
 import serial
@@ -17,11 +16,7 @@ from tests.emulators.terminal import Terminal
 from tests.emulators.ur import UrController
 from tests.support.driven import at_100_hz
 from tests.support.harness import wait_for
-
-
-def code_blocks(page, language):
-    text = (Path(__file__).parents[2] / "docs" / page).read_text()
-    return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
+from tests.support.manual import code_blocks
 
 
 def test_all_five_record_and_a_bus_is_given_up_for_good(make_rig, tmp_path):

@@ -1,4 +1,4 @@
-"""A seeded part of each fault campaign. docs/faults.md says what they hold the rig to."""
+"""A seeded part of each fault campaign. docs/testing.md says what they hold the rig to."""
 
 import os
 import signal
