@@ -155,7 +155,9 @@ class Recorder:
             self._strays += isinstance(message, tap.Sample)
         elif isinstance(message, tap.Heartbeat):
             receiver.on_heartbeat(message, now_ns)
-        elif sample := receiver.on_sample(message, payload, now_ns, self._wall_offset_ns):
+        elif sample := receiver.on_sample(
+            message, payload, now_ns, self._wall_offset_ns, bool(self._takes)
+        ):
             receiver.trim_pre_roll(self._turn_ns)
             for take in self._takes:
                 if not take.offer(stream, sample):

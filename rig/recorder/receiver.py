@@ -20,7 +20,7 @@ from rig.episode.layout import (
     pack_row,
 )
 from rig.recorder.messages import Complaint
-from rig.recorder.pixels import FrameAnalyzer
+from rig.recorder.pixels import JpegAnalyzer, analyzer_of
 from rig.streams import MAX_RATE_HZ, StreamSpec
 
 _OWNER_SILENCE_NS = round(3 * tap.BEAT_PERIOD_S * 1e9)
@@ -54,6 +54,10 @@ class Sample:
     stats: FrameStats
     preview: bytes
     """Empty for all but two frames a second."""
+    is_skimmed: bool = False
+    """A JPEG from between takes, whose `stats` may be those of an earlier frame."""
+    i420: NDArray[Any] | None = None
+    """A JPEG's picture, until the encoder has had it."""
 
     def t_ns(self, wall_offset_ns: int) -> int:
         return self.mono_ns + wall_offset_ns if self.given_ns is None else self.given_ns
@@ -125,7 +129,7 @@ class StreamReceiver:
         self.refused = 0
         self.complaints: dict[Complaint, str] = {}
         """What went wrong since the last report, by kind."""
-        self._analyzer = FrameAnalyzer(spec) if spec.is_image else None
+        self._analyzer = analyzer_of(spec) if spec.is_image else None
         self._latency_ns = round(spec.latency_ms * 1e6)
         self._run: int | None = None
         self.driver_ended_ns: int | None = None
@@ -181,7 +185,7 @@ class StreamReceiver:
                 self.complaints["rejected"] = f"a description that is not JSON ({error})"
 
     def on_sample(
-        self, header: tap.Sample, payload: Any, now_ns: int, wall_offset_ns: int
+        self, header: tap.Sample, payload: Any, now_ns: int, wall_offset_ns: int, in_take: bool
     ) -> Sample | None:
         if not self._admit(header.run, header.seq, now_ns):
             self.refused += 1
@@ -198,7 +202,7 @@ class StreamReceiver:
         try:
             mono_ns, given_ns = self._capture_time(header, wall_offset_ns)
             value = _value_of(header, payload, self.spec)
-            measures = self._analyzer.measure(value, mono_ns) if self._analyzer else _NO_MEASURES
+            measures = self._measure(value, mono_ns, in_take)
         except ValueError as error:
             self._lose(Lost(rejected=1))
             self.complaints["rejected"] = str(error)
@@ -207,9 +211,16 @@ class StreamReceiver:
         lost, self.lost_since_sample = self.lost_since_sample, NONE_LOST
         times_ns = mono_ns, given_ns, header.sent_mono_ns, now_ns
         sample = Sample(value, *times_ns, header.seq, *counters, lost, *measures)
+        if isinstance(self._analyzer, JpegAnalyzer):
+            sample.is_skimmed, sample.i420 = not in_take, self._analyzer.i420 if in_take else None
         self.received += 1
         self.recent.append(sample)
         return sample
+
+    def _measure(self, value: NDArray[Any], t_ns: int, in_take: bool) -> tuple[FrameStats, bytes]:
+        if isinstance(self._analyzer, JpegAnalyzer) and not in_take:
+            return self._analyzer.skim(value, t_ns)
+        return self._analyzer.measure(value, t_ns) if self._analyzer else _NO_MEASURES
 
     def trim_pre_roll(self, heard_until_ns: int) -> None:
         """No take that the recorder has yet to hear of starts before `heard_until_ns`."""

@@ -5,6 +5,7 @@ import threading
 import time
 import traceback
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from rig.episode.layout import NONE_LOST, PRE_ROLL_NS, Lost
 from rig.episode.stream_metadata import StoredSpec
 from rig.episode.writer import EpisodeWriter, encoding_of
 from rig.recorder.messages import Sealed, StartTake, StopTake
-from rig.recorder.pixels import frame_encoder
+from rig.recorder.pixels import JpegAnalyzer, frame_encoder
 from rig.recorder.receiver import Sample, StreamReceiver
 from rig.recorder.sealing import seal_reporting
 
@@ -60,6 +61,10 @@ class _StreamWriter:
         if waiting_bytes > _MAX_UNENCODED_BYTES or self._take.disk_is_behind:
             self.unqueued = lost.plus(_DROPPED)
             return False
+        if sample.i420 is not None and (
+            self._frames.qsize() * sample.i420.nbytes > _MAX_UNENCODED_BYTES
+        ):
+            sample.i420 = None  # a long backlog waits as JPEGs, to be decoded again
         if self._encoder:
             self._frames.put((sample, lost))
         else:
@@ -72,11 +77,18 @@ class _StreamWriter:
 
     def _encode(self, color: str) -> None:
         try:
-            encode = frame_encoder(self.receiver.spec, encoding_of(self.receiver.spec, color))
+            spec = self.receiver.spec
+            encode = frame_encoder(spec, encoding := encoding_of(spec, color))
+            pre_roll = JpegAnalyzer(spec) if spec.format == "mjpeg" else None
             while queued := self._frames.get():
                 sample, lost = queued[0], queued[1].plus(self.unencoded)
+                i420, sample.i420 = sample.i420, None
                 try:
-                    self._store(sample, lost, encode(sample.value))
+                    if pre_roll and sample.is_skimmed:
+                        stats, preview = pre_roll.measure(sample.value, sample.mono_ns)
+                        sample, i420 = replace(sample, stats=stats, preview=preview), pre_roll.i420
+                    frame = sample.value if i420 is None or encoding != "h264" else i420
+                    self._store(sample, lost, encode(frame))
                     self.unencoded = NONE_LOST
                 except ValueError:
                     self.unencoded = lost.plus(_UNDECODABLE)

@@ -1,6 +1,7 @@
 """Answers `rig.tap.Subscriber` from the pre-roll."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import msgpack
@@ -33,13 +34,17 @@ def answer(
                 ]
         else:
             samples = [sample for sample in receiver.recent if sample.arrival_mono_ns > cursor]
-        values = [as_stored(sample.value, receiver.spec) for sample in samples]
     except (ValueError, TypeError) as error:
         return [msgpack.packb({"error": str(error)})]
+    values, times = [], []
+    for sample in samples:
+        with suppress(ValueError):  # between takes, a JPEG may not have been checked
+            values.append(as_stored(sample.value, receiver.spec))
+            times.append((sample.t_ns(wall_offset_ns), sample.seq))
     header = {
         "cursor": now_ns,
         "format": np.dtype(receiver.spec.dtype).char,
         "shape": receiver.spec.shape,
-        "stamps": [(sample.t_ns(wall_offset_ns), sample.seq) for sample in samples],
+        "stamps": times,
     }
     return [msgpack.packb(header), *values]

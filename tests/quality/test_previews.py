@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from rig.episode.layout import PREVIEW
-from rig.recorder.pixels import FrameAnalyzer
+from rig.recorder.pixels import analyzer_of
 from rig.streams import StreamSpec
 
 ENCODERS = {
@@ -21,7 +21,7 @@ def test_two_frames_a_second_get_a_preview_in_rgb(pixel_format):
     spec = StreamSpec(kind="color", width=640, height=480, rate_hz=30, format=pixel_format)
     rgb = np.full((480, 640, 3), (200, 40, 30), np.uint8)
     rgb[:, 320:] = (20, 90, 180)
-    frame, analyzer = ENCODERS[pixel_format](rgb), FrameAnalyzer(spec)
+    frame, analyzer = ENCODERS[pixel_format](rgb), analyzer_of(spec)
     previews = [analyzer.measure(frame, number * 10**9 // 30)[1] for number in range(31)]
     assert [number for number, preview in enumerate(previews) if preview] == [0, 15, 30]
     (preview,) = np.frombuffer(bytes(8) + previews[15], PREVIEW)
