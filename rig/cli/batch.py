@@ -23,7 +23,7 @@ source_rate_option = click.option(
     "--rate",
     type=click.FloatRange(0.1, 2000),
     metavar="HZ",
-    help="Of a source that states none. Default: 50 for ALOHA, 10 for Diffusion Policy.",
+    help="Of a source that states none. Default: its format's usual one.",
 )
 
 

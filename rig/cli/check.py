@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING
 import click
 
 from rig.cli.batch import SOME_FAILED, jobs_option, scheduler_option, source_rate_option, working
+from rig.cli.description import description_options
 from rig.cli.selection import selection_options
 from rig.cli.shared import json_option, print_findings, print_json, print_table, say
 from rig.errors import RigError
 
 if TYPE_CHECKING:
     from rig.catalog.selection import Selection
+    from rig.exchange.imports.description import Description
     from rig.quality.check import CheckResult
 
 _MEASURES = {
@@ -35,6 +37,7 @@ _MEASURES = {
 @click.option("--save", is_flag=True, help="Store the results as the episodes' verdicts.")
 @selection_options
 @source_rate_option
+@description_options(with_labels=False)
 @jobs_option
 @scheduler_option
 @click.argument("path", type=click.Path(path_type=Path))
@@ -44,6 +47,7 @@ def check(
     save: bool,
     selection: Selection,
     rate: float | None,
+    description: Description,
     jobs: int | None,
     scheduler: str | None,
     path: Path,
@@ -57,6 +61,7 @@ def check(
     from rig.catalog.listing import list_episodes
     from rig.catalog.scan import Scan, scan
     from rig.catalog.selection import Selection, select
+    from rig.exchange.imports.description import UNDESCRIBED
     from rig.exchange.imports.job import check_source
     from rig.quality.check import check_episodes
     from rig.storage.location import locate
@@ -70,6 +75,11 @@ def check(
     place, selects = locate(path), selection != Selection()
     with working("checking", jobs, scheduler) as workers:
         paths, closed = Scan({}, []) if isinstance(place, Path) and place.is_file() else scan(place)
+        if paths and description != UNDESCRIBED:
+            raise RigError(
+                f"{path} holds episodes, which state their own streams and units",
+                "give those options to `rig import`, or with another recorder's data",
+            )
         if paths:
             chosen = list(paths)  # with those that are too damaged to be listed
             if selects:
@@ -84,7 +94,7 @@ def check(
                 "`rig import` adds other recorders' data, and judges it"
             )
         else:
-            results, missing = check_source(path, profile, rate, workers)
+            results, missing = check_source(path, profile, rate, workers, description)
     print_json(results) if as_json else _print_results(results)
     skipped = [damage.reason for damage in closed]
     skipped += [f"{one.id} was not checked: {one.unchecked}" for one in results if one.unchecked]
@@ -102,8 +112,9 @@ def _print_results(results: list[CheckResult]) -> None:
             _print_details(result)
         elif checks := sorted({unknown.check for unknown in result.unknown}):
             say(f"  unknown: {', '.join(checks)}")
+    said = {finding.text for result in results for finding in result.findings}
     notes = dict.fromkeys(note for result in results for note in result.notes or ())
-    print_table(("note", note) for note in notes)
+    print_table(("note", note) for note in notes if note not in said)
     if len(results) != 1:
         counts = Counter(result.verdict for result in results)
         say(f"{counts['pass']} pass, {counts['review']} review, {counts['fail']} fail")

@@ -2,8 +2,8 @@
 
 import zlib
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from av.container import InputContainer
 from numpy.typing import NDArray
 
 from rig.errors import RigError
+from rig.exchange.source_errors import UnsupportedError, require_content
 
 # The weights of red and blue in luma, by ITU-T H.273 matrix code. Like ffmpeg, take a file that
 # names no matrix for BT.601.
@@ -50,6 +51,13 @@ def to_rgb(frame: av.VideoFrame) -> NDArray[Any]:
     return cv2.transform(yuv, np.column_stack([matrix, offset]))
 
 
+def _decoded(container: InputContainer) -> Iterator[av.VideoFrame]:
+    """Passes over packets that are damaged."""
+    for packet in container.demux(container.streams.video[0]):
+        with suppress(av.InvalidDataError):
+            yield from packet.decode()
+
+
 class Video:
     """The frames from `from_s` to before `to_s`. Reading in order decodes each frame once.
 
@@ -57,17 +65,22 @@ class Video:
     """
 
     def __init__(self, path: Path, from_s: float | None = None, to_s: float | None = None) -> None:
+        require_content(path)
         self.path = path
         self._container: InputContainer | None = None
         self._frames: Iterator[av.VideoFrame] = iter(())
-        self._at_pts: int | None = None
+        self._last: av.VideoFrame | None = None
+        self._asked_pts: int | None = None
         with self._explained(), self._open() as container:
             if not container.streams.video or not container.streams.video[0].codec_context:
-                raise RigError(f"{path} holds no video that FFmpeg decodes; convert it to H.264")
+                raise UnsupportedError(
+                    f"{path} holds no video that FFmpeg decodes", "convert it to H.264"
+                )
             stream = container.streams.video[0]
             self.width, self.height = stream.codec_context.width, stream.codec_context.height
-            tick_s = float(stream.time_base or 0)
-            if from_s:
+            self.pixel_format = stream.codec_context.pix_fmt or ""
+            tick_s = float(stream.time_base or 1)
+            if from_s and from_s > 0:
                 container.seek(int(from_s / tick_s), stream=stream)
             stamps, self._keys = {}, []
             for packet in container.demux(stream):
@@ -79,55 +92,78 @@ class Video:
                     stamps[packet.pts] = zlib.crc32(packet)
         first_s, last_s = -np.inf if from_s is None else from_s, np.inf if to_s is None else to_s
         self._pts = sorted(pts for pts in stamps if first_s <= pts * tick_s < last_s)
+        if not self._pts and to_s is not None:
+            raise RigError(f"{path} has no frames from {max(first_s, 0):.1f} s to {to_s:.1f} s")
         if not self._pts:
             raise RigError(f"{path} has no frames with timestamps; use an MP4 or MKV file")
         self.checksums = [stamps[pts] for pts in self._pts]
         """Of each frame as it is encoded, so the same in whichever file it lies."""
+        self.start_s = self._pts[0] * tick_s
+        """Where the first frame lies in the file. `times_ns` count from it."""
         self.times_ns = [round((pts - self._pts[0]) * tick_s * 1e9) for pts in self._pts]
 
     def __len__(self) -> int:
         return len(self._pts)
 
     def __getitem__(self, number: int) -> NDArray[Any]:
-        pts = self._pts[number]
-        with self._explained():
-            frame = self._decode(pts, seek=True)
-            if frame is None:  # a container with no index may land past the frame
-                self.close()
-                frame = self._decode(pts, seek=False)
-        if frame is None or (frame.width, frame.height) != (self.width, self.height):
-            raise RigError(f"frame {number} of {self.path} is damaged; copy the file again")
+        if (frame := self._frame(number)) is None:
+            raise RigError(f"frame {number} of {self.path} is damaged, and does not decode")
         return to_rgb(frame)
 
-    def frames(self, numbers: Iterable[int]) -> Iterator[NDArray[Any]]:
-        """Closes the file at the end."""
+    def frames(
+        self, numbers: Iterable[int], convert: Callable[[av.VideoFrame], NDArray[Any]] = to_rgb
+    ) -> Iterator[NDArray[Any] | None]:
+        """Yields None for a frame that does not decode. Closes the file at the end."""
         try:
-            yield from map(self.__getitem__, numbers)
+            for number in numbers:
+                yield None if (frame := self._frame(number)) is None else convert(frame)
         finally:
             self.close()
+
+    def _frame(self, number: int) -> av.VideoFrame | None:
+        pts, last = self._pts[number], self._last
+        if last is None or last.pts != pts:
+            with self._explained():
+                last = self._advance(pts)
+        is_it = last and (last.pts, last.width, last.height) == (pts, self.width, self.height)
+        return last if is_it else None
+
+    def _advance(self, pts: int) -> av.VideoFrame | None:
+        """Returns the first frame from `pts` on that decodes."""
+        container = self._container or self._rewind()
+        key = self._keys[max(bisect_right(self._keys, pts) - 1, 0)] if self._keys else pts
+        asked, self._asked_pts = self._asked_pts, pts
+        # Seek only to go back, or when a key frame lets the decoder skip some frames.
+        if asked is not None and asked < pts and key <= self._pts[bisect_right(self._pts, asked)]:
+            return self._skip_to(pts)
+        container.seek(key, stream=container.streams.video[0])
+        self._frames, self._last = _decoded(container), None
+        frame = self._skip_to(pts)
+        if frame is None or frame.pts != pts:  # a container with no index may land past the frame
+            self._rewind()
+            self._asked_pts = pts
+            return self._skip_to(pts)
+        return frame
+
+    def _skip_to(self, pts: int) -> av.VideoFrame | None:
+        while self._last is None or self._last.pts is None or self._last.pts < pts:
+            self._last = next(self._frames, None)
+            if self._last is None:
+                break
+        return self._last
+
+    def _rewind(self) -> InputContainer:
+        self.close()
+        self._container = self._open()
+        self._container.streams.video[0].codec_context.thread_count = 1
+        self._frames = _decoded(self._container)
+        return self._container
 
     def close(self) -> None:
         if self._container:
             self._container.close()
-        self._container, self._frames, self._at_pts = None, iter(()), None
-
-    def _decode(self, pts: int, seek: bool) -> av.VideoFrame | None:
-        if self._container is None:
-            self._container = self._open()
-            self._container.streams.video[0].codec_context.thread_count = 1
-            self._frames = self._container.decode(video=0)
-        key = self._keys[max(bisect_right(self._keys, pts) - 1, 0)] if self._keys else pts
-        at = self._at_pts
-        # Seek only to go back, or when a key frame lets the decoder skip some frames.
-        follows = at is not None and at < pts and key <= self._pts[bisect_right(self._pts, at)]
-        if seek and not follows:
-            self._container.seek(key, stream=self._container.streams.video[0])
-            self._frames = self._container.decode(video=0)
-        for frame in self._frames:
-            if frame.pts is not None and frame.pts >= pts:
-                self._at_pts = frame.pts
-                return frame if frame.pts == pts else None
-        return None
+        self._container, self._frames = None, iter(())
+        self._last = self._asked_pts = None
 
     def _open(self) -> InputContainer:
         # A playlist posing as a video must reach neither the network nor other files.
@@ -139,6 +175,7 @@ class Video:
         try:
             yield
         except (av.FFmpegError, OSError) as error:
-            raise RigError(
-                f"{self.path} cannot be read as a video ({error.strerror}); check that it plays"
-            ) from None
+            cause = error.strerror
+            if isinstance(error, av.InvalidDataError):
+                cause = "it is no video, or was cut off before its index was written"
+            raise RigError(f"{self.path} cannot be read as a video ({cause})") from None

@@ -1,5 +1,6 @@
 """The work of `rig check` on stored episodes."""
 
+import dataclasses
 import time
 from contextlib import ExitStack
 from functools import partial
@@ -44,9 +45,11 @@ class CheckResult(QaResult):
         return cls(name, str(path), verdict="fail", findings=[damaged(what, remedy).stored(0)])
 
     @classmethod
-    def not_checked(cls, name: str, path: Location, reason: str) -> Self:
+    def not_checked(cls, name: str, path: Location, reason: str, remedy: str = "") -> Self:
         """Returns the result of one whose worker or storage gave out. It may well be sound."""
-        finding = Finding(fault=_UNCHECKED, what=f"it was not checked: {reason}", value=1)
+        fault = dataclasses.replace(_UNCHECKED, remedy=remedy or _UNCHECKED.remedy)
+        finding = Finding(fault=fault, what=f"it was not checked: {reason}", value=1)
+        reason = f"{reason}; {remedy}" if remedy else reason
         return cls(
             name, str(path), unchecked=reason, verdict="review", findings=[finding.stored(0)]
         )

@@ -13,6 +13,7 @@ from foxglove.websocket import Capability
 
 from rig.config import load_config
 from rig.drivers.ros2 import Ros2
+from rig.tap import Subscriber
 from tests.support.foreign import imported
 from tests.support.harness import numbered_frame, run_rig, wait_for
 from tests.support.ros import ROS2, Bridge
@@ -75,9 +76,10 @@ def test_the_real_kuka_bag_records_the_same_joints_as_its_import(
     for received_ns, content in messages:
         time.sleep(max(0, received_ns + shift_ns - time.time_ns()) / 1e9)
         channel.log(content)
-    rig.record_until(rig.status()["take"]["elapsed_s"] + 0.2)
+    with Subscriber(rig.config) as subscriber:
+        wait_for(lambda: getattr(subscriber.latest("arm/state"), "seq", 0) == 2838, "the last one")
     state = rig.end().streams["arm/state"]
-    assert len(state) == 2839
+    assert state.column("seq").tolist() == list(range(2839))
     assert np.array_equal(state[:], wanted[:])
     assert np.array_equal(state.column("device_ns"), wanted.t_ns)  # its stamps are of 2023
     assert state.spec.time_source == "arrival"

@@ -118,10 +118,10 @@ def test_our_own_exports_come_back_with_their_names_and_units(tmp_path, form):
 
 def test_a_corrupt_episode_is_named_and_the_rest_go_on(tmp_path):
     source, scratch = write_lerobot(tmp_path / "set", episodes=3), tmp_path / "tmp"
-    (source / VIDEO).write_bytes(b"not a video")
+    (source / "data/0/episode_000001.parquet").write_bytes(b"PAR1 and no more")
     done = run_rig("import", source, "--data", tmp_path / "data", "--jobs", 2, check=False)
     assert done.returncode == 3
-    assert "episode_000001 was not imported" in done.stderr
+    assert re.search("episode_000001 was not imported.*is cut off", done.stderr)
     stored = json.loads(run_rig("check", tmp_path / "data", "--json", "--jobs", 2).stdout)
 
     scratch.mkdir()
@@ -208,15 +208,15 @@ def test_a_pickled_array_is_never_loaded(tmp_path):
     metadata = json.loads((array / ".zarray").read_text()) | {"compressor": {"id": "pickle"}}
     (array / ".zarray").write_text(json.dumps(metadata))
     (array / "0.0").write_bytes(pickle.dumps(np.r_[joints(), joints()]))  # readable, if unpickled
-    assert [("pickle" in it["findings"][0]["text"]) for it in checked(tmp_path)] == [True] * 2
+    assert ["stored with pickle" in str(result["findings"]) for result in checked(tmp_path)] == [True] * 2
 
 
-def test_a_huge_shape_is_refused_before_anything_is_allocated(tmp_path):
+def test_a_huge_shape_is_named_and_nothing_is_allocated(tmp_path):
     path = write_lerobot(tmp_path, episodes=1) / "meta/info.json"
     info = json.loads(path.read_text())
     info["features"]["action"]["shape"] = [10**9]
     path.write_text(json.dumps(info))
-    assert "[1000000000]" in checked(tmp_path)[0].findings[0].text
+    assert "[1000000000]" in str(checked(tmp_path)[0]["findings"])
 
 
 def test_a_playlist_is_no_video(tmp_path):
@@ -235,6 +235,6 @@ def test_a_source_that_is_none_is_refused_and_nothing_is_made(tmp_path):
 def test_a_missing_extra_is_named(tmp_path, monkeypatch):
     source = write_aloha(tmp_path / "a.h5")
     monkeypatch.setitem(sys.modules, "h5py", None)
-    monkeypatch.delitem(sys.modules, "rig.exchange.imports.aloha", raising=False)
+    monkeypatch.delitem(sys.modules, "rig.exchange.imports.hdf5", raising=False)
     with pytest.raises(RigError, match=r"needs h5py.*teleop-rig\[hdf5\]"):
         checked(source)

@@ -5,10 +5,11 @@ from itertools import islice
 import pytest
 
 import rig
+from rig.episode.metadata import ImportSource
 from rig.episode.steps import build_steps
 from rig.errors import RigError
-from rig.exchange.imports.sources import reader, survey
-from rig.exchange.imports.write import root_attrs, write
+from rig.exchange.imports.sources import survey
+from rig.exchange.imports.write import metadata_of, write
 from rig.quality.verdict import judge
 
 FRAMES = 12
@@ -39,19 +40,22 @@ def test_it_imports(shared_data, tmp_path, name):
     sources = survey(shared_data / name).episodes
     source = sources[which]
     if samples is None:  # as the dataset's own list has it
-        steps = samples = source.where[1]["length"]
-    with reader(source.format).read(source.path, source.where, None) as take:
-        attrs, tracks = root_attrs(take, {"path": ""}), take.tracks
-        assert (len(sources), len(tracks[stream].beat.t_ns)) == (count, samples)
+        steps = samples = source.where.entry["length"]
+    with source.read() as take:
+        attrs, tracks = metadata_of(take, ImportSource("")), take.tracks
+        assert (len(sources), len(tracks[stream].timing.t_ns)) == (count, samples)
         table = build_steps(
-            {name: it.beat.t_ns for name, it in tracks.items()},
+            {name: it.timing.t_ns for name, it in tracks.items()},
             {name: it.spec for name, it in tracks.items()},
-            *(attrs[key] for key in ("reference", "rate_hz", "start_ns", "stop_ns")),
+            *(getattr(attrs, key) for key in ("reference", "rate_hz", "start_ns", "stop_ns")),
         )
         assert steps is None or table.valid.sum() == steps
         for track in tracks.values():
-            if track.spec.is_image and len(track.beat.t_ns) > FRAMES:
-                track.beat, track.values = track.beat.first(FRAMES), islice(track.values, FRAMES)
+            if track.spec.is_image and len(track.timing.t_ns) > FRAMES:
+                track.timing, track.values = (
+                    track.timing.subset(slice(FRAMES)),
+                    islice(track.values, FRAMES),
+                )
         episode = rig.open_episode(write(take, attrs, tmp_path, keep_pixels=True))
     assert episode.streams[stream][-1].any()
     is_measured = "cr5" in name or "bag" in name

@@ -87,7 +87,7 @@ def test_an_import_on_the_cluster_equals_a_local_one(cluster, tmp_path):
     assert (done.returncode, "episode_2.hdf5 was not imported" in done.stderr) == (3, True)
     here = import_source(path.parent, tmp_path / "here", None, Workers(1))
     assert json.loads(done.stdout.replace("/there", "/here")) == as_json(here)
-    assert here["imported"] == 2
+    assert here.imported == 2
     assert digests(tmp_path / "there") == digests(tmp_path / "here")
     checked = check_source(path.parent, None, None, Workers(scheduler=cluster.address))
     assert checked == check_source(path.parent, None, None, Workers(1))

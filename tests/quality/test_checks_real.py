@@ -5,8 +5,9 @@ import json
 import pytest
 
 import rig
+from rig.episode.metadata import ImportSource
 from rig.exchange.imports.sources import reader, survey
-from rig.exchange.imports.write import root_attrs, write
+from rig.exchange.imports.write import metadata_of, write
 from rig.quality.lag import camera_lag
 from rig.quality.trace import stored_trace
 from rig.quality.verdict import judge
@@ -17,7 +18,7 @@ def imported(source, which, data):
     found = survey(source).episodes[which]
     with reader(found.format).read(found.path, found.where, None) as take:
         return rig.open_episode(
-            write(take, root_attrs(take, {"path": ""}), data, keep_pixels=False)
+            write(take, metadata_of(take, ImportSource("")), data, keep_pixels=False)
         )
 
 

@@ -80,7 +80,7 @@ def main(cases, first_seed=0):
             try:
                 with ros_bag.read(path, None, None) as take:
                     for track in take.tracks.values():
-                        assert len(list(track.values)) == len(track.beat.t_ns)
+                        assert len(list(track.values)) == len(track.timing.t_ns)
                 outcomes["read"] += 1
             except RigError:
                 outcomes["refused"] += 1

@@ -9,8 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import zarr
+from msgspec import to_builtins
 
 import rig
+from rig.exchange.imports.description import Description
 from rig.exchange.imports.job import check_source, import_source
 from rig.jobs.mapper import Workers
 from tests.support.harness import number_of, numbered_frame
@@ -26,13 +28,18 @@ def joints(first=0):
     return np.arange(first, first + ROWS)[:, None] * np.array([1.0, 0.25])
 
 
-def imported(source, data, rate_hz=None):
-    summary = import_source(source, data, rate_hz, Workers(1))
+def imported(source, data, rate_hz=None, **said):
+    summary = to_builtins(import_source(source, data, rate_hz, Workers(1), Description(**said)))
     return summary, [rig.open_episode(it["path"]) for it in summary["episodes"] if "path" in it]
 
 
-def checked(source):
-    return check_source(source, None, None, Workers(1))[0]
+def checked(source, **said):
+    return to_builtins(check_source(source, None, None, Workers(1), Description(**said))[0])
+
+
+def faults(episode):
+    """What the importer found, each with its severity."""
+    return {one.text: one.severity for one in episode.qa.findings if one.check == "structure"}
 
 
 def shown(episode, camera):

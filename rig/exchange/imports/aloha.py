@@ -1,96 +1,93 @@
-"""ALOHA's HDF5 files, one for each episode, with raw or JPEG pictures."""
+"""ALOHA's HDF5 files, and others that hold one episode with a row of each array for each step."""
 
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import h5py
-import numpy as np
 
-from rig.errors import RigError
-from rig.exchange.imports.take import Beat, Listing, Take, counted, decoded, stated_columns
+from rig.exchange.imports import arrays, hdf5
+from rig.exchange.imports.description import UNDESCRIBED, Description
+from rig.exchange.imports.pictures import DepthUnit
+from rig.exchange.imports.take import LeftOutError, Listing, Take, stated_columns, text_of
+from rig.exchange.imports.timing import Timing, as_positive, as_rate, counted
+from rig.exchange.source_errors import UnsupportedError
 
 _USUAL_HZ = 50  # ALOHA's DT is 0.02 s
 _CHANNELS = {"observations/qpos": "state", "action": "command"}
+_RATE_KEYS = "rate_hz", "fps", "frame_rate", "frequency"
+_TASK_KEYS = (
+    "instruction",
+    "language_instruction",
+    "language_raw",
+    "task_description",
+    "task",
+    "prompt",
+)
+_PICTURES = re.compile(r"image|rgb|color|depth")
 
 
 def list_episodes(path: Path) -> Listing:
     return Listing({"": None})
 
 
-def _arrays(file: h5py.File) -> dict[str, Any]:
-    found: dict[str, Any] = {}
-
-    def visit(key: str, link: Any) -> bool | None:
-        # A soft link names something that is visited under its own name.
-        item = file[key] if isinstance(link, h5py.HardLink) else None
-        found[key] = item
-        elsewhere = isinstance(item, h5py.Dataset) and (item.is_virtual or item.external)
-        return True if elsewhere or isinstance(link, h5py.ExternalLink) else None
-
-    if file.visititems_links(visit):
-        raise RigError(f"{[*found][-1]} leads outside the file; store its data in the file itself")
-    return {key: item for key, item in found.items() if isinstance(item, h5py.Dataset)}
-
-
 @contextmanager
-def read(path: Path, where: None, rate_hz: float | None) -> Iterator[Take]:
-    with h5py.File(path, "r", locking=False) as file:
-        arrays, attrs = _arrays(file), file.attrs
-        if not (lead := next((key for key in _CHANNELS if key in arrays), None)):
-            raise RigError(
-                "it has neither observations/qpos nor action, so it is not in ALOHA's layout; "
-                "convert it to that, or to LeRobot's"
+def read(
+    path: Path, where: None, rate_hz: float | None, description: Description = UNDESCRIBED
+) -> Iterator[Take]:
+    with hdf5.opened(path) as file:
+        datasets, attrs = hdf5.datasets_of(file), hdf5.attributes(file)
+        chosen = (*description.state, *description.command)
+        if not (lead := next((key for key in (*_CHANNELS, *chosen) if key in datasets), None)):
+            raise UnsupportedError(
+                "it is HDF5, but not in the layout of ALOHA, robomimic, LIBERO or DROID",
+                "if it is one episode, name its state and command with --state and --command; "
+                f"it has {', '.join(datasets) or 'no arrays':.300}",
             )
-        if not len(arrays[lead]):
-            raise RigError("it has no rows; remove the file")
-        stated_hz = next((attrs[key] for key in ("rate_hz", "fps") if key in attrs), None)
+        stated_hz = next(filter(None, (as_rate(attrs.get(key)) for key in _RATE_KEYS)), None)
         number = re.search(r"(?<!\d)\d{1,6}$", path.stem)
         take = Take(float(stated_hz or rate_hz or _USUAL_HZ), int(number[0]) if number else None)
         if not (stated_hz or rate_hz):
             take.notes.append(f"the file states no rate: {_USUAL_HZ} Hz is assumed; see --rate")
-        if attrs.get("sim"):
-            take.attrs["source"] = "simulation"
-        if said := attrs.get("instruction"):
-            text = said.decode() if isinstance(said, bytes) else str(said)
-            take.attrs |= {"task": text, "instruction": text}
-        beat = counted(len(arrays[lead]), take.rate_hz)
-        take.missing += [f"{key} is missing" for key in _CHANNELS if key not in arrays]
-        for key in sorted(arrays, key=lambda key: (key != lead, key)):
+        if as_positive(attrs.get("sim")):
+            take.stated["source"] = "simulation"
+        said = {key: text_of(attrs.get(key)) for key in _TASK_KEYS}
+        for key in list(datasets):
+            name = key.rpartition("/")[2]
+            if name in _TASK_KEYS and (texts := hdf5.texts_of(datasets[key])):
+                said[name] = said[name] or "; ".join(filter(None, dict.fromkeys(texts)))
+                del datasets[key]
+        if task := next(filter(None, said.values()), None):
+            take.set_task(task)
+        timing = counted((*datasets[lead].shape, 0)[0], take.rate_hz)
+        if not chosen:
+            take.missing += [f"{key} is missing" for key in _CHANNELS if key not in datasets]
+        for key in sorted(datasets, key=lambda key: (key != lead, key)):
             if key != "compress_len" and not key.startswith("capture/"):
-                _add(take, key, arrays[key], beat)
+                with take.reading(key):
+                    _add(take, key, datasets[key], timing, description)
         yield take
 
 
-def _add(take: Take, key: str, array: Any, beat: Beat) -> None:
-    name, scale_m = key.rpartition("/")[2], array.attrs.get("scale_m")
-    if not array.shape or not len(array):
-        take.leave_out(key, "it has no rows")
-    elif "depth" in key and not (scale_m and array.dtype == np.uint16 and array.ndim == 3):
-        take.leave_out(key, "depth needs uint16 readings and the attribute scale_m")
-    elif "depth" in key or "image" in key:
+def _add(
+    take: Take, key: str, dataset: h5py.Dataset, timing: Timing, description: Description
+) -> None:
+    array, attrs = hdf5.array_of(key, dataset), hdf5.attributes(dataset)
+    *groups, name = key.split("/")
+    is_wide = array.dtype.kind in "SOV" or len(array.shape) > 2 or array.dtype == "uint8"
+    if array.holds_pictures or (_PICTURES.search(key) and is_wide):
+        scale_m = as_positive(attrs.get("scale_m")) or description.depth_scale_m
+        depth = DepthUnit(scale_m, scale_m) if "depth" in key else None
+        camera = groups[-1] if groups and _PICTURES.fullmatch(name) else name
         # ALOHA hands OpenCV its RGB frames unswapped, so its JPEGs decode to RGB again.
-        def picture(row: Any) -> Any:
-            return decoded(row) if array.ndim <= 2 else row
-
-        first = picture(array[0])
-        if not scale_m and (first.shape[2:], first.dtype) != ((3,), np.uint8):
-            take.leave_out(key, "it is not height x width x 3 bytes")
-            return
-        beat = take.fitted(key, beat, len(array))
-        rows = range(len(beat.t_ns))
-        for row in rows:
-            take.content.update(bytes(array[row]))
-        frames = (picture(array[row]) for row in rows)
-        take.add_images(key, name, beat, frames, first.shape, scale_m and float(scale_m))
-    elif array.ndim > 2 or (len(array) != len(beat.t_ns) and key not in _CHANNELS):
-        take.leave_out(key, "it is not a row of numbers for each step")
+        arrays.add_pictures(take, array, camera, timing, depth, is_swapped=True)
+    elif len(array) != len(timing.t_ns) and key not in (*_CHANNELS, *description.command):
+        raise LeftOutError("it is not a row of numbers for each step")
     else:
-        values = array[:]
-        columns = stated_columns(array.attrs.get("names"), array.attrs.get("units"), array[0].size)
+        width = (*array.shape, 1)[1] if len(array.shape) <= 2 else 0
+        columns = stated_columns(attrs.get("names"), attrs.get("units"), width) if width else {}
         kind = "joints" if key in _CHANNELS else "vector"
-        take.add_numbers(
-            key, f"robot/{_CHANNELS.get(key, name)}", beat, values, kind=kind, **columns
+        arrays.add_numbers(
+            take, array, f"robot/{_CHANNELS.get(key, name)}", timing, kind=kind, **columns
         )

@@ -2,63 +2,86 @@
 
 import errno
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
-
-from msgspec import to_builtins
+from typing import Literal, NamedTuple
 
 from rig.catalog.episode import Episode
 from rig.episode.layout import sealed_folder
-from rig.errors import FatalError
-from rig.exchange.imports.sources import SourceEpisode, explain, reader
-from rig.exchange.imports.write import root_attrs, write
+from rig.episode.metadata import ImportSource
+from rig.errors import FatalError, RigError
+from rig.exchange.imports.description import UNDESCRIBED, Description, OptionError
+from rig.exchange.imports.sources import SourceEpisode, explained
+from rig.exchange.imports.write import DESCRIPTION_DIGITS, metadata_of, write
+from rig.exchange.source_errors import UnsupportedError
 from rig.quality.check import CheckResult
 from rig.quality.limits import Profile
 from rig.quality.verdict import Assessment, assess, judge, save_qa
 from rig.storage import durable
 
-Result = dict[str, Any]
+type Report = Callable[[int, int], None]
 
 
-def _origin(source: SourceEpisode) -> dict[str, Any]:
-    return {"format": source.format, "path": str(source.path), "episode": source.name}
+class Stored(NamedTuple):
+    path: Path
+    status: Literal["imported", "present"]
 
 
-def _reason(error: Exception, disk: Path | str) -> str:
-    if isinstance(error, FatalError):
-        raise error
+def _origin(source: SourceEpisode) -> ImportSource:
+    return ImportSource(str(source.path), source.format, source.name)
+
+
+def _cause(error: Exception, disk: Path | str) -> RigError:
     if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):  # no fault of this episode
-        raise FatalError(f"the disk of {disk} is full; free some room, and run this again")
-    return explain(error)
+        raise FatalError(f"the disk of {disk} is full", "free some room, and run this again")
+    return explained(error)
 
 
-def not_imported(source: SourceEpisode, reason: str) -> Result:
-    return {"source": source.name, "status": "failed", "reason": reason}
+def no_report(done: int, total: int) -> None:
+    """Stands in where the progress is counted in episodes."""
 
 
 def import_episode(
-    source: SourceEpisode, data: Path, stage: Path, rate_hz: float | None = None
-) -> Result:
-    """`stage` is a folder on the disk of `data`. The episode appears whole and judged, or not."""
+    source: SourceEpisode,
+    data: Path,
+    stage: Path,
+    rate_hz: float | None,
+    description: Description,
+    report: Report = no_report,
+) -> Stored | str:
+    """Returns the episode, which appears whole and judged; or else the reason why it is not there.
+
+    `stage` is a folder on the disk of `data`.
+    """
     try:
         with (
             tempfile.TemporaryDirectory(dir=stage) as own,
-            reader(source.format).read(source.path, source.where, rate_hz) as take,
+            source.read(rate_hz, description) as take,
         ):
-            attrs = root_attrs(take, _origin(source))
-            target, is_new = sealed_folder(data, attrs["id"]), False
-            if not target.exists():
-                episode = Episode(sealed := write(take, attrs, Path(own), keep_pixels=True))
-                save_qa(episode, judge(episode))
-                is_new = _publish(sealed, target)
-        told = {"source": source.name, "status": "imported" if is_new else "present"}
-        return (
-            told
-            | dict(to_builtins(Episode(target).summary()))
-            | {"missing": take.missing, "notes": take.notes}
-        )
+            metadata = metadata_of(take, _origin(source), description)
+            target = sealed_folder(data, metadata.id)
+            if present := _present(target, description):
+                return Stored(present, "present")
+            episode = Episode(sealed := write(take, metadata, Path(own), True, report))
+            save_qa(episode, judge(episode))
+            return Stored(target, "imported" if _publish(sealed, target) else "present")
     except Exception as error:
-        return not_imported(source, _reason(error, data))
+        return str(_cause(error, data))
+
+
+def _present(target: Path, description: Description) -> Path | None:
+    """Finds the episode, also under other options: a second copy would be trained on twice."""
+    if target.exists():
+        return target
+    for twin in target.parent.glob(target.name[:-DESCRIPTION_DIGITS] + "?" * DESCRIPTION_DIGITS):
+        if description == UNDESCRIBED:
+            return twin
+        if not Episode(twin).discarded:
+            raise OptionError(
+                f"it is there already as {twin.name}, imported with other options",
+                "change that with `rig label`, or discard it and import again",
+            )
+    return None
 
 
 def _publish(sealed: Path, target: Path) -> bool:
@@ -73,24 +96,32 @@ def _publish(sealed: Path, target: Path) -> bool:
     return True
 
 
-def unreadable(source: SourceEpisode, reason: str) -> CheckResult:
-    return CheckResult.unreadable(source.name, source.path, reason)
+def unreadable(source: SourceEpisode, error: RigError) -> CheckResult:
+    """Only a fault of the data itself fails an episode."""
+    if isinstance(error, UnsupportedError | OptionError):
+        remedy = error.remedy or "see the formats that rig reads in its manual"
+        return CheckResult.not_checked(source.name, source.path, error.what, remedy)
+    remedy = error.remedy or "ask its supplier for a sound copy"
+    return CheckResult.unreadable(source.name, source.path, error.what, remedy)
 
 
 def check_episode(
     source: SourceEpisode,
     stage: Path | None,
-    profile: Profile | None = None,
-    rate_hz: float | None = None,
+    profile: Profile | None,
+    rate_hz: float | None,
+    description: Description,
+    report: Report = no_report,
 ) -> Assessment | CheckResult:
-    """Returns what the episode would say by itself once imported. One that cannot be read fails."""
+    """Returns what the episode would say by itself once imported."""
     try:
         with (
             tempfile.TemporaryDirectory(dir=stage) as own,
-            reader(source.format).read(source.path, source.where, rate_hz) as take,
+            source.read(rate_hz, description) as take,
         ):
-            attrs = root_attrs(take, _origin(source))
-            # The rules go by each frame's measurements, so nothing need be encoded.
-            return assess(Episode(write(take, attrs, Path(own), keep_pixels=False)), profile)
+            # The rules go by each frame's measurements, so nothing need be hashed or encoded.
+            take.content.clear()
+            metadata = metadata_of(take, _origin(source), description)
+            return assess(Episode(write(take, metadata, Path(own), False, report)), profile)
     except Exception as error:
-        return unreadable(source, _reason(error, tempfile.gettempdir()))
+        return unreadable(source, _cause(error, tempfile.gettempdir()))

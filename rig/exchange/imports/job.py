@@ -8,14 +8,26 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Literal
 
-from msgspec import to_builtins
-from msgspec.structs import replace
+from msgspec import Struct
+from msgspec.structs import asdict, replace
 
 from rig.catalog.episode import Episode
+from rig.catalog.row import EpisodeSummary
+from rig.episode.metadata import ImportSource
 from rig.episode.names import IMPORTING
 from rig.errors import RigError
+from rig.exchange.imports.description import UNDESCRIBED, Description
+from rig.exchange.imports.episode import (
+    Report,
+    Stored,
+    check_episode,
+    import_episode,
+    no_report,
+    unreadable,
+)
+from rig.exchange.imports.sources import Survey, survey
 from rig.jobs.children import Failed
 from rig.jobs.mapper import Workers
 from rig.quality.check import CheckResult
@@ -25,7 +37,32 @@ from rig.quality.verdict import Assessment
 from rig.storage import durable
 from rig.storage.location import local
 
-Result = dict[str, Any]
+
+class ImportedEpisode(EpisodeSummary, frozen=True, kw_only=True):
+    """Its `source` is its name there."""
+
+    source: str
+    status: Literal["imported", "present"]
+    missing: list[str]
+    faults: list[str]
+    notes: list[str]
+
+
+class FailedEpisode(Struct, frozen=True):
+    source: str
+    reason: str
+    status: Literal["failed"] = "failed"
+
+
+class ImportSummary(Struct, frozen=True):
+    """What `rig import --json` prints."""
+
+    data: str
+    imported: int
+    present: int
+    failed: int
+    missing: list[str]
+    episodes: list[ImportedEpisode | FailedEpisode]
 
 
 @contextmanager
@@ -45,42 +82,75 @@ def _stage(data: Path) -> Iterator[Path]:
         os.close(lock)
 
 
-def import_source(source: Path, data: Path, rate_hz: float | None, workers: Workers) -> Result:
-    from rig.exchange.imports.episode import import_episode, not_imported
-    from rig.exchange.imports.sources import survey
+def _report_within(found: Survey, workers: Workers) -> Report:
+    """A lone episode is read in this process, so its pictures can be counted."""
+    return workers.report if len(found.episodes) == 1 and not workers.scheduler else no_report
 
+
+def _imported(name: str, stored: Stored) -> ImportedEpisode:
+    episode = Episode(stored.path)
+    origin = episode.metadata.imported_from or ImportSource("")
+    return ImportedEpisode(
+        **asdict(episode.summary()) | {"source": name},
+        status=stored.status,
+        missing=origin.missing,
+        faults=[fault.text for fault in origin.faults if fault.text not in origin.notes],
+        notes=origin.notes,
+    )
+
+
+def import_source(
+    source: Path,
+    data: Path,
+    rate_hz: float | None,
+    workers: Workers,
+    description: Description = UNDESCRIBED,
+) -> ImportSummary:
     data, found = local(data, "--data"), survey(source)
     if data.exists() and not data.is_dir():
         raise RigError(f"{data} is a file; --data names a folder")
     with _stage(data) as stage:
-        function = partial(import_episode, data=data, stage=stage, rate_hz=rate_hz)
-        done = workers.map(function, found.episodes, lambda it: (it.path, stage))
+        function = partial(
+            import_episode,
+            data=data,
+            stage=stage,
+            rate_hz=rate_hz,
+            description=description,
+            report=_report_within(found, workers),
+        )
+        done = workers.map(function, found.episodes, lambda episode: (episode.path, stage))
+    judge_imported([one.path for one in done if isinstance(one, Stored)], workers)
     results = [
-        not_imported(item, it.reason) if isinstance(it, Failed) else it
-        for item, it in zip(found.episodes, done, strict=True)
+        _imported(episode.name, one)
+        if isinstance(one, Stored)
+        else FailedEpisode(episode.name, one.reason if isinstance(one, Failed) else one)
+        for episode, one in zip(found.episodes, done, strict=True)
     ]
-    stored = [result for result in results if result["status"] != "failed"]
-    judge_imported([Path(result["path"]) for result in stored], workers)
-    for result in stored:
-        result |= to_builtins(Episode(result["path"]).summary())
-    results += [not_imported(*it) for it in found.unreadable]
-    statuses = [it["status"] for it in results]
-    counts = {status: statuses.count(status) for status in ("imported", "present", "failed")}
-    return {"data": str(data), **counts, "missing": found.missing, "episodes": results}
+    results += [FailedEpisode(episode.name, str(error)) for episode, error in found.unreadable]
+    statuses: list[str] = [result.status for result in results]
+    imported, present, failed = map(statuses.count, ("imported", "present", "failed"))
+    return ImportSummary(str(data), imported, present, failed, found.missing, results)
 
 
 def check_source(
-    source: Path, profile: Profile | None, rate_hz: float | None, workers: Workers
+    source: Path,
+    profile: Profile | None,
+    rate_hz: float | None,
+    workers: Workers,
+    description: Description = UNDESCRIBED,
 ) -> tuple[list[CheckResult], list[str]]:
     """A result for each episode that is there, and what the source lacks."""
-    from rig.exchange.imports.episode import check_episode, unreadable
-    from rig.exchange.imports.sources import survey
-
     found = survey(source)
     with tempfile.TemporaryDirectory(prefix="rig-check-", ignore_cleanup_errors=True) as stage:
-        shared = None if workers.scheduler else Path(stage)  # other machines use their own
-        function = partial(check_episode, stage=shared, profile=profile, rate_hz=rate_hz)
-        done = workers.map(function, found.episodes, lambda it: [it.path])
+        function = partial(
+            check_episode,
+            stage=None if workers.scheduler else Path(stage),  # other machines use their own
+            profile=profile,
+            rate_hz=rate_hz,
+            description=description,
+            report=_report_within(found, workers),
+        )
+        done = workers.map(function, found.episodes, lambda episode: [episode.path])
     judged = iter(judge_together([one for one in done if isinstance(one, Assessment)]))
     results = []
     for source_episode, one in zip(found.episodes, done, strict=True):

@@ -1,135 +1,176 @@
-"""LeRobot datasets, with every feature that an episode can hold."""
+"""LeRobot datasets. Where metadata and rows disagree, the rows win and a finding says so."""
 
+import math
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
-import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from rig.errors import RigError
-from rig.exchange.imports.take import Beat, Listing, Take, decoded, stated_columns
+from rig.exchange import lerobot_tables as tables
+from rig.exchange.imports import lerobot_listing, lerobot_pictures
+from rig.exchange.imports.description import UNDESCRIBED, Description
+from rig.exchange.imports.lerobot_labels import add_labels
+from rig.exchange.imports.lerobot_listing import Whereabouts
+from rig.exchange.imports.lerobot_pictures import Rows
+from rig.exchange.imports.take import LeftOutError, Take, ranges, stated_columns
+from rig.exchange.imports.timing import are_times, check_rows, of_rows, usual_rate_hz
 from rig.exchange.inside import inside
-from rig.exchange.lerobot_source import Dataset, Episode
+from rig.exchange.lerobot_source import (
+    Dataset,
+    Feature,
+    frame_numbers,
+    in_frame_order,
+    whole_number,
+)
+from rig.streams import MAX_VALUES, RATE_TOLERANCE
 
-_BOOKKEEPING = {"timestamp", "frame_index", "episode_index", "index", "task_index"}
+_BOOKKEEPING = {"timestamp", "frame_index", "episode_index", "index", "__index_level_0__"}
 _CHANNELS = {"state": "state", "action": "command", "actions": "command"}
 _JOINTS = re.compile(r"(.*[._])?(qpos|joints?([._](pos|positions?|state))?)")
+_TIME_UNITS = {"milliseconds": 1e3, "microseconds": 1e6, "nanoseconds": 1e9}
 
-
-def list_episodes(root: Path) -> Listing:
-    dataset = Dataset(root)
-    entries = dataset.entries()
-    files = () if dataset.is_v3 else dataset.root.glob("data/*/episode_*.parquet")
-    unlisted = (int(it[1]) for path in files if (it := re.fullmatch(r"episode_(\d+)", path.stem)))
-    numbers = {*entries, *unlisted}
-    if not dataset.is_v3 or len(numbers) < dataset.info.total_episodes:
-        numbers |= set(range(dataset.info.total_episodes))
-    tasks, episodes, absent = _tasks(dataset), {}, []
-    for number in sorted(numbers):
-        entry = entries.get(number, {})
-        if _is_there(dataset, number, entry):
-            episodes[f"episode_{number:06d}"] = number, entry, {} if entry.get("tasks") else tasks
-        else:
-            absent.append(number)
-    lack = f"{len(absent)} of the {len(numbers)} episodes that it lists are missing"
-    return Listing(episodes, [f"{lack}: {_ranges(absent)}"] if absent else [])
-
-
-def _is_there(dataset: Dataset, number: int, entry: dict[str, Any]) -> bool:
-    if dataset.is_v3 and not entry:
-        return False
-    with dataset.explained("meta"):
-        try:
-            return dataset.locate(dataset.info.data_path, number, entry, "data").is_file()
-        except RigError:  # it leads outside, and reading it will say so
-            return True
-
-
-def _tasks(dataset: Dataset) -> dict[int, str]:
-    path = dataset.root / "meta" / ("tasks.parquet" if dataset.is_v3 else "tasks.jsonl")
-    with dataset.explained(path):
-        rows = dataset.records(path) if path.is_file() else []
-        # v3.0 keeps the text as the index of a pandas table.
-        return {it["task_index"]: it.get("task") or it.get("__index_level_0__", "") for it in rows}
-
-
-def _ranges(numbers: list[int]) -> str:
-    runs = np.split(numbers, np.flatnonzero(np.diff(numbers) > 1) + 1)
-    return ", ".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
+list_episodes = lerobot_listing.list_episodes
 
 
 @contextmanager
-def read(root: Path, where: Any, rate_hz: float | None) -> Iterator[Take]:
-    number, entry, tasks = where
+def read(
+    root: Path, where: Whereabouts, rate_hz: float | None, description: Description = UNDESCRIBED
+) -> Iterator[Take]:
     dataset = Dataset(root)
-    episode, info = dataset.episode(number, entry), dataset.info
-    rows = episode.rows
-    said = entry.get("tasks")
-    if not said and "task_index" in rows.column_names:
-        said = [tasks.get(it) for it in rows["task_index"].unique().to_pylist()]
-    task = said if isinstance(said, str) else "; ".join(map(str, filter(None, said or ()))) or None
-    take = Take(info.fps, number, attrs={"task": task, "instruction": task})
-    take.attrs["robot"], beat = info.robot_type, take.stamped(episode.times_ns)
-    if entry.get("length", len(rows)) != len(rows):
-        take.missing.append(f"it has {len(rows)} rows, and is listed with {entry['length']}")
-
-    for key, feature in info.features.items():
-        name = re.sub(r"^observations?\.(images?\.)?", "", key)
-        if key in _BOOKKEEPING or key.startswith("capture."):
-            continue
-        if any(value for flag, value in (feature.info or {}).items() if "is_depth_map" in flag):
-            take.leave_out(key, "its depth is stored as pictures, not as readings")
-        elif feature.dtype == "video":
-            _add_video(take, episode, key, name, beat)
-        elif key not in rows.column_names:
-            take.missing.append(f"the column {key} is missing")
-        elif feature.dtype == "image":
-            _add_pictures(take, episode, key, name, beat)
-        else:
-            values = np.array(rows[key].to_pylist())
-            if feature.dtype.startswith("float"):  # an empty cell becomes NaN
-                values = values.astype(np.float64)
-            take.add_numbers(
-                key,
-                f"robot/{_CHANNELS.get(name, name)}",
-                beat,
-                values,
-                kind="joints" if name in _CHANNELS or _JOINTS.fullmatch(name) else "vector",
-                **stated_columns(feature.columns(), feature.units, values[0].size),
-            )
-            if key == "next.success" and values.any():  # all false may only mean never filled in
-                take.outcome = "success"
-    if any(key.startswith("capture.") for key in info.features):
-        take.leave_out("capture.*", "copy the recorded episodes to keep their true times")
+    info = dataset.info
+    take = Take(info.fps, where.number, stated={"robot": info.robot_type})
+    for fault in where.faults:
+        (take.overruled if fault.cause == "stale_metadata" else take.inconsistent)(fault.text)
+    table = _table(take, dataset, where)
+    times_s = _times_s(take, table)
+    rows = Rows(dataset, where, table, times_s, of_rows(times_s, take.rate_hz, take.missing))
+    done = _BOOKKEEPING | add_labels(take, rows)
+    if unlisted := [key for key in table.column_names if key not in {*info.features, *done}]:
+        take.overruled(f"meta/info.json does not list the columns {', '.join(unlisted):.300}")
+    for key, feature in (info.features | dict.fromkeys(unlisted, Feature())).items():
+        if key not in done and not key.startswith("capture."):
+            with take.reading(key):
+                _add(take, rows, key, feature, description.depth_scale_m)
     yield take
 
 
-def _add_video(take: Take, episode: Episode, key: str, camera: str, beat: Beat) -> None:
-    if not episode.video_path(key).is_file():
-        take.missing.append(f"the video of {key} is missing")
+def _table(take: Take, dataset: Dataset, where: Whereabouts) -> tables.Table:
+    paths = [inside(dataset.root, path.relative_to(dataset.root)) for path in where.files]
+    parts = [tables.read_rows(path, where.in_rows) for path in paths]
+    if len(set(parts[0].column_names)) < parts[0].num_columns:
+        raise RigError(f"{paths[0]} has two columns of one name")
+    table = parts[0] if len(parts) == 1 else tables.joined(parts)
+    if len(parts) > 1 and frame_numbers(table) is None:
+        # A recording that was resumed after a crash leaves an earlier attempt under this number.
+        listed = whole_number(where.entry.get("length"))
+        at = max(range(len(parts)), key=lambda at: (len(parts[at]) == listed, at))
+        take.inconsistent(f"{len(parts)} files each hold it; only {paths[at].name} is read")
+        table = parts[at]
+    check_rows(len(table))
+    listed = whole_number(where.entry.get("length"))
+    if listed not in (None, len(table)):
+        text = f"it has {len(table)} rows, and is listed with {listed}"
+        (take.missing.append if len(table) < (listed or 0) else take.inconsistent)(text)
+    first, end = (whole_number(where.entry.get(f"dataset_{end}_index")) for end in ("from", "to"))
+    if first is not None and end is not None and "index" in table.column_names:
+        indices = tables.whole_numbers(table["index"])
+        if indices is not None and (indices.min() != first or indices.max() != end - 1):
+            take.overruled(
+                f"its rows have the index {indices.min()} to {indices.max()}, and it is listed "
+                f"with {first} to {end - 1}"
+            )
+    if (ordered := in_frame_order(table)) is not table:
+        take.overruled("its rows are stored out of order, and are sorted by frame_index")
+    return ordered
+
+
+def _times_s(take: Take, table: tables.Table) -> NDArray[np.float64]:
+    """Returns the rows' times. If they keep another rate than `fps`, that becomes the take's."""
+    fps, numbers = take.rate_hz, frame_numbers(table)
+    counted_s = (np.arange(len(table)) if numbers is None else numbers - numbers[0]) / fps
+    if not are_times(counted_s):
+        counted_s = np.arange(len(table)) / fps
+    if "timestamp" not in table.column_names:
+        take.notes.append(f"its rows have no timestamp, and are counted at {fps:g} Hz")
+        return counted_s
+    times_s = tables.scalars(table["timestamp"])
+    if times_s is not None and len(times_s) > 1 and np.isfinite(times_s).all():
+        periods = float(np.median(np.diff(times_s))) * fps
+        for unit, per_second in _TIME_UNITS.items():
+            if 0.5 < periods / per_second < 2:
+                take.overruled(f"its timestamps are in {unit}, and not in seconds")
+                times_s = times_s / per_second
+    if times_s is None or not are_times(times_s):
+        problem = "some of its rows have no valid timestamp"
+    elif len(times_s) > 1 and np.median(np.diff(times_s)) <= 0:
+        problem = "its timestamps do not advance"  # as happens to dates in float32
+    else:
+        rate_hz = usual_rate_hz(times_s) or fps
+        is_steady = len(times_s) > 2 and np.ptp(np.diff(times_s)) * rate_hz < 0.01
+        if is_steady and abs(rate_hz / fps - 1) > RATE_TOLERANCE:
+            take.inconsistent(f"its rows are at {rate_hz:g} Hz, and meta/info.json says {fps:g}")
+            take.rate_hz = rate_hz
+        return times_s
+    take.inconsistent(f"{problem}, so its rows are counted at {fps:g} Hz")
+    return counted_s
+
+
+def _add(take: Take, rows: Rows, key: str, feature: Feature, depth_scale_m: float | None) -> None:
+    name = re.sub(r"^observations?\.(images?\.)?", "", key)
+    if feature.dtype == "video":
+        lerobot_pictures.add_video(take, rows, key, name, depth_scale_m)
         return
-    video, frames = episode.video(key), np.array(episode.rows["frame_index"].to_pylist()).ravel()
-    # Where rows were cut out and the video was not, each row still names its frame.
-    if not len(frames) < frames[-1] + 1 <= len(video) or frames[0] < 0:
-        beat = take.fitted(key, beat, len(video))
-        frames = np.arange(len(beat.t_ns))
-    take.add_video(key, camera, beat, video, frames.tolist())
-
-
-def _add_pictures(take: Take, episode: Episode, key: str, camera: str, beat: Beat) -> None:
-    def files() -> Iterator[bytes]:
-        for cell in episode.rows[key]:
-            picture = cell.as_py()
-            yield picture["bytes"] or inside(episode.dataset.root, picture["path"]).read_bytes()
-
-    first = decoded(next(files()), cv2.IMREAD_ANYDEPTH)
-    if first.dtype != np.uint8:
-        take.leave_out(key, "it is depth with no stated scale")
+    if key not in rows.table.column_names:
+        take.missing.append(f"the column {key} is missing")
         return
-    for content in files():
-        take.content.update(content)
-    frames = (cv2.cvtColor(decoded(it), cv2.COLOR_BGR2RGB) for it in files())
-    take.add_images(key, camera, beat, frames, first.shape)
+    column = rows.table[key]
+    values = tables.cells(column)
+    if values is None and (feature.dtype == "image" or "bytes: " in str(column.type)):
+        lerobot_pictures.add_image_column(take, rows, key, name, feature, depth_scale_m)
+    elif values is None:
+        if not (key == "language_persistent" and take.phases):
+            raise LeftOutError("it holds no numbers, and no text that stays the same")
+    elif feature.dtype == "image" or (values.ndim > 2 and _is_picture(key, feature, values)):
+        lerobot_pictures.add_array_column(take, rows, key, name, values, feature, depth_scale_m)
+    else:
+        if column.null_count:
+            empty = np.flatnonzero(column.is_null().to_numpy())
+            take.missing.append(f"{key} is empty in rows {ranges(empty)}, which are NaN")
+        width, names = values[0].size, feature.stated_names()
+        if feature.shape and math.prod(feature.shape) != width:
+            text = f"{key} has {width} values a row, and its shape is listed as {feature.shape}"
+            take.inconsistent(text)
+        elif len(names) > 1 and values.ndim == 2 and len({*names}) != width:
+            take.overruled(f"{key} has {width} values a row, and {len({*names})} different names")
+        if len(names) != width:
+            names = _modality_names(rows.dataset, key, width)
+        take.add_numbers(
+            key,
+            f"robot/{_CHANNELS.get(name, name)}",
+            rows.timing,
+            values,
+            kind="joints" if name in _CHANNELS or _JOINTS.fullmatch(name) else "vector",
+            **stated_columns(names, feature.units, width),
+        )
+
+
+def _is_picture(key: str, feature: Feature, values: NDArray[np.generic]) -> bool:
+    is_named = feature.is_depth or "depth" in key or "image" in key
+    return is_named or (values.dtype == np.uint8 and values[0].size > MAX_VALUES)
+
+
+def _modality_names(dataset: Dataset, key: str, width: int) -> list[str]:
+    """GR00T names ranges of columns in a file of its own."""
+    group = {"observation.state": "state", "action": "action"}.get(key)
+    names = [""] * min(width, MAX_VALUES)
+    with suppress(RigError, LookupError, TypeError, AttributeError):
+        modality = tables.read_json(inside(dataset.root, "meta/modality.json"))
+        for part, span in modality[group].items():  # type: ignore[index]
+            places = range(len(names))[span["start"] : span["end"]]
+            for at, place in enumerate(places if span.get("original_key", key) == key else ()):
+                names[place] = part if len(places) == 1 else f"{part}_{at}"
+    return names if all(names) else []

@@ -1,5 +1,6 @@
 """ROS 1 and ROS 2 bags and MCAP files. A recording is one episode; each stream keeps its times."""
 
+import hashlib
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -7,18 +8,20 @@ from pathlib import Path
 
 import numpy as np
 
-from rig.errors import RigError
+from rig.errors import FatalError, RigError
 from rig.exchange.imports import ros_files
+from rig.exchange.imports.description import UNDESCRIBED, Description, OptionError
 from rig.exchange.imports.ros_images import intrinsics, pictures_of
 from rig.exchange.imports.ros_numbers import Roles, add_numbers
 from rig.exchange.imports.ros_series import BagContent, Series, Source
-from rig.exchange.imports.ros_times import subset, timed
+from rig.exchange.imports.ros_times import timed
 from rig.exchange.imports.take import Listing, Take
+from rig.exchange.source_errors import UnsupportedError
 from rig.ros.images import MILLIMETRE_M, ImageDecoder
 from rig.ros.messages import MalformedError, MessageError
 from rig.ros.topics import absolute, camera_name
 from rig.settings import nearest
-from rig.streams import MAX_SIDE_PX, StreamSpec
+from rig.streams import StreamSpec
 
 _STEPS_HZ = 30  # without a camera to follow
 
@@ -32,21 +35,26 @@ def read(
     path: Path,
     where: Sequence[Path] | None,
     rate_hz: float | None,
-    state: Sequence[str] = (),
-    command: Sequence[str] = (),
+    description: Description = UNDESCRIBED,
 ) -> Iterator[Take]:
     """`where` has the parts of a recording that was split."""
-    take, states, commands = Take(_STEPS_HZ), _sources(state), _sources(command)
-    content = BagContent([*states, *commands], take.content.update)
+    take, messages = Take(_STEPS_HZ), hashlib.sha256()
+    states, commands = _sources(description.state), _sources(description.command)
+    content = BagContent([*states, *commands], messages.update)
     with ExitStack() as stack:
         _read_parts(take, content, path, where, stack)
         found = content.series()
         _require(content, found, [*states, *commands])
         _note_omissions(take, content, found)
+        if content.topics and not (found or take.missing):
+            raise UnsupportedError(
+                f"it holds no messages that rig reads ({'; '.join(take.notes):.400})"
+            )
         foreign = []
         for series in found:
             if series.first is None:
-                _add_images(take, content, series)
+                with take.reading(series.source.topic):
+                    _add_images(take, content, series, description.depth_scale_m)
             elif (own := _exported(series)) and not (states or commands):
                 _add_exported(take, series, *own)
             else:
@@ -56,6 +64,7 @@ def read(
         cameras_hz = [hz for kind in ("color", "depth") for of, hz in rates_hz if of == kind and hz]
         fastest_hz = max((hz for _, hz in rates_hz if hz), default=_STEPS_HZ)
         take.rate_hz = rate_hz or next(iter(cameras_hz), min(fastest_hz, _STEPS_HZ))
+        take.content = [[messages.digest()]]  # the same whichever topics are chosen
         yield take
 
 
@@ -85,6 +94,7 @@ def _read_parts(
             continue
         if file.is_cut_off:
             take.missing.append(f"{part.name} was cut off; its whole messages are kept")
+            take.interrupted = f"{part.name} was cut off"
         if file.damaged_chunks:
             take.missing.append(f"{part.name} is damaged, and the messages there are lost")
 
@@ -93,14 +103,16 @@ def _require(content: BagContent, found: list[Series], chosen: list[Source]) -> 
     """What the user named must be there."""
     for source in chosen:
         if chosen.count(source) > 1:
-            raise RigError(f"{source} is named twice; give each topic to --state or --command once")
+            raise FatalError(
+                f"{source} is named twice", "give each topic to --state or --command once"
+            )
         if source.topic not in content.topics:
-            raise RigError(
-                f"it has no topic {source.topic}; {nearest(source.topic, content.topics)}"
+            raise OptionError(
+                f"it has no topic {source.topic}", nearest(source.topic, content.topics)
             )
         if not any(series.source == source and series.first for series in found):
             why = content.refusals.get(source) or "holds no numbers"
-            raise RigError(f"{source.topic} {why}")
+            raise OptionError(f"{source.topic} {why}")
 
 
 def _note_omissions(take: Take, content: BagContent, found: list[Series]) -> None:
@@ -132,14 +144,16 @@ def _exported(series: Series) -> tuple[str, StreamSpec] | None:
 def _add_exported(take: Take, series: Series, name: str, spec: StreamSpec) -> None:
     if not series.source.field:
         values = np.array(series.samples, np.float64)
-        beat = timed(take, series)._replace(rate_hz=spec.rate_hz, time_source=spec.time_source)
+        timing = timed(take, series)._replace(rate_hz=spec.rate_hz, time_source=spec.time_source)
         keys = spec.model_dump(exclude_unset=True, exclude={"rate_hz", "time_source"})
-        take.add_numbers(series.source.topic, name, beat, values, **keys)
+        take.add_numbers(series.source.topic, name, timing, values, **keys)
 
 
-def _add_images(take: Take, content: BagContent, series: Series) -> None:
+def _add_images(take: Take, content: BagContent, series: Series, given_m: float | None) -> None:
     topic, own = series.source.topic, _exported(series)
-    scale_m = (own and own[1].scale_m) or content.realsense.scale_m(topic) or MILLIMETRE_M
+    scale_m = (
+        (own and own[1].scale_m) or content.realsense.scale_m(topic) or given_m or MILLIMETRE_M
+    )
     try:
         kept, frames, shape, encoding, is_video = pictures_of(series, ImageDecoder(scale_m))
     except MalformedError as error:
@@ -152,9 +166,6 @@ def _add_images(take: Take, content: BagContent, series: Series) -> None:
     if is_depth and not ("depth" in topic.lower() or "C1" in encoding or own):
         take.leave_out(topic, "it is 16-bit grey, and not named as depth")
         return
-    if max(shape) > MAX_SIDE_PX or min(shape) < 2:
-        take.leave_out(topic, f"its sides are not from 2 to {MAX_SIDE_PX} pixels")
-        return
     if is_float and not own:
         most_m = 0xFFFF * scale_m
         take.notes.append(
@@ -162,12 +173,12 @@ def _add_images(take: Take, content: BagContent, series: Series) -> None:
         )
     if undecoded := len(series.samples) - len(kept):
         take.notes.append(f"{undecoded} messages of {topic} give no picture, as before a key frame")
-    beat = subset(timed(take, series), kept)
+    timing = timed(take, series).subset(kept)
     if is_video:  # video may be sent in another order than it is shown
-        beat = beat._replace(t_ns=np.sort(beat.t_ns))
+        timing = timing._replace(t_ns=np.sort(timing.t_ns))
     if own:
-        beat = beat._replace(rate_hz=own[1].rate_hz, time_source=own[1].time_source)
+        timing = timing._replace(rate_hz=own[1].rate_hz, time_source=own[1].time_source)
     camera = own[0].partition("/")[0] if own else camera_name(topic)
-    track = take.add_images(topic, camera, beat, frames, shape, scale_m if is_depth else None)
+    track = take.add_images(topic, camera, timing, frames, shape, scale_m if is_depth else None)
     if lens := intrinsics(topic, shape, content):
-        track.info["intrinsics"] = lens
+        track.facts["intrinsics"] = lens

@@ -13,6 +13,7 @@ from rig.errors import RigError
 from rig.exchange.imports.ros_records import BagFile, McapFile, Ros1Bag
 from rig.exchange.imports.ros_sqlite import SqliteBag
 from rig.exchange.inside import inside
+from rig.exchange.source_errors import UnsupportedError, require_content
 
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 _SUFFIX = r"\.(?:bag(?:\.active)?|(?:mcap|db3)(?:\.zstd)?)"
@@ -97,8 +98,7 @@ def _span_ns(path: Path) -> tuple[int, int] | None:
 
 def open_file(path: Path, stack: ExitStack) -> BagFile:
     """Goes by the content, whatever the suffix says."""
-    if not path.is_file():
-        raise RigError(f"{path.name} is not a regular file")
+    require_content(path)
     name, file = path.name, stack.enter_context(path.open("rb"))
     if file.read(4) == ZSTD_MAGIC:  # ros2 bag record --compression-mode file
         path = _inflate(path, Path(stack.enter_context(TemporaryDirectory()), name))
@@ -112,8 +112,8 @@ def open_file(path: Path, stack: ExitStack) -> BagFile:
     if magic == SqliteBag.MAGIC:
         return SqliteBag(path, stack)
     if magic.startswith(b"#ROS"):
-        raise RigError(f"{name} is a bag of before ROS 1.0; convert it with `rosbag fix`")
-    raise RigError(f"{name} is {'no ROS bag or MCAP file' if magic else 'empty'}")
+        raise UnsupportedError(f"{name} is a bag of before ROS 1.0", "convert it with `rosbag fix`")
+    raise RigError(f"{name} is no ROS bag or MCAP file")
 
 
 def _inflate(path: Path, target: Path) -> Path:

@@ -8,7 +8,7 @@ import numpy as np
 
 from rig.episode.pairing import is_leader
 from rig.exchange.imports.ros_series import Series, Source
-from rig.exchange.imports.ros_times import in_force, subset, timed
+from rig.exchange.imports.ros_times import in_force, timed
 from rig.exchange.imports.take import Take
 from rig.ros.joint_order import followed_columns, sorted_joints
 from rig.ros.numbers import Numbers
@@ -48,10 +48,10 @@ class _Table:
         is_array = self.type_name.startswith("Float")
         self.is_aside = not (named_in or is_sent or is_array or self.type_name in _OF_ROBOTS)
         """It is not known to be of the robot, and so may come and go."""
-        beat = timed(take, series, self.is_aside)
-        kept = in_force(series, beat, end_ns)
+        timing = timed(take, series, self.is_aside)
+        kept = in_force(series, timing, end_ns)
         # Commands come only while someone steers, so they are events.
-        self.beat = subset(beat._replace(rate_hz=None) if is_sent else beat, kept)
+        self.timing = (timing._replace(rate_hz=None) if is_sent else timing).subset(kept)
         self.values = np.array(series.samples, np.float64)[kept]
         self.drives: _Table | None = None
 
@@ -75,11 +75,14 @@ def add_numbers(take: Take, found: list[Series], roles: Roles, end_ns: int) -> N
             for joint in _pair(take, command, own or arms, is_certain=bool(own or roles.states)):
                 order.setdefault(joint, len(order))
     names = _stream_names(tables)
-    start_ns = min((int(table.beat.t_ns.min()) for table in tables), default=0)
+    start_ns = min((int(table.timing.t_ns.min()) for table in tables), default=0)
     for table in tables:
-        gaps_ns = np.diff(table.beat.t_ns, prepend=start_ns, append=end_ns)
-        if table.is_aside and gaps_ns.max() * (table.beat.rate_hz or 0) > _STEADY_GAP_PERIODS * 1e9:
-            table.beat = table.beat._replace(rate_hz=None)
+        gaps_ns = np.diff(table.timing.t_ns, prepend=start_ns, append=end_ns)
+        if (
+            table.is_aside
+            and gaps_ns.max() * (table.timing.rate_hz or 0) > _STEADY_GAP_PERIODS * 1e9
+        ):
+            table.timing = table.timing._replace(rate_hz=None)
         _add(take, table, names, order)
 
 
@@ -104,14 +107,14 @@ def _name_columns(take: Take, command: _Table, arms: list[_Table]) -> list[str]:
     """Names an array of commands after the joints that follow it."""
     unnamed = f"{command.source} does not name its joints"
     for arm in arms:
-        columns = followed_columns(command.beat.t_ns, command.values, arm.beat.t_ns, arm.values)
+        columns = followed_columns(command.timing.t_ns, command.values, arm.timing.t_ns, arm.values)
         if columns and arm.joints:
             command.joints, command.drives = [arm.joints[column] for column in columns], arm
             text = f"{unnamed}; by their values they are {', '.join(command.joints)}"
             if columns == sorted(columns):
                 take.notes.append(text)
             else:
-                take.missing.append(f"{text}, in another order than {arm.source} lists them")
+                take.inconsistent(f"{text}, in another order than {arm.source} lists them")
             return command.joints
     alike = next((arm for arm in arms if arm.width == command.width), None)
     if alike and not alike.joints:  # then both have the controller's order
@@ -151,7 +154,6 @@ def _add(take: Take, table: _Table, names: dict[_Table, str], order: dict[str, i
         spec["names"] = table.fields
     if table.drives:
         spec["drives"] = names[table.drives]
-    take.add_numbers(str(table.source), names[table], table.beat, values, **spec)
-    if table.frames:
-        frames = dict(zip(("parent_frame", "frame"), table.frames, strict=True))
-        list(take.tracks.values())[-1].info |= frames
+    track = take.add_numbers(str(table.source), names[table], table.timing, values, **spec)
+    if track and table.frames:
+        track.facts |= zip(("parent_frame", "frame"), table.frames, strict=True)

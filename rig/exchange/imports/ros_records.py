@@ -15,7 +15,7 @@ from typing import BinaryIO, NamedTuple
 
 import lz4.frame  # type: ignore[import-untyped]
 
-from rig.errors import RigError
+from rig.exchange.source_errors import UnsupportedError
 from rig.ros.messages import MessageType
 from rig.ros.topics import absolute
 
@@ -108,7 +108,7 @@ class _ChunkedFile(BagFile):
         if not self._open or self._open[0] != chunk:
             is_whole = chunk.start + chunk.length <= self._size
             if min(chunk.length, self._size - chunk.start) > MAX_CHUNK_BYTES:
-                raise RigError(f"it has a chunk of over {MAX_CHUNK_BYTES >> 20} MiB")
+                raise UnsupportedError(f"it has a chunk of over {MAX_CHUNK_BYTES >> 20} MiB")
             content = self._read(chunk.start, chunk.length)
             if chunk.compression:
                 content = decompressed(content, chunk.compression, chunk.size or MAX_CHUNK_BYTES)
@@ -124,7 +124,7 @@ class _ChunkedFile(BagFile):
 
     def _whole_places(self, chunk: _Chunk) -> list[_Place]:
         if chunk.compression not in ("", *_DECOMPRESSORS):
-            raise RigError(
+            raise UnsupportedError(
                 f"it is compressed with {chunk.compression!r:.20}, which rig cannot read"
             )
         places: list[_Place] = []
@@ -273,7 +273,7 @@ class Ros1Bag(_ChunkedFile):
     def _chunks(self) -> Iterator[_Chunk]:
         bag, body, length = self._record(len(self.MAGIC))
         if bag.get(b"encryptor"):
-            raise RigError("it is encrypted; decrypt it with `rosbag decrypt`")
+            raise UnsupportedError("it is encrypted; decrypt it with `rosbag decrypt`")
         # Both are 0 until the recorder closes the bag.
         index_at, unindexed = (int.from_bytes(bag[key], "little") for key in self._INDEX)
         while (at := body + length) < self._size:

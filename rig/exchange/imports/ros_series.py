@@ -68,7 +68,7 @@ def _message(record: Record) -> Message:
 
 
 class BagContent:
-    def __init__(self, chosen: Iterable[Source], hash_picture: Callable[[Any], None]) -> None:
+    def __init__(self, chosen: Iterable[Source], hash_message: Callable[[Any], None]) -> None:
         self.topics: dict[str, str] = {}
         """The type of each topic that has messages."""
         self.end_ns = 0
@@ -79,7 +79,7 @@ class BagContent:
         self.unread: set[str] = set()
         self._series: dict[Source, dict[Any, Series]] = defaultdict(dict)
         self._overfull: set[Source] = set()
-        self._chosen, self._hash_picture = list(dict.fromkeys(chosen)), hash_picture
+        self._chosen, self._hash_message = list(dict.fromkeys(chosen)), hash_message
         self._trackers = {
             source: FrameTracker(*source.field.split(":", 1))
             for source in self._chosen
@@ -93,6 +93,8 @@ class BagContent:
     def add(self, record: Record) -> None:
         topic, message_type = record.channel.topic, record.channel.type
         self.topics[topic] = message_type.name
+        self._hash_message(f"{topic} {record.received_ns}".encode(errors="replace"))
+        self._hash_message(record.read())
         message = None
         for source, take in self._takers(record):
             try:
@@ -138,8 +140,7 @@ class BagContent:
         self.camera_infos[source.topic] = message
 
     def _picture(self, source: Source, record: Record, message: Message) -> None:
-        self._hash_picture(content := _content(record))
-        self.realsense.note_picture(source.topic, message, content)
+        self.realsense.note_picture(source.topic, message, _content(record))
         series = self._series[source].setdefault(None, Series(source, record.channel, None))
         self._append(series, record, stamp_ns(message), partial(_message, record))
 

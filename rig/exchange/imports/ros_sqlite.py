@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 
 from rig.errors import RigError
 from rig.exchange.imports.ros_records import BagFile, Channel, Record
+from rig.exchange.source_errors import UnsupportedError
 from rig.ros.messages import MessageType
 from rig.ros.topics import absolute
 
@@ -48,7 +49,7 @@ class SqliteBag(BagFile):
         query = "SELECT name FROM sqlite_master WHERE type = 'table'"
         tables = {name for (name,) in self._db.execute(query)}
         if not {"topics", "messages"} <= tables:
-            raise RigError("it is an SQLite database, but no ROS bag")
+            raise UnsupportedError("it is an SQLite database, but no ROS bag")
         definitions = {}
         if "message_definitions" in tables:  # since ROS 2 Iron
             query = (

@@ -1,109 +1,154 @@
 """Writes a take from another recorder the way that ours writes one."""
 
+import hashlib
+from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from rig.episode.labels import new_label
 from rig.episode.layout import ABSENT, NONE_LOST, FrameStats, Lost, pack_row, sealed_folder
-from rig.episode.metadata import EpisodeMetadata
+from rig.episode.metadata import EpisodeMetadata, ImportSource
 from rig.episode.seal import seal
 from rig.episode.writer import EpisodeWriter, encoding_of
 from rig.errors import RigError
-from rig.exchange.imports.take import Take, Track
+from rig.exchange.imports.description import UNDESCRIBED, Description, describe
+from rig.exchange.imports.take import Take, Track, ranges
+from rig.exchange.imports.timing import MAX_STEPS
 from rig.quality.limits import Profile
 from rig.recorder.pixels import FrameAnalyzer, frame_encoder
 
-MAX_STEPS = 5_000_000
+DESCRIPTION_DIGITS = 4
+"""The end of an id, which differs between imports of one episode with different options."""
 _COMMIT_BYTES = 16 << 20
 _COLOR = "h264"
-_UNSTATED = (
-    *("rig", "robot", "environment", "operator", "operator_session", "task", "instruction"),
-    *("source", "config", "calibration_id", "calibration", "calibration_check", "clock"),
-)
 
 
-def root_attrs(take: Take, imported_from: dict[str, Any]) -> dict[str, Any]:
-    """Null wherever the source says nothing."""
+def metadata_of(
+    take: Take, source: ImportSource, description: Description = UNDESCRIBED
+) -> EpisodeMetadata:
+    """Applies the description to the take. A field is null where neither says anything."""
     if not take.tracks:
-        why = "; ".join([*take.missing, *take.notes]) or "it is empty"
+        reasons = [*(fault.text for fault in take.faults), *take.missing, *take.notes]
+        why = "; ".join(reasons) or "it is empty"
         raise RigError(f"it holds no stream that can be imported ({why:.400})")
-    start_ns = min(int(it.beat.t_ns.min()) for it in take.tracks.values())
+    tracks = take.tracks.values()
+    start_ns = min(int(track.timing.t_ns.min()) for track in tracks)
     # The last sample lasts its period; a nanosecond less, so that no step falls on the stop.
     stop_ns = max(
-        int(it.beat.t_ns.max()) + int(1e9 / max(it.spec.rate_hz or 0, take.rate_hz)) - 1
-        for it in take.tracks.values()
+        int(track.timing.t_ns.max()) + int(1e9 / max(track.spec.rate_hz or 0, take.rate_hz)) - 1
+        for track in tracks
     )
-    if (stop_ns - start_ns) / 1e9 * take.rate_hz > MAX_STEPS:
+    fastest_hz = max(
+        take.rate_hz, *(track.spec.rate_hz or 0 for track in tracks if track.spec.is_image), 0
+    )
+    if (stop_ns - start_ns) / 1e9 * fastest_hz > MAX_STEPS:
         raise RigError(
             f"its times span {(stop_ns - start_ns) / 3.6e12:.0f} hours, which is over "
-            f"{MAX_STEPS:,} steps; correct its timestamps, or split it"
+            f"{MAX_STEPS:,} steps",
+            "correct its timestamps, or split it",
         )
-    cameras = [name for name, it in take.tracks.items() if it.spec.is_image and it.spec.rate_hz]
+    episode_id = take.identity(start_ns)
+    if description != UNDESCRIBED:
+        said = hashlib.sha256(
+            episode_id.encode() + msgspec.json.encode(description, order="sorted")
+        )
+        episode_id = episode_id[:-DESCRIPTION_DIGITS] + said.hexdigest()[:DESCRIPTION_DIGITS]
+    describe(take, description)
+    cameras = [name for name, own in take.tracks.items() if own.spec.is_image and own.spec.rate_hz]
     cameras.sort(key=lambda name: take.tracks[name].spec.kind)  # colour first
-    return {
-        **dict.fromkeys(_UNSTATED),
-        **take.attrs,
-        "id": take.identity(start_ns),
-        "software": f"teleop-rig {version('teleop-rig')}",
-        "origin": "imported",
-        "imported_from": imported_from | {"missing": take.missing, "notes": take.notes},
-        "start_ns": start_ns,
-        "stop_ns": stop_ns,
-        "rate_hz": take.rate_hz,
-        "reference": next(iter(cameras), None),
-        "hosts": {},
-        "stereo": [],
-        "profile": Profile().model_dump(),
-        "baselines": {},
-    }
-
-
-def write(take: Take, attrs: dict[str, Any], stage: Path, keep_pixels: bool) -> Path:
-    """Seals the take under `stage`. Without pixels it is fit only to be judged."""
-    writer = EpisodeWriter(
-        stage,
-        msgspec.convert(attrs, EpisodeMetadata),
-        {n: it.spec for n, it in take.tracks.items()},
-        _COLOR,
+    return EpisodeMetadata(
+        **take.stated,
+        id=episode_id,
+        software=f"teleop-rig {version('teleop-rig')}",
+        origin="imported",
+        imported_from=source,
+        start_ns=start_ns,
+        stop_ns=stop_ns,
+        rate_hz=take.rate_hz,
+        reference=next(iter(cameras), None),
+        tags=take.tags,
+        phases=take.phases,
+        profile=Profile().model_dump(),
     )
+
+
+def write(
+    take: Take,
+    metadata: EpisodeMetadata,
+    stage: Path,
+    keep_pixels: bool,
+    report: Callable[[int, int], None] = lambda done, total: None,
+) -> Path:
+    """Seals the take under `stage`. Without pixels it is fit only to be judged.
+
+    `report` gets the count of pictures done, and their total.
+    """
+    specs = {name: track.spec for name, track in take.tracks.items()}
+    writer = EpisodeWriter(stage, metadata, specs, _COLOR)
+    total = sum(len(track.timing.t_ns) for track in take.tracks.values() if track.spec.is_image)
+    done = iter(range(1, total + 1))
     for name, track in take.tracks.items():
-        writer.note_stream(name, info=track.info, refused=0)
-        _append(writer, name, track, keep_pixels)
+        stream = _StreamWriter(writer, name, track, keep_pixels)
+        with take.reading(f"the rest of {track.key}"):
+            stream.append_all(lambda: report(next(done), total))
+        if stream.rejected:
+            take.missing.append(
+                f"{len(stream.rejected)} of the {len(track.timing.t_ns)} frames of {track.key} do "
+                f"not decode, or differ in size from the first: {ranges(stream.rejected)}"
+            )
+        facts = {"key": track.key, **track.facts}
+        writer.note_stream(name, info=facts, refused=0, lost_at_end=stream.lost)
     if take.outcome:
         writer.label(new_label("outcome", take.outcome, None))
-    writer.note(interrupted=None)
+    for mark in take.marks:
+        writer.label(new_label("mark", mark.label, None, t_ns=mark.t_ns))
+    source = replace(
+        metadata.imported_from or ImportSource(""),
+        missing=take.missing,
+        notes=take.notes,
+        faults=take.faults,
+        phases_are_tasks=take.phases_are_tasks,
+    )
+    writer.note(interrupted=take.interrupted, imported_from=msgspec.to_builtins(source))
     writer.commit()
     seal(writer.journal)
-    return sealed_folder(stage, attrs["id"])
+    return sealed_folder(stage, metadata.id)
 
 
-def _append(writer: EpisodeWriter, name: str, track: Track, keep_pixels: bool) -> None:
-    spec, beat, analyzer = track.spec, track.beat, FrameAnalyzer(track.spec)
-    encode = frame_encoder(spec, encoding_of(spec, _COLOR)) if spec.is_image else None
-    arrivals_ns = beat.t_ns if beat.arrival_ns is None else beat.arrival_ns
-    samples = zip(beat.t_ns.tolist(), arrivals_ns.tolist(), track.values, strict=True)
-    lost = NONE_LOST
-    for seq, (t_ns, arrival_ns, sample) in enumerate(samples):
-        if sample is None:
-            lost = lost.plus(Lost(rejected=1))
-            continue
-        if sample.shape != spec.shape or sample.dtype != np.dtype(spec.dtype):
-            raise RigError(
-                f"sample {seq} of {track.info['key']} is {sample.dtype} {sample.shape}, unlike the "
-                f"first, {spec.dtype} {spec.shape}; split the recording there"
-            )
-        if encode:
-            frame = np.ascontiguousarray(sample)
-            stats, preview = analyzer.measure(frame, t_ns)
-            content = encode(frame) if keep_pixels else b""
-        else:
-            stats, preview, content = FrameStats(), b"", sample.tobytes()
-        row = pack_row(t_ns, arrival_ns, arrival_ns, seq, ABSENT, ABSENT, *lost, *stats)
-        lost = NONE_LOST
-        writer.append(name, row, content, preview)
-        if writer.backlog_bytes > _COMMIT_BYTES:
-            writer.commit()
+class _StreamWriter:
+    def __init__(self, writer: EpisodeWriter, name: str, track: Track, keep_pixels: bool) -> None:
+        self._writer, self._name, self._track = writer, name, track
+        self._keep_pixels = keep_pixels
+        self.rejected: list[int] = []
+        self.lost = NONE_LOST
+        """Since the last sample that was stored."""
+
+    def append_all(self, on_picture: Callable[[], None]) -> None:
+        writer, spec, timing = self._writer, self._track.spec, self._track.timing
+        analyzer, encode = FrameAnalyzer(spec), None
+        if spec.is_image and self._keep_pixels:
+            encode = frame_encoder(spec, encoding_of(spec, _COLOR))
+        arrivals_ns = timing.t_ns if timing.arrival_ns is None else timing.arrival_ns
+        # A video that fails on the way has fewer frames than times.
+        samples = zip(self._track.values, timing.t_ns.tolist(), arrivals_ns.tolist(), strict=False)
+        for seq, (sample, t_ns, arrival_ns) in enumerate(samples):
+            if sample is None or sample.shape != spec.shape or sample.dtype != spec.dtype:
+                self.rejected.append(seq)
+                self.lost = self.lost.plus(Lost(rejected=1))
+                continue
+            if spec.is_image:
+                frame = np.ascontiguousarray(sample)
+                stats, preview = analyzer.measure(frame, t_ns)
+                content = encode(frame) if encode else b""
+                on_picture()
+            else:
+                stats, preview, content = FrameStats(), b"", sample.tobytes()
+            row = pack_row(t_ns, arrival_ns, arrival_ns, seq, ABSENT, ABSENT, *self.lost, *stats)
+            self.lost = NONE_LOST
+            writer.append(self._name, row, content, preview)
+            if writer.backlog_bytes > _COMMIT_BYTES:
+                writer.commit()
