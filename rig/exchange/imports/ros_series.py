@@ -92,6 +92,8 @@ class BagContent:
 
     def add(self, record: Record) -> None:
         topic, message_type = record.channel.topic, record.channel.type
+        if topic not in self.topics:
+            self._hash_message(repr(tuple(message_type)).encode())
         self.topics[topic] = message_type.name
         self._hash_message(f"{topic} {record.received_ns}".encode(errors="replace"))
         self._hash_message(record.read())

@@ -129,9 +129,14 @@ class ZarrFiles:
         for name in _METADATA:
             if isinstance(file := self._root / path / name, Path) and file.exists():
                 require_content(file)
+        unsafe = UnsupportedError(
+            f"{key} is stored with pickle, which is not safe to read", "store it without"
+        )
         try:
             whole = zarr.open_array(self._store, path=self._prefix + path, mode="r")
         except Exception as error:  # whatever the metadata makes Zarr raise
+            if b"pickle" in metadata:
+                raise unsafe from None
             if "codec" in type(error).__name__.lower():
                 raise UnsupportedError(
                     f"{key} is stored with a codec that rig lacks ({error!s:.100})",
@@ -141,9 +146,7 @@ class ZarrFiles:
             raise RigError(f"the metadata of {path} {problem}") from None
         # numcodecs would unpickle the chunks, and so run whatever they hold.
         if "pickle" in repr(whole.metadata).lower():
-            raise UnsupportedError(
-                f"{key} is stored with pickle, which is not safe to read", "store it without"
-            )
+            raise unsafe
         return whole
 
 
