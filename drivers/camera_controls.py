@@ -109,11 +109,12 @@ class Controls(ABC):
             return CameraControl(setting, value, "Hz", None, choices[limits[0] : limits[1] + 1])
         exposure_unit = "µs" if self.exposure_unit_us == 1 else f"{self.exposure_unit_us} µs"
         unit = {"exposure": exposure_unit, "white_balance": "K"}.get(name, "")
+        unit_us = self.exposure_unit_us if name == "exposure" else None
         has_switch = bool(self.limits(SWITCHES[name]))
         if has_switch and self.get(SWITCHES[name]):
-            return CameraControl("auto", self.found(name), unit, limits, ("auto",))
+            return CameraControl("auto", self.found(name), unit, limits, ("auto",), unit_us)
         value = self.get(name)
-        return CameraControl(value, value, unit, limits, ("auto",) if has_switch else ())
+        return CameraControl(value, value, unit, limits, ("auto",) if has_switch else (), unit_us)
 
     def check(self, changes: Mapping[str, Adjustment]) -> dict[str, Setting]:
         """Returns the settings that `changes` mean, or raises if the camera lacks one of them."""

@@ -95,6 +95,8 @@ class CameraControl(msgspec.Struct, frozen=True):
     """Its minimum, maximum and step."""
     choices: tuple[Setting, ...] = ()
     """The settings that it takes beside those of `range`."""
+    unit_us: int | None = None
+    """The unit of an exposure, as a number."""
 
 
 class Sdk(NamedTuple):

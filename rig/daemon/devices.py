@@ -10,6 +10,7 @@ from rig.config import Config
 from rig.control.cameras import CameraControls
 from rig.control.requests import Inject
 from rig.control.status import Alert, Status, StreamStatus
+from rig.daemon.camera_lock import adjust_and_lock
 from rig.daemon.component import DaemonComponent, OpenTake, RunningRig, command
 from rig.daemon.drivers import Drivers
 from rig.daemon.recorder import RecorderProcess, process_status
@@ -194,6 +195,10 @@ class Devices(DaemonComponent):
             raise RigError("a take is recording", "adjust the camera between takes")
         self._adjusting += changing
         try:
+            stream = f"{request.device}/color"
+            if "lock" in request.changes.values() and (spec := self.config.streams.get(stream)):
+                path = self.config.path
+                return await adjust_and_lock(driver.adjust, request.changes, path, stream, spec)
             return await driver.adjust(request.changes)
         finally:
             self._adjusting -= changing

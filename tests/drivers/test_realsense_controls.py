@@ -59,7 +59,7 @@ def test_a_d405_locks_the_exposure_that_its_frames_report(plug, driver):
     camera, reader = plug(model="D405"), driver()
     with closing(reader.read()) as source:
         taken = Taken().more(source, 1)
-        found = CameraControl("auto", FOUND_EXPOSURE_US, "µs", (1, 165_000, 1), ("auto",))
+        found = CameraControl("auto", FOUND_EXPOSURE_US, "µs", (1, 165_000, 1), ("auto",), 1)
         assert reader.adjust({})["exposure"] == found
         reader.adjust({"exposure": "lock"})
         stored = taken.more(source, 1).facts["color"]["controls"]

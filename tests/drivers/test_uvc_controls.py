@@ -131,7 +131,9 @@ def test_automatic_values_are_shown_and_locked_and_outlast_a_reconnection(uvc, w
     with closing(driver.read()) as source:
         taken = Taken().more(source, 1)
         controls = driver.adjust({})
-        assert controls["exposure"] == CameraControl("auto", 583, "100 µs", (3, 2047, 1), ("auto",))
+        assert controls["exposure"] == CameraControl(
+            "auto", 583, "100 µs", (3, 2047, 1), ("auto",), 100
+        )
         assert controls["power_line_frequency"] == CameraControl(
             60, 60, "Hz", None, ("off", 50, 60)
         )

@@ -9,11 +9,14 @@ import heapq
 import random
 import threading
 import time
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, NamedTuple
 from unittest.mock import patch
 
+import numpy as np
 import pyrealsense2 as rs
 
 from rig.clock.host import wall_offset_ns
@@ -111,7 +114,7 @@ class _Boot:
         pose = rs.extrinsics()
         pose.rotation, pose.translation = camera.rotation, TRANSLATION_M
         profiles, bent = [], camera.distortion
-        for number, mode in enumerate(MODES):
+        for number, mode in enumerate(camera.modes):
             color.add_video_stream(_video_stream("color", rs.format.rgb8, mode, 3 * number, bent))
             seen = _video_stream("color", rs.format.yuyv, mode, 3 * number + 1, bent)
             ranged = _video_stream("depth", rs.format.z16, mode, 3 * number + 2, [0] * 5)
@@ -151,9 +154,10 @@ class Camera:
         model: str = "D435",
         rotation: list[float] = ROTATION_BY_COLUMN,
         distortion: list[float] = DISTORTION,
+        modes: tuple[tuple[int, int, int], ...] = MODES,
     ) -> None:
         """`rotation` is from the depth to the colour sensor; `distortion` is the latter's."""
-        self.rotation, self.distortion = rotation, distortion
+        self.rotation, self.distortion, self.modes = rotation, distortion, modes
         self._host, self.serial, self.port, self.model = host, serial, port, model
         self.faults: dict[int, str] = {}
         """By frame counter: "lost", "repeat" or "bare" (no metadata)."""
@@ -197,6 +201,40 @@ class Camera:
     def close(self) -> None:
         self._stop.set()
         self._thread.join()
+
+    def look_at(self, path: str) -> None:
+        """Shows the `color` (YUYV) and `depth` of a .npz file, with a little noise."""
+        with np.load(path) as arrays:
+            color, depth = arrays["color"], arrays["depth"]
+        grain = np.zeros((len(color) + 97, *color.shape[1:]), np.uint8)
+        grain[..., 0] = np.random.default_rng(0).integers(0, 4, grain.shape[:2])
+        self.scene = {
+            "color": lambda number, *_: color + grain[number * 31 % 97 :][: len(color)],
+            "depth": lambda number, *_: depth + (depth > 0) * np.uint16(number % 2),
+        }
+
+    def light_up(self, light: float, kelvins: int) -> None:
+        """Has the picture follow the colour sensor's options, three frames late.
+
+        `light` is the share of full scale that 10 ms without gain collect.
+        """
+        pending: deque[tuple[float, float]] = deque(maxlen=3)
+
+        def picture(number: int, width: int, height: int) -> Any:
+            option = partial(self.option, "color")
+            level = light * option("exposure") / 100 * 2 ** (option("gain") / 32)
+            level = 0.2 if option("enable_auto_exposure") else level
+            tint = 1 if option("enable_auto_white_balance") else option("white_balance") / kelvins
+            pending.append((level, tint))
+            level, tint = pending[0]
+            linear = level * np.linspace(0.2, 1.8, width)[:, None] * [tint, 1, 1 / tint]
+            red, green, blue = (linear.clip(0, 1) ** (1 / 2.2)).T
+            luma = 0.299 * red + 0.587 * green + 0.114 * blue
+            chroma = np.where(np.arange(width) % 2, (red - luma) / 1.402, (blue - luma) / 1.772)
+            row = np.stack([16 + 219 * luma + number % 2, 128 + 224 * chroma], axis=1)
+            return np.tile(row.round().astype(np.uint8), (height, 1, 1))
+
+        self.scene["color"] = picture
 
     def option(self, channel: str, name: str) -> float | None:
         key = getattr(rs.option, name)

@@ -32,6 +32,7 @@ def environment(folder):
 
 class Emulated(Driver):
     host: Path
+    lossy: bool = True
 
     @property
     def origin(self):
@@ -39,21 +40,25 @@ class Emulated(Driver):
 
     def joined(self, epoch_mono_ns):
         self._camera = self._attach(_process.enter_context(Host(self.host).installed()))
-        self._camera.faults = LOST
+        self._camera.faults = LOST if self.lossy else {}
 
     def inject(self, fault):
-        getattr(self._camera, fault["kind"])()
+        getattr(self._camera, fault.pop("kind"))(**fault)
 
 
 class RealSense(Emulated, realsense.RealSense):
     python: Path | None = SDK_PYTHON and Path(SDK_PYTHON)
     busy_s: int = 0
     old_kernel: bool = False
+    model: str = "D405"
 
     def _attach(self, host):
         from tests.emulators.realsense import Camera, attached
 
-        camera = Camera(host, self.serial, model="D405")
+        mode = self.width, self.height, int(self.rate_hz)
+        # The SDK's alignment fills nothing between sensors that are a quarter turn apart.
+        mount = {"rotation": [1, 0, 0, 0, 1, 0, 0, 0, 1]} if self.align_depth else {}
+        camera = Camera(host, self.serial, model=self.model, modes=(mode,), **mount)
         camera.busy_s = self.busy_s
         if self.old_kernel:
             camera.dump = NO_COUNTER
