@@ -59,7 +59,8 @@ FAULTS = {
 
 
 @contextlib.contextmanager
-def running_rig(data: Path) -> Iterator[Path]:
+def running_rig(data: Path, quiet: bool = False) -> Iterator[Path]:
+    """Gives the config. If `quiet`, nothing goes to the standard output."""
     data.mkdir(parents=True, exist_ok=True)
     config, log_path = data / "demo.toml", data / "demo.log"
     config.write_text(_CONFIG)
@@ -75,7 +76,7 @@ def running_rig(data: Path) -> Iterator[Path]:
                 last_words = log_path.read_text().strip().rpartition("\n")[2]
                 raise RigError(last_words.removeprefix("rig: "))
             time.sleep(0.05)
-        _check_cameras(config)
+        say(f"calibration check: {_check_cameras(config)}", err=quiet)
         yield config
     finally:
         daemon.terminate()
@@ -117,13 +118,12 @@ def _is_ready(config: Path, daemon_pid: int) -> bool:
     return (status.state, status.processes.daemon.pid) == ("ready", daemon_pid)
 
 
-def _check_cameras(config: Path) -> None:
-    """Checks the cameras, or the first time takes their baseline."""
+def _check_cameras(config: Path) -> str:
+    """Checks the cameras, or the first time takes their baseline. Returns the verdict."""
     from rig.daemon.calibration.requests import CalibrationBaseline, CheckCameras
 
     known = send(config, GetStatus()).calibration.cameras
-    check = send(config, CheckCameras() if len(known) == 2 else CalibrationBaseline())
-    say(f"calibration check: {check.verdict}")
+    return send(config, CheckCameras() if len(known) == 2 else CalibrationBaseline()).verdict
 
 
 def _record(config: Path, takes: int, seconds: float) -> None:
@@ -152,7 +152,7 @@ def demo(headless: bool, live: bool, data: Path, takes: int, seconds: float) -> 
     """
     if headless and live:
         raise click.UsageError("give --headless or --live, not both")
-    with running_rig(data) as config:
+    with running_rig(data, quiet=live) as config:
         if live:
             _show_page_alone(config)
         elif headless or not has_terminal():

@@ -41,11 +41,11 @@ class PageServer:
         self.process.kill()
         self.process.communicate()
 
-    def stop(self) -> None:
+    def stop(self, by: signal.Signals = signal.SIGTERM) -> None:
         if self.process.returncode is not None:
             return
         self.process.send_signal(signal.SIGCONT)
-        self.process.terminate()
+        self.process.send_signal(by)
         log = self.process.communicate()[1]
         if self.process.returncode or "Traceback" in log:
             raise RuntimeError(f"the server ended with {self.process.returncode}: {log}")

@@ -4,6 +4,7 @@ from contextlib import ExitStack
 import pytest
 
 from tests.support.harness import need
+from tests.support.live_page import LivePage
 from tests.support.review_page import ReviewPage
 from tests.support.reviewing import PageServer, chromium
 
@@ -24,12 +25,12 @@ def open_tab(browser):
     trouble, profiles = [], {}
 
     def note_message(message):
-        if "Failed to load" not in message.text:
+        if not message.text.startswith(("Failed to load", "WebSocket connection")):
             trouble.append(message.text)
 
-    def open_tab(address, profile="", width=1366, height=650):
+    def open_tab(address, profile="", width=1366, height=650, **device):
         if profile not in profiles:
-            profiles[profile] = stack.enter_context(browser.new_context())
+            profiles[profile] = stack.enter_context(browser.new_context(**device))
             profiles[profile].set_default_timeout(30_000)
         page, home = profiles[profile].new_page(), address.partition("?")[0]
         page.set_viewport_size({"width": width, "height": height})
@@ -62,3 +63,19 @@ def serve(tmp_path):
             return server
 
         yield serve
+
+
+@pytest.fixture
+def watch(open_tab):
+    """`watch(rig)` starts `rig live` and opens its page, which then has the `server`."""
+    with ExitStack() as stack:
+
+        def watch(rig, env=None, **options):
+            server = PageServer("live", "--config", rig.config, env=env)
+            stack.callback(server.stop)
+            live = LivePage(open_tab(server.address, **options))
+            live.server = server
+            stack.callback(live.page.close)
+            return live
+
+        yield watch

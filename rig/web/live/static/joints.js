@@ -3,9 +3,9 @@
 import { isStale } from "./feed.js";
 import { $, fill, make, setText } from "./shared/dom.js";
 
-const plain = (name) => name.toLowerCase().replace(/\.pos$/, "");
-const figure = (value) =>
-  value?.toFixed(Math.abs(value) < 10 ? 3 : Math.abs(value) < 1000 ? 1 : 0) ?? "NaN";
+const short = (name) => name.replace(/\.pos$/, ""); // as LeRobot's names end
+const plain = (name) => short(name).toLowerCase();
+const figure = (value, largest) => value.toFixed(largest < 10 ? 3 : largest < 1000 ? 1 : 0);
 const unitOf = ({ unit }, column) => (Array.isArray(unit) ? unit[column] : unit);
 
 /** Finds a state's column in its command: by name, or by place if no names agree. */
@@ -63,7 +63,7 @@ export class Joints {
       cells.push(cell("info", ...command, sent, isAlike ? range : [Infinity, -Infinity]));
     }
     this.#cells.push(...cells);
-    const label = make("span", name, make("span.dim", ` ${unitOf(spec, column)}`));
+    const label = make("span", short(name), make("span.dim", ` ${unitOf(spec, column)}`));
     return make(
       "div.joint",
       { dataset: { joint: `${stream}/${name}` } },
@@ -80,9 +80,12 @@ export class Joints {
         (cell) => cell.stream === stream,
       )) {
         const value = values[column];
-        setText(text, figure(value));
-        if (typeof value !== "number") continue;
+        if (value === null) {
+          setText(text, "NaN");
+          continue;
+        }
         [range[0], range[1]] = [Math.min(range[0], value), Math.max(range[1], value)];
+        setText(text, figure(value, Math.max(-range[0], range[1])));
         const share = range[1] > range[0] ? (value - range[0]) / (range[1] - range[0]) : 0.5;
         mark.style.setProperty("--place", `${Math.round(100 * share)}%`);
       }

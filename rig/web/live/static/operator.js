@@ -3,6 +3,8 @@
 import { $, joined, make, redraw, setText } from "./shared/dom.js";
 
 const SOON_MINUTES = 10;
+const ROOM_CHARS = 90;
+const LEAST_SCALE = 0.78;
 const TONES = {
   pass: "good",
   review: "warn",
@@ -21,6 +23,8 @@ function showTask(status) {
   const none = tasks.length ? "No task; T chooses one" : "No task";
   setText($("instruction"), status ? (task?.instruction ?? take?.task ?? none) : "");
   setText($("scene"), task?.prompt ? `${take ? "Scene" : "Next scene"}: ${task.prompt}` : "");
+  const length = $("task").textContent.length; // a long text must leave room for the pictures
+  $("task").style.setProperty("--scale", Math.max(LEAST_SCALE, Math.min(1, ROOM_CHARS / length)));
   let count = task ? [task.usable, task.target, "usable"] : [usable_today, null, "usable today"];
   if (series && !series.over) count = [series.done, series.takes, "timed takes"];
   const [done, target, what] = count;

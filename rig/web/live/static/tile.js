@@ -55,11 +55,11 @@ export class Tile {
   #showMeasures({ sharpness, clipped, range_m }) {
     if (range_m)
       setText(this.#figures, `red ${range_m[0].toFixed(2)} m, blue ${range_m[1].toFixed(2)} m`);
-    if (sharpness === undefined || sharpness === this.#peak.last) return;
+    if (sharpness === undefined) return;
     const now_ms = performance.now();
     const faded = this.#peak.sharpness * 0.5 ** ((now_ms - this.#peak.at_ms) / PEAK_HALF_LIFE_MS);
-    this.#peak = { sharpness: Math.max(faded, sharpness), at_ms: now_ms, last: sharpness };
-    this.#meter.value = sharpness / (this.#peak.sharpness || 1);
+    this.#peak = { sharpness: Math.max(faded, sharpness), at_ms: now_ms };
+    this.#meter.value = (sharpness / (this.#peak.sharpness || 1)).toFixed(2);
     setText(this.#sharpness, `sharpness ${sharpness.toFixed(0)}`);
     setText(this.#figures, `clipped ${(100 * clipped).toFixed(0)}%`);
     this.#figures.classList.toggle("warn", clipped > CLIPPED_WARNING);
