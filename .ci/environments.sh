@@ -43,6 +43,11 @@ need_lerobot_v2() {
     export RIG_LEROBOT_V2_PYTHON
 }
 
+need_pinocchio() {
+    RIG_PINOCCHIO_PYTHON="${RIG_PINOCCHIO_PYTHON:-$(environment pinocchio 3.12 pin)}"
+    export RIG_PINOCCHIO_PYTHON
+}
+
 need_realsense() {
     [ -n "${RIG_REALSENSE_PYTHON-}" ] && return
     python=$(environment realsense 3.12 pyrealsense2 msgpack msgspec numpy pydantic pyzmq \

@@ -10,7 +10,7 @@ from huggingface_hub import DatasetCard
 from mcap.reader import make_reader
 
 from rig.catalog.selection import Selection
-from rig.episode.labels import Span, add_label, new_label
+from rig.episode.labels import PhaseStart, Span, add_label, new_label
 from rig.errors import RigError
 from tests.exchange.test_export_actions import exported
 from tests.exchange.test_export_formats import export, numbers
@@ -144,3 +144,16 @@ def test_the_card_tells_contents_hours_and_quality(tmp_path, form):
     ):
         assert line in card.text
     assert "Ann" not in card.text
+
+
+@pytest.mark.parametrize("reworded", [False, True])
+def test_each_row_of_an_import_keeps_its_task(tmp_path, reworded):
+    starts = [PhaseStart(name, START_NS + n * 10**8) for n, name in enumerate(["a", "b", "a"])]
+    labels = [("phases", starts), *[("instruction", "c")] * reworded]
+    source = {"path": "theirs", "phases_are_tasks": True}
+    record(tmp_path / "data", 0, 0.3, labels=labels, imported_from=source, instruction="a; b")
+    _, (table,) = exported(tmp_path, "lerobot-v2.1")
+    tasks = json.loads((tmp_path / "out/meta/episodes.jsonl").read_text())["tasks"]
+    assert tasks == (["c"] if reworded else ["a", "b"])
+    by_row = "".join(tasks[index] for index in table["task_index"])
+    assert by_row == ("c" * 9 if reworded else "aaabbbaaa")

@@ -73,6 +73,11 @@ def test_a_policy_trains(tmp_path, form, trainer):
     for minute in range(3):
         record(tmp_path / "data", minute, 2, RIG | load, drops={"top/color": [20]})
     run_rig("export", tmp_path / "data", "--format", form, "--out", tmp_path / "out")
+    train(form, trainer, tmp_path)
+
+
+def train(form, trainer, tmp_path):
+    """Trains ACT on `out` for five steps."""
     settings = {
         "dataset": {"repo_id": "local/export", "root": tmp_path / "out", "video_backend": "pyav"},
         "policy": {

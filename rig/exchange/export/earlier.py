@@ -15,6 +15,7 @@ from rig.exchange.export.episode_job import EpisodeJob, ExportedEpisode
 from rig.exchange.export.manifest import MANIFEST, Manifest
 from rig.exchange.export.plan import Plan
 from rig.exchange.export.public import given_options
+from rig.exchange.export.staging import files_in
 
 SOFTWARE = f"teleop-rig {version('teleop-rig')}"
 
@@ -30,7 +31,7 @@ def fingerprint(job: EpisodeJob) -> str:
     ]
 
 
-def _link(source: Path, target: Path) -> None:
+def _link(source: str, target: str) -> None:
     try:
         os.link(source, target)
     except OSError:  # exFAT and some shares have no hard links
@@ -47,7 +48,7 @@ class EarlierExport:
             ) from None
         self._folder = folder
         self._entries = {entry.fingerprint: entry for entry in self.manifest.episodes}
-        self._present = {path.relative_to(folder).as_posix(): path for path in folder.rglob("*")}
+        self._present = {name: f"{folder}/{name}" for name in files_in(folder)}
 
     def require_same_kind(self, plan: Plan) -> None:
         """Refuses what looks like a slip: other options than before, or another data folder."""
@@ -92,12 +93,12 @@ class EarlierExport:
         files = {}
         for own, name in entry.files.items():
             path, listed = self._present.get(name), self.manifest.files.get(name)
-            if not (path and listed and path.stat().st_size == listed.bytes):
+            if not (path and listed and os.lstat(path).st_size == listed.bytes):
                 return None
             files[own] = listed
         job.folder.mkdir()
         for own, name in entry.files.items():
-            _link(self._present[name], job.folder / own)
+            _link(self._present[name], f"{job.folder}/{own}")
         profiles = [own for own in self.manifest.qa_profiles if own.get("name") == entry.qa_profile]
         return ExportedEpisode(
             job.folder, msgspec.structs.replace(entry, files={}), profiles, files

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from rig.exchange.export.manifest import EpisodeEntry
-from rig.exchange.export.rows import Arrays, Mask
+from rig.exchange.export.rows import Arrays
 
 SOURCES = ["teleoperation", "policy", "simulation"]
 CONVENTIONS = {
@@ -29,9 +29,9 @@ def mixed_labels(entries: Sequence[EpisodeEntry]) -> list[str]:
     return [key for key in needed if needed[key]]
 
 
-def label_columns(entry: EpisodeEntry, intervention: Mask) -> Arrays:
+def label_columns(entry: EpisodeEntry) -> Arrays:
+    """Returns those that are the same in all of an episode's rows."""
     return {
         "source": np.full(entry.rows, _source_code(entry), np.int64),
         "success": np.full(entry.rows, entry.outcome == "success"),
-        "intervention": intervention,
     }

@@ -2,28 +2,34 @@
 
 import json
 from collections.abc import Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
+from zlib import crc32
 
-import msgspec
 import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
 from rig.catalog.episode import Episode
 from rig.errors import import_extra
-from rig.exchange.export.depth import OWN_ENCODING, Quantization, write_depth
+from rig.exchange.export.depth import OWN_ENCODING, write_depth
 from rig.exchange.export.episode_job import EpisodeJob, ExportedEpisode
-from rig.exchange.export.label_columns import CONVENTIONS, mixed_labels
+from rig.exchange.export.label_columns import mixed_labels
 from rig.exchange.export.layout import Capabilities, Layout
+from rig.exchange.export.lerobot_features import (
+    Feature,
+    features_of,
+    quantizations_of,
+    vector_key,
+    video_keys,
+)
 from rig.exchange.export.lerobot_names import in_lerobot_terms, replay_notes
 from rig.exchange.export.manifest import Counts, EpisodeEntry
 from rig.exchange.export.rows import Arrays, build_rows
 from rig.exchange.export.saved_rows import adopt_rows, save_with_videos
 from rig.exchange.export.staging import Staging
 from rig.exchange.export.stats import DatasetStats, FeatureStats, color_histogram
-from rig.exchange.export.video import coded_size
-from rig.streams import StreamSpec
 
 pa, pq = (
     import_extra(name, "LeRobot's format", "lerobot") for name in ("pyarrow", "pyarrow.parquet")
@@ -32,17 +38,6 @@ pa, pq = (
 CAPABILITIES = Capabilities(has_rows=True, depth="quantized", adapt=in_lerobot_terms, has_card=True)
 CHUNK_FILES = 1000
 _EXACT_UNTIL_S = 1024  # beyond this, float32 times are coarser than LeRobot's tolerance
-
-
-class Feature(Struct, omit_defaults=True):
-    dtype: str
-    shape: list[int]
-    names: list[str] | None
-    units: list[str] = []
-    streams: list[str] = []
-    source: str | None = None
-    convention: str | None = None
-    info: dict[str, object] = {}
 
 
 class Info(Struct, kw_only=True):
@@ -77,26 +72,9 @@ class Written(NamedTuple):
     stats: FeatureStats
 
 
-def _vector_key(vector: str, layout: Layout) -> str:
-    # Any other key under `observation.` would become an input of the policy.
-    other = vector if vector in layout.features else f"extra.{vector}"
-    return {"state": "observation.state", "action": "action"}.get(vector, other)
-
-
-def video_keys(layout: Layout) -> dict[str, str]:
-    """Returns the feature of each stream of images."""
-    cameras = layout.cameras()
-    return layout.video_keys or {name: f"observation.images.{cameras[name]}" for name in cameras}
-
-
-def _quantizations(layout: Layout) -> dict[str, Quantization]:
-    own = {name: Quantization.covering(layout.specs[name]) for name in layout.images("depth")}
-    return own | layout.quantizations
-
-
 def write_episode(episode: Episode, job: EpisodeJob) -> Counts:
     rows, layout = build_rows(episode, job), job.layout
-    histograms, errors_m, quantizations = {}, [], _quantizations(layout)
+    histograms, errors_m, quantizations = {}, [], quantizations_of(layout)
     for name, key in video_keys(layout).items():
         stream = episode.streams[layout.stored[name]]
         frames = stream, rows.samples[name], layout.specs[name], layout.fits[name]
@@ -139,38 +117,6 @@ def _as_features(columns: Arrays, entry: EpisodeEntry, layout: Layout) -> Arrays
     }
 
 
-def _video_feature(spec: StreamSpec, fps: float) -> Feature:
-    info: dict[str, object]
-    if spec.kind == "depth":
-        width, height, channels, codec, pix_fmt = spec.width, spec.height, 1, "hevc", "gray12le"
-        info = {"is_depth_map": True} | msgspec.to_builtins(Quantization.covering(spec))
-    else:
-        width, height, channels, codec, pix_fmt = *coded_size(spec), 3, "h264", "yuv420p"
-        info = {"video.is_depth_map": False}
-    video = {"height": height, "width": width, "codec": codec, "pix_fmt": pix_fmt}
-    video |= {"fps": fps, "channels": channels}
-    info |= {f"video.{fact}": value for fact, value in video.items()} | {"has_audio": False}
-    return Feature("video", [height, width, channels], ["height", "width", "channels"], info=info)
-
-
-def _features(layout: Layout, columns: Arrays, fps: float) -> dict[str, Feature]:
-    features = {}
-    for key, column in columns.items():
-        names = list(layout.specs) if key.startswith("capture.stream_") else None
-        features[key] = Feature(
-            column.dtype.name, [column[0].size], names, convention=CONVENTIONS.get(key)
-        )
-    for vector in layout.vectors:
-        key, described = (
-            _vector_key(vector, layout),
-            msgspec.structs.asdict(layout.describe(vector)),
-        )
-        features[key] = msgspec.structs.replace(features[key], **described)
-    for name, key in video_keys(layout).items():
-        features[key] = _video_feature(layout.specs[name], fps)
-    return features
-
-
 def write_data(
     episodes: list[ExportedEpisode], layout: Layout, staging: Staging,
     version: str, data_path: str, video_path: str,
@@ -178,20 +124,22 @@ def write_data(
     """Writes the tables and places the videos, at the paths that the two templates give."""
     fps = int(layout.rate_hz) if layout.rate_hz % 1 == 0 else layout.rate_hz
     entries, keys = [episode.entry for episode in episodes], video_keys(layout)
-    levels = {keys[name]: own.levels() for name, own in _quantizations(layout).items()}
+    levels = {keys[name]: own.levels() for name, own in quantizations_of(layout).items()}
     stats, first_row = DatasetStats(sum(entry.rows for entry in entries), levels), 0
     tasks: dict[str, int] = {}
     records, episode_stats, cameras = [], [], layout.cameras()
     mixed = mixed_labels(entries)
     for number, episode in enumerate(episodes):
         saved, rows = adopt_rows(episode, staging), np.arange(episode.entry.rows)
-        task = episode.entry.instruction or ""
-        columns: Arrays = {_vector_key(key, layout): own for key, own in saved.vectors.items()} | {
+        places, task_of_row = np.unique(saved.labels["task"], return_inverse=True)
+        own_tasks = [episode.entry.tasks[place] for place in places]
+        task_indices = [tasks.setdefault(task, len(tasks)) for task in own_tasks]
+        columns: Arrays = {vector_key(key, layout): own for key, own in saved.vectors.items()} | {
             "timestamp": (rows / fps).astype(np.float32),
             "frame_index": rows,
             "episode_index": np.full_like(rows, number),
             "index": first_row + rows,
-            "task_index": np.full_like(rows, tasks.setdefault(task, len(tasks))),
+            "task_index": np.array(task_indices)[task_of_row],
         }
         capture = {f"capture.{key}": column for key, column in saved.capture.items()}
         labels = {key: saved.labels[key] for key in mixed}
@@ -200,13 +148,16 @@ def write_data(
         else:
             columns |= labels
         counted = {key: column for key, column in columns.items() if key not in capture}
-        records.append(EpisodeRecord(number, [task], len(rows)))
+        records.append(EpisodeRecord(number, list(dict.fromkeys(own_tasks)), len(rows)))
         episode_stats.append(stats.add(counted, saved.histograms))
+        # With the episode's fingerprint, this settles all that its tables hold.
+        position = f"{number}-{first_row}-{crc32(repr((task_indices, mixed)).encode()):x}"
         first_row += len(rows)
         if _has_no_times(layout):
             streams = {"streams": json.dumps(list(layout.specs))}
-            _write_table(
-                capture | labels, staging.path(f"capture/episode_{number:06d}.parquet"), streams
+            write = partial(_write_table, capture | labels, metadata=streams)
+            staging.provide(
+                episode, f"times-{position}", f"capture/episode_{number:06d}.parquet", write
             )
         else:
             columns |= capture
@@ -214,7 +165,9 @@ def write_data(
         chunk, file = divmod(number, CHUNK_FILES)
         place = {"chunk_index": chunk, "file_index": file}
         place |= {"episode_chunk": chunk, "episode_index": number}
-        _write_table(columns, staging.path(data_path.format(**place)))
+        staging.provide(
+            episode, f"table-{position}", data_path.format(**place), partial(_write_table, columns)
+        )
         for name, key in keys.items():
             video = video_path.format(video_key=key, **place)
             staging.adopt(episode, f"{cameras[name]}.mp4", video)
@@ -229,7 +182,7 @@ def write_data(
         splits={"train": f"0:{len(episodes)}"},
         data_path=data_path,
         video_path=video_path,
-        features=layout.features or _features(layout, columns, fps),
+        features=layout.features or features_of(layout, columns, fps),
     )
     return Written(info, list(tasks), records, episode_stats, stats.total())
 

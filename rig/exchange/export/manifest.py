@@ -50,6 +50,8 @@ class EpisodeEntry(Counts, kw_only=True):
     correction: int | None = None
     """Which of the corrections of the episode `id` this is."""
     instruction: str | None
+    tasks: list[str] = []
+    """The instructions of its rows, in order. Only an import has more than one."""
     outcome: Outcome | None
     operator: str | None
     rig: str | None

@@ -1,12 +1,11 @@
 """Chooses an export's episodes and their layouts from metadata, before anything is written."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 
-from msgspec import structs
-
+from rig.catalog.corrections import cut_to_corrections
 from rig.catalog.listing import list_episodes
 from rig.catalog.row import CatalogRow
 from rig.catalog.selection import Selected, Selection, select
@@ -41,14 +40,11 @@ class Plan:
     folder: Location
 
     def _parts(self, row: CatalogRow) -> Iterator[tuple[Span, int | None]]:
-        earliest_ns, stop_ns = row.status.kept_ns
         if not self.options.corrections:
-            yield Span(earliest_ns, stop_ns), None
+            yield Span(*row.status.kept_ns), None
             return
-        for number, span in enumerate(row.status.corrections):
-            start_ns = max(earliest_ns, span.start_ns - round(self.options.lead_in_s * 1e9))
-            yield Span(start_ns, span.stop_ns - 1), number
-            earliest_ns = span.stop_ns  # so that no row is exported twice
+        for number, cut in enumerate(cut_to_corrections([row], self.options.lead_in_s)):
+            yield Span(*cut.status.kept_ns), number
 
     def jobs(self, work: Path) -> list[EpisodeJob]:
         """Returns one for each episode of the export, in its order."""
@@ -66,16 +62,6 @@ class Plan:
         return Treatment(options.correct_lag, options.corrections, options.lead_in_s, fits)
 
 
-def _each(
-    rows: list[CatalogRow], layouts: list[Layout], change: Callable[[Layout], Layout]
-) -> list[Layout]:
-    changed = []
-    for row, layout in zip(rows, layouts, strict=True):
-        with about_episode(row):
-            changed.append(change(layout))
-    return changed
-
-
 def _layouts(stored: list[CatalogRow], options: Options, like: Template | None) -> list[Layout]:
     form, renames = load_format(options.format).CAPABILITIES, Renames.of(options.rename, stored)
     if not form.has_rows and (options.state or options.action or options.urdf or options.relative):
@@ -89,17 +75,22 @@ def _layouts(stored: list[CatalogRow], options: Options, like: Template | None) 
         from rig.exchange.export.end_effector import EndEffectors  # SciPy is slow to import
 
         effectors = EndEffectors(options)
+    of_setups: dict[object, Layout] = {}
     for row in rows:
-        with about_episode(row):
-            own = layout_of(row, options, form)
-            own = effectors.layout(own, assumed) if effectors else own
-            layouts.append(like.layout(own, row, assumed) if like else own)
+        if (setup := (row.streams_json, row.robot, row.rate_hz, row.reference)) not in of_setups:
+            with about_episode(row):
+                own = layout_of(row, options, form)
+                own = effectors.layout(own, assumed) if effectors else own
+                of_setups[setup] = like.layout(own, row, assumed) if like else own
+        layouts.append(of_setups[setup])
     if form.has_rows and not like:
         layouts = joined(rows, layouts, options, assumed)
     if options.relative:
         from rig.exchange.export.relative import with_relative_action
 
-        layouts = _each(rows, layouts, with_relative_action)
+        for place, row in enumerate(rows):
+            with about_episode(row):
+                layouts[place] = with_relative_action(layouts[place])
     if like:
         with about_episode(rows[0]):
             like.require_same_meaning(layouts[0])
@@ -114,18 +105,13 @@ def _layouts(stored: list[CatalogRow], options: Options, like: Template | None) 
     ]
 
 
-def _as_demonstration(row: CatalogRow) -> CatalogRow:
-    unusable = [reason for reason in row.status.unusable if reason != Exclusion.ROLLOUT]
-    return structs.replace(row, status=structs.replace(row.status, unusable=unusable))
-
-
 def _selected(rows: list[CatalogRow], selection: Selection, options: Options) -> Selected:
     if options.correct_lag:
         rows = list(map(without_lag_fault, rows))
     if not options.corrections:
         return select(rows, selection)
     # What a person did during a rollout is a demonstration.
-    selected = select([_as_demonstration(row) for row in rows], selection)
+    selected = select(rows, selection, [Exclusion.ROLLOUT])
     plain = {row.id: _NO_CORRECTION for row in selected.matching if not row.status.corrections}
     usable = [row for row in selected.usable if row.id not in plain]
     return replace(selected, usable=usable, left_out=selected.left_out | plain)

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rig.catalog.episode import Episode
+from rig.catalog.status import Phase
 from rig.episode.held_commands import doubtful_steps
 from rig.episode.labels import Span
 from rig.episode.layout import Times
@@ -34,6 +35,8 @@ class Rows:
     capture: Arrays
     """`t_ns` and `repeated` for each row; the others have a column for each stream."""
     intervention: Mask
+    task: Times
+    """Each row's place in `tasks_of`."""
     counts: Counts
 
 
@@ -61,6 +64,18 @@ def kept_steps(
         )
     kept = (t_ns >= job.kept.start_ns) & (t_ns <= job.kept.stop_ns)
     return t_ns[kept], {name: indices[name][kept] for name in names}
+
+
+def tasks_of(episode: Episode, job: EpisodeJob) -> list[Phase]:
+    """Returns the instructions of the job's part. Those of an import may change on the way."""
+    status, metadata, kept = job.row.status, episode.metadata, job.kept
+    whole = [Phase(status.instruction or status.task or "", kept.start_ns, kept.stop_ns)]
+    source, is_reworded = metadata.imported_from, status.instruction != metadata.instruction
+    if not (source and source.phases_are_tasks) or is_reworded:
+        return whole
+    return [
+        p for p in status.phases if p.start_ns <= kept.stop_ns and p.stop_ns > kept.start_ns
+    ] or whole
 
 
 def _inside(t_ns: Times, spans: Iterable[Span]) -> Mask:
@@ -197,6 +212,8 @@ def build_rows(episode: Episode, job: EpisodeJob) -> Rows:
         for key, vector in layout.vectors.items()
     }
     intervention = _inside(t_ns[:count], corrections)
+    starts_ns = [phase.start_ns for phase in tasks_of(episode, job)]
+    task = np.searchsorted(starts_ns[1:], t_ns[:count], side="right")
     counts = Counts(
         rows=count,
         repeated_rows=int(marked[:count].sum()),
@@ -208,4 +225,4 @@ def build_rows(episode: Episode, job: EpisodeJob) -> Rows:
         intervention_rows=int(intervention.sum()),
         rotation_jumps=_rotation_jumps(layout.vectors["state"], vectors["state"]),
     )
-    return Rows(shown, vectors, capture, intervention, counts)
+    return Rows(shown, vectors, capture, intervention, task, counts)

@@ -27,6 +27,7 @@ from rig.exchange.export.notes import episode_notes, lag_notes
 from rig.exchange.export.plan import Plan
 from rig.exchange.export.provenance import provenance
 from rig.exchange.export.public import given_options, public_failure
+from rig.exchange.export.rows import tasks_of
 from rig.exchange.export.staging import Staging, leftovers, staged, write_json
 from rig.jobs.children import Failed
 from rig.jobs.mapper import Workers
@@ -63,6 +64,7 @@ def _write_files(episode: Episode, job: EpisodeJob) -> ExportedEpisode:
         id=row.id,
         correction=job.correction,
         instruction=record.instruction,
+        tasks=[phase.name for phase in tasks_of(episode, job)],
         outcome=record.outcome,
         operator=record.attrs.operator,
         rig=row.rig,

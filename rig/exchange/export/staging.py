@@ -5,7 +5,7 @@ import json
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -26,25 +26,43 @@ def write_json(path: Path, content: object) -> None:
     path.write_text(json.dumps(msgspec.to_builtins(content), indent=2) + "\n")
 
 
+def files_in(folder: Path) -> Iterator[str]:
+    """Yields the name of all below a folder that is no folder itself."""
+    for parent, _, files in folder.walk():
+        prefix = "".join(f"{part}/" for part in parent.relative_to(folder).parts)
+        yield from (prefix + file for file in files)
+
+
 class Staging:
     def __init__(self, folder: Path) -> None:
         self.work, self.root = folder / "work", folder / "export"
         self._finished: dict[str, FileEntry] = {}
+        self._folders: set[str] = set()
 
     def path(self, name: str) -> Path:
         """Returns the path for a new file of the export."""
-        path = self.root / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        return path
+        if (folder := name.rpartition("/")[0]) not in self._folders:
+            (self.root / folder).mkdir(parents=True, exist_ok=True)
+            self._folders.add(folder)
+        return self.root / name
 
     def adopt(self, episode: ExportedEpisode, file: str, name: str) -> None:
         (episode.folder / file).rename(self.path(name))
         self._finished[name], episode.entry.files[file] = episode.files[file], name
 
+    def provide(
+        self, episode: ExportedEpisode, file: str, name: str, write: Callable[[Path], None]
+    ) -> None:
+        """Writes a file of an episode, unless it has brought that one from an earlier export."""
+        if file in episode.files:
+            self.adopt(episode, file, name)
+        else:
+            write(self.path(name))
+            episode.entry.files[file] = name
+
     def finish_files(self) -> dict[str, FileEntry]:
         """Makes every file so far durable, and returns their entries by name."""
-        files = (path for path in self.root.rglob("*") if path.is_file())
-        names = sorted(str(path.relative_to(self.root)) for path in files)
+        names = sorted(files_in(self.root))
         new = [name for name in names if name not in self._finished]
         with ThreadPoolExecutor(8) as pool:
             self._finished |= zip(new, pool.map(finish_file, map(self.path, new)), strict=True)
@@ -52,7 +70,8 @@ class Staging:
 
     def write_manifest(self, manifest: Manifest) -> None:
         write_json(self.path(MANIFEST), manifest)
-        durable.sync_all([self.root / MANIFEST, self.root, *self.root.rglob("*/")])
+        folders = (folder for folder, _, _ in self.root.walk())
+        durable.sync_all([self.root / MANIFEST, *folders])
 
 
 class _FileList(msgspec.Struct):
@@ -62,13 +81,13 @@ class _FileList(msgspec.Struct):
     files: dict[str, FileEntry]
 
 
-def _exported_files(folder: Path) -> set[Path]:
+def _exported_files(folder: Path) -> set[str]:
     """Returns the files that an earlier export wrote there."""
     try:
         listed = msgspec.json.decode((folder / MANIFEST).read_bytes(), type=_FileList)
     except OSError, ValueError:
         return set()
-    return {folder / name for name in (MANIFEST, *listed.files)}
+    return {MANIFEST, *listed.files}
 
 
 def check_destination(out: Path, overwrite: bool) -> None:
@@ -79,10 +98,10 @@ def check_destination(out: Path, overwrite: bool) -> None:
     if not out.is_dir():
         raise RigError(f"{out} is a file; --out names a new folder")
     ours = _exported_files(out)
-    present = out.rglob("*") if ours else out.iterdir()
-    if other := next((p for p in present if p not in ours and not (ours and p.is_dir())), None):
+    present = files_in(out) if ours else (path.name for path in out.iterdir())
+    if other := next((name for name in present if name not in ours), None):
         raise RigError(
-            f"{out} holds {other.relative_to(out)}, which no export wrote and even --overwrite "
+            f"{out} holds {other}, which no export wrote and even --overwrite "
             "leaves alone; choose another --out"
         )
     if ours and not overwrite:

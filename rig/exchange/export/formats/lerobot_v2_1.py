@@ -9,6 +9,7 @@ from msgspec.structs import asdict
 from rig.exchange.export import lerobot
 from rig.exchange.export.episode_job import ExportedEpisode
 from rig.exchange.export.layout import Layout, flat_name
+from rig.exchange.export.lerobot_features import video_keys
 from rig.exchange.export.staging import Staging, write_json
 
 CAPABILITIES = lerobot.CAPABILITIES._replace(depth=None)
@@ -24,7 +25,7 @@ def _modality(layout: Layout) -> dict[str, dict[str, object]]:
         for name, columns in groupby(layout.vectors[vector], key=lambda column: column.stream):
             end = start + len(list(columns))
             groups[flat_name(name)], start = {"start": start, "end": end}, end
-    cameras, keys = layout.images("color"), lerobot.video_keys(layout)
+    cameras, keys = layout.images("color"), video_keys(layout)
     return modality | {
         "video": {cameras[name]: {"original_key": key} for name, key in keys.items()},
         "annotation": {"human.task_description": {"original_key": "task_index"}},

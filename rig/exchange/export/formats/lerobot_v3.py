@@ -9,6 +9,7 @@ from rig.exchange.export import lerobot
 from rig.exchange.export.episode_job import ExportedEpisode
 from rig.exchange.export.layout import Layout
 from rig.exchange.export.lerobot import pa, pq
+from rig.exchange.export.lerobot_features import video_keys
 from rig.exchange.export.staging import Staging, write_json
 
 CAPABILITIES, write_episode, notes = lerobot.CAPABILITIES, lerobot.write_episode, lerobot.notes
@@ -56,7 +57,7 @@ def _write_tasks(tasks: list[str], staging: Staging) -> None:
 def merge(episodes: list[ExportedEpisode], layout: Layout, staging: Staging) -> None:
     paths = f"data/{_FILE}.parquet", f"videos/{{video_key}}/{_FILE}.mp4"
     written = lerobot.write_data(episodes, layout, staging, "v3.0", *paths)
-    _write_episodes(written, list(lerobot.video_keys(layout).values()), staging)
+    _write_episodes(written, list(video_keys(layout).values()), staging)
     _write_tasks(written.tasks, staging)
     write_json(staging.path("meta/stats.json"), written.stats)
     sizes = {"data_files_size_in_mb": 100, "video_files_size_in_mb": 200}
