@@ -19,7 +19,7 @@ from rig.streams import StreamSpec
 from rig.tap import Subscriber
 
 Controls = dict[str, CameraControl]
-Adjust = Callable[[Mapping[str, Adjustment]], Awaitable[Controls]]
+Adjust = Callable[[dict[str, Adjustment]], Awaitable[Controls]]
 
 _SETTLING_FRAMES = 6  # those on their way, and the two or three that a sensor takes to obey
 _SILENCE_S = 5

@@ -39,7 +39,7 @@ ImageBitmapRenderingContext.prototype.transferFromImageBitmap = function (bitmap
 
 
 def frames(form: str) -> list[np.ndarray]:
-    """Returns a drifting texture with a sensor's noise, which costs an encoder what a scene does."""
+    """Returns a drifting texture with a sensor's noise, as costly to encode as a scene."""
     random = np.random.default_rng(0)
     texture = cv2.resize(random.uniform(30, 220, (30, 48, 3)), (640 + DISTINCT_FRAMES, 480))
     made = []
