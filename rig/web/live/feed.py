@@ -21,7 +21,7 @@ from rig.recorder.newest import NewestRequest, SampleHeader
 from rig.web.live.pictures import ColorRenderer, DepthRenderer, Measures
 from rig.web.live.recorder_client import RecorderClient
 
-_POLL_NS = 12_000_000  # no frame of a 60 Hz camera is missed
+_POLL_NS = 16_000_000  # about a screen's refresh
 _NUMBERS_EVERY_NS = 100_000_000
 _PATIENCE_NS = 250_000_000
 _SPECS_EVERY_NS = 500_000_000
