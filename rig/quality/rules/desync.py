@@ -106,6 +106,8 @@ def _was_only_delivered_late(trace: Trace, span_s: Floats, usual_ms: float) -> b
     """
     late_ms = _delays_ms(trace) - usual_ms
     first, last = np.searchsorted(trace.sent_s, span_s).clip(max=len(trace) - 1).tolist()
+    if median(late_ms[first : last + 1]) + usual_ms < 0:  # nothing is sent before its capture
+        return False
     # The delay falls instead if it was starved while its baseline was taken.
     sign = -1 if median(late_ms[first : last + 1]) < 0 else 1
     late_ms *= sign
@@ -113,8 +115,9 @@ def _was_only_delivered_late(trace: Trace, span_s: Floats, usual_ms: float) -> b
     counted = (1 + trace.rows["lost"].sum(axis=1)).cumsum()
     off_beat_ms = sign * (trace.t_s - counted * trace.pace.period_s) * 1e3
     on_time = np.flatnonzero(late_ms < min(typical_ms / 4, 15))
-    middle, kept_beat = (first + last) // 2, []
-    for edge, way in ((on_time[on_time < middle][-1:], 1), (on_time[on_time > middle][:1], -1)):
+    kept_beat = []
+    # Not within the span, where a sample is on time only by two errors that cancel.
+    for edge, way in ((on_time[on_time <= first][-1:], 1), (on_time[on_time >= last][:1], -1)):
         for usual in edge.tolist():
             late = usual + way * int((late_ms[usual::way] >= 0.75 * typical_ms).argmax())
             slip_ms = off_beat_ms[usual] - off_beat_ms[late]
