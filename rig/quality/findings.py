@@ -24,6 +24,8 @@ class Fault:
     """The causes that it also sets off, in the same streams at the same time."""
     spreads: bool = False
     """Whether it sets them off in other streams too."""
+    at_any_time: bool = False
+    """Whether it does so before and after its own span too, as by spoiling a fit to the take."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,7 +93,8 @@ def _coincide(a: Finding, b: Finding) -> bool:
 
 def _is_echo(finding: Finding, root: Finding) -> bool:
     reached = root.fault.spreads or set(root.streams) & {*finding.streams, *finding.against}
-    return bool(reached) and finding.fault.cause in root.fault.explains and _coincide(root, finding)
+    in_time = root.fault.at_any_time or _coincide(root, finding)
+    return bool(reached) and in_time and finding.fault.cause in root.fault.explains
 
 
 def _are_twins(a: Finding, b: Finding) -> bool:

@@ -83,7 +83,7 @@ def test_the_kuka_bag_lacks_commands_and_its_transform_repeats_stamps(shared_dat
         ("takes_joined", "review", "jumps at 2.0, 4.0 and 6.0 s"),
         ("frames_interleaved", "review", "alternates between two pictures"),
         ("v3_video_offset", "review", "inside that of episode 0"),
-        ("bag_ur_order", "fail", "another order"),
+        ("bag_ur_order", "review", "another order"),
     ],
 )
 def test_bad_data_after_public_reports(shared_data, name, verdict, words):

@@ -35,7 +35,7 @@ RADIANS = Fault(
 WRAP = Fault(
     "joint_limits", "wrap", "review",
     "calibrate the arm, so that the encoder's zero lies outside the joint's range", "deg",
-    explains={*_MISREAD, "stopped"},
+    explains={*_MISREAD, "stopped"}, at_any_time=True,
 )  # fmt: skip
 RANGE = Fault(
     "joint_limits", "range", "review",
