@@ -38,6 +38,8 @@ from rig.settings import nearest
 
 REPORT_PERIOD_NS = 200_000_000
 _CLOSING_POLL_MS = 5
+# Waking costs more than a sample of joints does, so fast ones are taken several at a time.
+_BATCH_FROM_HZ, _BATCH_MS = 500, 8
 _SMALL_PER_TURN, _LARGE_PER_TURN = 256, 8
 _MAX_LABEL_CHARS = 200
 _READING_NOISE_NS = 100_000
@@ -60,6 +62,8 @@ class Recorder:
         self._previews: dict[str, bytearray] = defaultdict(bytearray)
         self._stray: str | None = None
         self._strays = self._turn_ns = 0
+        small_hz = sum(spec.rate_hz or 0 for spec in specs.values() if not spec.is_image)
+        self._is_batching = small_hz >= _BATCH_FROM_HZ
 
         self._context, folder = zmq.Context(), setup.sockets
         frame_bytes = max(2 * math.prod(spec.shape) for spec in specs.values())
@@ -81,22 +85,26 @@ class Recorder:
             seal_reporting(journal, self._link.send)
         poller = zmq.Poller()
         # The daemon first: after a stall, a start must be heard before its samples pass.
-        for source in (self._link.socket.fileno(), self._small, self._large, self._view):
-            poller.register(source, zmq.POLLIN)
-        report_due_ns = 0
+        sources = [self._link.socket.fileno(), self._small, self._large, self._view]
+        for source in sources:
+            if source is not self._small or not self._is_batching:
+                poller.register(source, zmq.POLLIN)
+        report_due_ns, batch_ms = 0, _BATCH_MS
         while not self._link.closed:
             wait_ms = max(0, (report_due_ns - time.monotonic_ns()) // 10**6 + 1)
             if self._takes and self._takes[0].stop_mono_ns is not None:
                 wait_ms = min(wait_ms, _CLOSING_POLL_MS)
             self._turn_ns = time.monotonic_ns()
-            ready = poller.poll(wait_ms)
+            ready = dict(poller.poll(min(wait_ms, batch_ms) if self._is_batching else wait_ms))
+            if self._is_batching:
+                ready[self._small] = zmq.POLLIN
             if abs(time.time_ns() - time.monotonic_ns() - self._wall_offset_ns) > _READING_NOISE_NS:
                 self._wall_offset_ns = wall_offset_ns()
-            for source, _ in ready:
+            for source in filter(ready.__contains__, sources):
                 if source is self._small:
-                    self._drain(source, _SMALL_PER_TURN)
+                    batch_ms = _BATCH_MS if self._drain(self._small, _SMALL_PER_TURN) else 0
                 elif source is self._large:
-                    self._drain(source, _LARGE_PER_TURN)
+                    self._drain(self._large, _LARGE_PER_TURN)
                 elif source is self._view:
                     self._serve_view()
                 else:
@@ -118,12 +126,13 @@ class Recorder:
             self._takes.remove(take)
             self._sealing.append(take)
 
-    def _drain(self, socket: zmq.Socket[bytes], most: int) -> None:
+    def _drain(self, socket: zmq.Socket[bytes], most: int) -> bool:
+        """Returns whether the socket is now empty."""
         for _ in range(most):
             try:
                 parts = [socket.recv(_DONTWAIT, copy=False)]
             except zmq.Again:
-                return
+                return True
             while parts[-1].more:
                 parts.append(socket.recv(copy=False))
             try:
@@ -133,6 +142,7 @@ class Recorder:
                 continue
             # A small payload is copied, or it would pin ZeroMQ's whole receive buffer.
             self._accept(message, parts[-1].bytes if socket is self._small else parts[-1].buffer)
+        return False
 
     def _count_stray(self, what: str) -> None:
         self._stray, self._strays = what, self._strays + 1
