@@ -1,10 +1,11 @@
 """Opens sealed episodes."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -16,10 +17,11 @@ from rig.episode.pairing import paired
 from rig.episode.qa import QaResult, StoredFinding, Verdict
 from rig.episode.store import Store
 from rig.episode.stream import Stream
-from rig.episode.stream_metadata import StreamMetadata
+from rig.episode.stream_metadata import StoredSpec, StreamMetadata
 from rig.errors import DamagedError, RigError
 from rig.storage import checksummed
 from rig.storage.location import Location
+from rig.streams import StreamSpec
 
 Step = dict[str, NDArray[Any] | None]
 
@@ -117,5 +119,11 @@ def _inferred_state(store: Store, streams: list[str], command: str) -> str | Non
     specs = {}
     for name in streams:
         with suppress(DamagedError):  # which must not make the other streams unreadable
-            specs[name] = store.attributes(f"streams/{name}", StreamMetadata).spec.to_spec()
-    return paired(specs)[command].drives
+            specs[name] = store.attributes(f"streams/{name}", StreamMetadata).spec
+    return _paired(msgspec.msgpack.encode(specs))[command].drives
+
+
+@lru_cache(maxsize=64)
+def _paired(stored: bytes) -> Mapping[str, StreamSpec]:
+    specs = msgspec.msgpack.decode(stored, type=dict[str, StoredSpec])
+    return paired({name: spec.to_spec() for name, spec in specs.items()})

@@ -56,10 +56,10 @@ class Store:
         try:
             if name in self._fetched:
                 content = self._fetched[name][start:end]
-            elif isinstance(path := self.path / name, RemotePath):
-                content = read_ahead(self, path, start, end)
+            elif isinstance(self.path, RemotePath):
+                content = read_ahead(self, self.path / name, start, end)
             else:
-                content = read_range(path, start, end)
+                content = read_range(f"{self.path}/{name}", start, end)
         except FileNotFoundError:
             raise self._damaged(name, "is missing") from None
         if len(content) != end - start or zlib.crc32(content, crc_before) != crc_after:

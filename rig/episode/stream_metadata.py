@@ -1,5 +1,6 @@
 """The attributes of a stream's group. The defaults belong to the format, and never change."""
 
+from functools import lru_cache
 from typing import Any, Literal, Self
 
 import msgspec
@@ -34,8 +35,14 @@ class StoredSpec(Struct, frozen=True, kw_only=True):
         return msgspec.convert(spec, cls, from_attributes=True)
 
     def to_spec(self) -> StreamSpec:
-        # Not validated again: a config's rules may become stricter than an old episode.
-        return StreamSpec.model_construct(**msgspec.structs.asdict(self))
+        return _spec_of(msgspec.msgpack.encode(self))
+
+
+@lru_cache(maxsize=1024)  # a rig's episodes all have the same few
+def _spec_of(stored: bytes) -> StreamSpec:
+    fields = msgspec.structs.asdict(msgspec.msgpack.decode(stored, type=StoredSpec))
+    # Not validated again: a config's rules may become stricter than an old episode.
+    return StreamSpec.model_construct(**fields)
 
 
 class StreamMetadata(Struct, frozen=True, kw_only=True):

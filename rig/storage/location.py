@@ -139,11 +139,11 @@ def local(address: Address, what: str) -> Path:
     return Path(str(address)).expanduser().absolute()
 
 
-def read_range(path: Location, start: int, end: int) -> bytes:
+def read_range(path: Location | str, start: int, end: int) -> bytes:
     """Reads a range of bytes, or fewer if the file ends first."""
     if isinstance(path, RemotePath):
         return path.read_range(start, end)
-    with path.open("rb") as file:
+    with open(path, "rb") as file:  # noqa: PTH123  (making a Path costs as much as a small read)
         file.seek(start)
         return file.read(end - start)
 

@@ -52,6 +52,8 @@ class RateLimiter:
 
     def spend(self, size_bytes: float, is_local: bool = False) -> None:
         """Returns when that much more may be moved. Only a take limits what stays on the rig."""
+        if self._rate(is_local) == math.inf and not self._stopped.is_set():
+            return
         with self._turn:
             while size_bytes > (rate := self._rate(is_local)) * _LOOK_EVERY_S:
                 self.wait()

@@ -55,6 +55,7 @@ class Folder(Destination[Path]):
         """Refuses what is no second place. `device_before` is its disk at the last sync."""
         super().__init__(top)
         self._episodes = top / "episodes"
+        self._drafts = self._episodes / IMPORTING
         if _is_within(self._episodes, source / "episodes") or _is_within(self._episodes, source):
             raise RigError(f"{top} is {source} or lies inside it; give a folder elsewhere")
         if _is_within(source, self._episodes):
@@ -77,7 +78,7 @@ class Folder(Destination[Path]):
 
     def prepare(self) -> None:
         durable.make_folder(self._episodes)
-        for draft in (self._episodes / IMPORTING).glob("*.draft"):
+        for draft in self._drafts.glob("*.draft"):
             with suppress(OSError):  # another rig's, or just finished
                 if time.time() - draft.stat().st_mtime > _ABANDONED_S:
                     shutil.rmtree(draft) if draft.is_dir() else draft.unlink()
@@ -88,10 +89,10 @@ class Folder(Destination[Path]):
 
     def _staging(self, source: SourceEpisode) -> Path:
         """Two syncs of one episode share it: each only ever puts checked files in it."""
-        return self._episodes / IMPORTING / source.key
+        return self._drafts / source.key
 
     def _new_draft(self) -> Path:
-        return self._episodes / IMPORTING / f"{uuid.uuid4().hex}.draft"
+        return self._drafts / f"{uuid.uuid4().hex}.draft"
 
     def listing(self, source: SourceEpisode, place: Path) -> Listing:
         if not place.exists():
@@ -123,8 +124,9 @@ class Folder(Destination[Path]):
         self.check()
         # Not beside `path`, where a kill or another sync's rename would leave it in the episode.
         draft = self._new_draft()
-        for folder in (draft.parent, path.parent):
-            folder.mkdir(parents=True, exist_ok=True)
+        for folder in (self._drafts, path.parent):
+            if not folder.is_dir():
+                folder.mkdir(parents=True, exist_ok=True)
         try:
             with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT, mode), "wb") as file:
                 for block in content:
@@ -132,8 +134,9 @@ class Folder(Destination[Path]):
                         os.fdatasync(file)
             yield draft
             draft.replace(path)
-        finally:
+        except BaseException:
             draft.unlink(missing_ok=True)
+            raise
 
     def put(self, source: SourceEpisode, name: str, place: Path) -> None:
         with self._drafted(place / name, source.read(name), durable.READ_ONLY) as draft:
