@@ -29,6 +29,12 @@ need_lerobot() {
     export RIG_LEROBOT_PYTHON
 }
 
+# PyTorch on our own Python, for `rig.Dataset`.
+need_torch() {
+    RIG_TORCH_PYTHON="${RIG_TORCH_PYTHON:-$(environment torch "$(cat .python-version)" torch)}"
+    export RIG_TORCH_PYTHON
+}
+
 # The oldest release that the hook supports, on the Python of its time.
 need_lerobot_oldest() {
     RIG_LEROBOT_OLDEST_PYTHON="${RIG_LEROBOT_OLDEST_PYTHON:-$(environment lerobot-oldest 3.10 \

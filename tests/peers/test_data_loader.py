@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.stored import write_episode
 
-PYTHON = os.environ.get("RIG_LEROBOT_PYTHON")
+PYTHON = os.environ.get("RIG_TORCH_PYTHON")
 LOAD = """
 import json, sys
 sys.path += sys.argv[3:]  # rig, and those of its libraries that the peer lacks
@@ -44,3 +44,32 @@ def test_shuffled_batches_of_windows(tmp_path, method):
     paths = Path(__file__).parents[2], sysconfig.get_path("purelib")
     printed = subprocess.check_output([PYTHON, "-c", LOAD, tmp_path, method, *paths], cwd=tmp_path)
     assert json.loads(printed) == expected
+
+
+EPOCHS = """
+import json, sys
+sys.path += sys.argv[3:]
+import rig
+
+shuffled = rig.Dataset(sys.argv[1], ["top/color", "arm/state"]).shuffled(seed=5)
+from torch.utils.data import DataLoader
+
+loader = DataLoader(shuffled, batch_size=8, num_workers=2, multiprocessing_context=sys.argv[2])
+print(json.dumps([
+    [number for batch in loader for number in batch["arm/state"][:, 0].tolist()] for _ in range(2)
+]))
+"""
+
+
+@pytest.mark.skipif(not PYTHON, reason="`.ci/peers` runs this")
+def test_workers_share_out_a_shuffled_dataset_anew_in_each_epoch(tmp_path):
+    for first in (0, 100, 200):
+        write_episode(tmp_path, frames=27, first=first)
+    paths = Path(__file__).parents[2], sysconfig.get_path("purelib")
+    forked, served = (
+        json.loads(subprocess.check_output([PYTHON, "-c", EPOCHS, tmp_path, method, *paths]))
+        for method in ("fork", "forkserver")
+    )
+    assert forked == served and forked[0] != forked[1]
+    every = [first + number for first in (0, 100, 200) for number in range(27)]
+    assert sorted(forked[0]) == sorted(forked[1]) == every

@@ -2,7 +2,7 @@
 
     python -m tools.bench.loader FRAMES.npy [--episodes 4] [--workers 2]
 
-Needs a Python that has both. LeRobot writes its dataset itself, with the tuned settings.
+Needs a Python that has both, and torchcodec. LeRobot writes its dataset with the tuned settings.
 """
 
 import argparse
@@ -15,14 +15,14 @@ from typing import Any
 import numpy as np
 from lerobot.configs.video import RGBEncoderConfig
 from lerobot.datasets import LeRobotDataset
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, IterableDataset
 
 import rig
 from rig.episode.h264 import Encoder, to_i420
 from tools.bench.export import store
 
 SECONDS, FPS, CAMERAS = 15, 30, ("top", "left", "right")
-BATCH_STEPS = 16
+BATCH_STEPS, CHUNK_STEPS = 32, 16
 
 
 def datasets(frames: Any, episodes: int, folder: Path) -> dict[str, Any]:
@@ -47,10 +47,25 @@ def datasets(frames: Any, episodes: int, folder: Path) -> dict[str, Any]:
             theirs.add_frame(dict.fromkeys(images, np.array(frame)) | numbers | {"task": "bench"})
         theirs.save_episode()
     theirs.finalize()
-    return {
-        "rig": rig.Dataset(folder / "rig"),
-        "lerobot": LeRobotDataset("local/bench", root=folder / "lerobot"),
-    }
+    chunk = range(CHUNK_STEPS)
+    windows = {f"{camera}/color": [-1, 0] for camera in CAMERAS}
+    windows |= {"arm/state": [-1, 0], "arm/command": chunk}
+    deltas = {key: [-1 / FPS, 0] for key in [*images, "observation.state"]}
+    deltas["action"] = [step / FPS for step in chunk]
+    made = {}
+    for name, ours, delta_timestamps in (("steps", None, None), ("windows", windows, deltas)):
+        dataset = rig.Dataset(folder / "rig", windows=ours)
+        made[f"{name}, rig shuffled"] = dataset.shuffled()
+        made[f"{name}, rig by index"] = dataset
+        for pixels in ("float32", "uint8"):
+            made[f"{name}, LeRobot as {pixels}"] = LeRobotDataset(
+                "local/bench",
+                root=folder / "lerobot",
+                delta_timestamps=delta_timestamps,
+                video_backend="torchcodec",
+                return_uint8=pixels == "uint8",
+            )
+    return made
 
 
 def main() -> None:
@@ -63,13 +78,19 @@ def main() -> None:
         frames = np.load(options.frames, mmap_mode="r")
         for name, dataset in datasets(frames, options.episodes, Path(folder)).items():
             before = os.times()
-            for _ in DataLoader(dataset, BATCH_STEPS, shuffle=True, num_workers=options.workers):
+            shuffle = not isinstance(dataset, IterableDataset)
+            for _ in DataLoader(
+                dataset,
+                BATCH_STEPS,
+                shuffle,
+                num_workers=options.workers,
+                multiprocessing_context="fork",
+            ):
                 pass
             after = os.times()  # the workers have ended, so their time is counted
             cpu_s, wall_s = sum(after[:4]) - sum(before[:4]), after.elapsed - before.elapsed
-            frames_read = len(dataset) * len(CAMERAS)
             print(
-                f"{name}: {1e3 * cpu_s / frames_read:.2f} CPU ms a frame, "
+                f"{name}: {1e3 * cpu_s / len(dataset):.2f} CPU ms a step, "
                 f"{len(dataset) / wall_s:.0f} steps a second"
             )
 

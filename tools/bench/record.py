@@ -3,8 +3,9 @@
     python -m tools.bench.record FRAMES.npy [--cameras 3] [--seconds 15]
         [--peers FOLDER --peers-python PYTHON]
 
-FRAMES.npy is uint8 [N, H, W, 3] for colour, or uint16 [N, H, W] for depth. With --peers, that
-folder's bench_lerobot.py and bench_mcap.py run on the same frames straight afterwards.
+FRAMES.npy is uint8 [N, H, W, 3] for colour, or uint16 [N, H, W] for depth. With --mjpeg the
+cameras send them as a webcam's JPEGs, from FRAMES.npz. With --peers, that folder's bench_lerobot.py
+and bench_mcap.py run on the same file straight afterwards.
 """
 
 import argparse
@@ -20,6 +21,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 import psutil
 
@@ -35,8 +37,9 @@ PEERS = {
 }
 
 
-def camera_text(device: str, frames: Any, fps: float) -> str:
+def camera_text(device: str, frames: Any, fps: float, mjpeg: bool = False) -> str:
     kind = 'kind = "color"' if frames.ndim == 4 else 'kind = "depth", scale_m = 0.001'
+    kind += ', format = "mjpeg"' * mjpeg
     image = f"{kind}, width = {frames.shape[2]}, height = {frames.shape[1]}, rate_hz = {fps}"
     return f'[devices.{device}]\ndriver = "tap"\nstreams.image = {{ {image} }}'
 
@@ -48,7 +51,9 @@ def arm_text(rate_hz: float) -> str:
 
 
 def config_text(options: argparse.Namespace, frames: Any) -> str:
-    cameras = [camera_text(f"cam{n}", frames, options.fps) for n in range(options.cameras)]
+    cameras = [
+        camera_text(f"cam{n}", frames, options.fps, options.mjpeg) for n in range(options.cameras)
+    ]
     return "\n".join(['[rig]\nid = "bench"\ndata = "data"', *cameras, arm_text(options.joint_hz)])
 
 
@@ -133,9 +138,21 @@ def turnarounds(config: Path, takes: int = 20) -> dict[str, Any]:
     }
 
 
+def write_jpegs(frames: Any, path: Path) -> Any:
+    """Codes the frames as webcams do, and returns what the JPEGs show."""
+    options = [cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_422]
+    options += [cv2.IMWRITE_JPEG_QUALITY, 85]
+    jpegs = [cv2.imencode(".jpg", frame[..., ::-1], options)[1] for frame in frames]
+    np.savez(path, *jpegs)
+    return np.stack([cv2.imdecode(jpeg, cv2.IMREAD_COLOR_RGB) for jpeg in jpegs])
+
+
 def measure(options: argparse.Namespace, folder: Path) -> dict[str, Any]:
     frames, config = np.load(options.frames, mmap_mode="r"), folder / "rig.toml"
     config.write_text(config_text(options, frames))
+    if options.mjpeg:
+        options.frames = options.frames.with_suffix(".npz")
+        frames = write_jpegs(frames, options.frames)
     # Into the page cache, where the peers find it too; they would inherit our peak of memory.
     subprocess.run(["cat", options.frames], stdout=subprocess.DEVNULL, check=True)
     firsts = [camera * len(frames) // options.cameras for camera in range(options.cameras)]
@@ -185,13 +202,16 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=15)
     parser.add_argument("--fps", type=float, default=30)
     parser.add_argument("--joint-hz", type=float, default=30)
+    parser.add_argument("--mjpeg", action="store_true")
+    parser.add_argument("--only", nargs="+", choices=PEERS, default=PEERS, help="of the peers")
     parser.add_argument("--turnarounds", action="store_true", help="also time 20 quick takes")
     parser.add_argument("--peers", type=Path)
     parser.add_argument("--peers-python", default=sys.executable)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory(dir=options.frames.parent) as folder:
         print("rig", json.dumps(measure(options, Path(folder).resolve())), flush=True)
-    for name, (script, *mode) in PEERS.items() if options.peers else ():
+    for name in options.only if options.peers else ():
+        script, *mode = PEERS[name]
         command = [options.peers_python, options.peers / script, options.frames, *mode]
         command += ["--seconds", str(options.seconds), "--cameras", str(options.cameras)]
         output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
