@@ -133,7 +133,7 @@ def record(
     finally:
         progress.show(send(config, EndSeries()))
     if as_json:
-        print_json(list(progress.takes.values()))
+        print_json(sorted(progress.takes.values(), key=lambda take: take.start_ns))
     else:
         say(f"{series.done} of {takes} takes are done")
     if series.error:
