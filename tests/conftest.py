@@ -1,4 +1,6 @@
+import gc
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -9,6 +11,8 @@ from tests.support.s3 import bucket, s3_server  # noqa: F401 (fixtures)
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 os.environ["RIG_MUTE"] = "1"  # no daemon or doctor of a test uses the loudspeaker
 os.environ["RIG_ROS2_PORT"] = ""  # `rig init` looks for no ROS bridge but a test's own
+# A shell's background job ignores SIGINT, and the commands that tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -35,3 +39,10 @@ def make_rig(tmp_path):
     yield make
     for made in rigs:
         made.close()
+
+
+@pytest.fixture(autouse=True)
+def _thaw():
+    """A command that runs in this process freezes the collector, which Hypothesis asks."""
+    yield
+    gc.unfreeze()

@@ -183,8 +183,8 @@ def test_a_break_cuts_no_take_and_ends_by_itself(make_rig, tmp_path):
     rig.ask("start")
     wait_for(lambda: rig.alert("break"))
     assert rig.end().attrs["override"] == "the glue is setting"
-    assert rig.take(0, source="policy").attrs["minutes_into_block"] is None
     ears.expect("Time for a break")
+    assert rig.take(0, source="policy").attrs["minutes_into_block"] is None
     ears.expect("The break is over")
     assert rig.take(0).attrs["override"] is None
 

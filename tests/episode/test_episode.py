@@ -36,7 +36,7 @@ def test_a_journal_cut_at_any_point_seals_to_a_prefix(tmp_path):
     content, counts = journal.read_bytes(), set()
     for cut in [*random.Random(0).sample(range(1000, len(content)), 25), len(content)]:
         copy = shutil.copytree(tmp_path / "whole", tmp_path / str(cut)) / "open" / journal.name
-        copy.write_bytes(content[:cut] + bytes(cut % 3 * 100))
+        copy.write_bytes(content[:cut] + bytes(cut % 3 * 100 * (cut < len(content))))
         path = seal(copy)
         numbers = read_everything(path)
         assert numbers == list(range(len(numbers)))

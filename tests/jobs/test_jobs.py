@@ -10,16 +10,18 @@ import sys
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import msgspec
 import psutil
 import pytest
 from distributed import Client
 
 from rig.catalog.folder import find_episodes
 from rig.errors import FatalError
-from rig.exchange.imports.job import check_episodes, check_source, import_source
+from rig.exchange.imports.job import check_source, import_source
 from rig.jobs import cluster as on_dask
 from rig.jobs.children import Failed
 from rig.jobs.mapper import Workers
+from rig.quality.check import check_episodes
 from tests.exchange.test_export_formats import export
 from tests.support.cluster import running
 from tests.support.exported import JOINTS, record
@@ -56,7 +58,7 @@ def digests(folder):
 
 
 def as_json(results):
-    return json.loads(json.dumps(results))
+    return json.loads(msgspec.json.encode(results))
 
 
 def test_a_check_on_the_cluster_equals_a_local_one(cluster, data):
@@ -98,7 +100,7 @@ def test_the_workers_read_s3_themselves(cluster, bucket, tmp_path):
     paths = find_episodes(bucket.upload(tmp_path))
     (there,) = check_episodes(paths, None, False, Workers(scheduler=cluster.address))
     (here,) = check_episodes([episode.path], None, False, Workers(1))
-    assert there == here | {"path": str(paths[0])}
+    assert there == msgspec.structs.replace(here, path=str(paths[0]))
 
 
 @pytest.mark.parametrize("where", ["here", "cluster"])

@@ -20,9 +20,9 @@ from rig.cli import rig as cli
 from rig.episode.labels import add_label, new_label
 from rig.episode.layout import data_file
 from rig.errors import DamagedError, FatalError, NoStorageError, RigError, StorageError
-from rig.exchange.imports.job import check_episodes, import_source
+from rig.exchange.imports.job import import_source
 from rig.jobs.mapper import Workers
-from rig.quality.check import check
+from rig.quality.check import check, check_episodes
 from rig.quality.verdict import judge
 from rig.storage import location
 from rig.storage.location import RemotePath, locate
@@ -211,7 +211,7 @@ def test_a_request_that_fails_is_no_verdict(small, monkeypatch):
 
     monkeypatch.setattr(RemotePath, "read_range", busy)
     (result,) = check_episodes([small], None, True, Workers(1))
-    assert "the storage answered SlowDown" in result["unchecked"]
+    assert "the storage answered SlowDown" in result.unchecked
     assert not (small / "qa.json").exists()
     with pytest.raises(StorageError):
         judge(rig.open_episode(small), verify=False)
@@ -275,8 +275,8 @@ def test_an_address_is_refused_without_being_repeated(address):
 
 def test_nothing_is_written_to_a_folder_named_like_an_address(both, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    with pytest.raises(RigError, match="--out must be on a disk"):
-        export(both[0].path, Path(both[1].url), "mcap")
+    refused = run_rig("export", both[0].path, "--format", "mcap", "--out", both[1].url, check=False)
+    assert "--out must be on a disk" in refused.stderr
     with pytest.raises(RigError, match="--data must be on a disk"):
         import_source(tmp_path, Path(both[1].url), None, Workers(1))
     assert not list(tmp_path.iterdir())

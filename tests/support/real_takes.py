@@ -155,7 +155,7 @@ def write_video(path, frames, rate_hz):
     with av.open(path, "w") as container:
         options = {"crf": "26", "g": "2", "preset": "ultrafast", "threads": "1"}
         stream = container.add_stream("libx264", round(rate_hz), options=options)
-        stream.height, stream.width = frames.shape[1:3]
+        stream.codec_context.height, stream.codec_context.width = frames.shape[1:3]
         for frame in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
         container.mux(stream.encode())
