@@ -24,7 +24,8 @@ def tells(wins: int, losses: int) -> bool:
 
 def stopping_chances(win: float, loss: float, pairs: int) -> np.ndarray:
     """Returns the exact chance that the test first tells at each pair."""
-    told = np.array([[tells(wins, losses) for losses in range(pairs + 1)] for wins in range(pairs + 1)])  # fmt: skip
+    counts = range(pairs + 1)
+    told = np.array([[tells(wins, losses) for losses in counts] for wins in counts])
     going, chances = np.zeros((pairs + 1, pairs + 1)), []
     going[0, 0] = 1
     for _ in range(pairs):

@@ -70,7 +70,8 @@ class Episode(EpisodeReader):
 
     def row(self) -> CatalogRow:
         metadata, score = self.metadata, self.qa and self.qa.score
-        people = [metadata.operator, *(label.by for label in self.labels)]
+        writers = [label.by for label in self.labels if label.kind != "prediction"]
+        people = [metadata.operator, *writers]
         return CatalogRow(
             path=str(self.path),
             copies=list(map(str, self.copies)),

@@ -6,11 +6,11 @@ import unicodedata
 from msgspec import Struct
 
 from rig.catalog.status import EpisodeStatus
-from rig.episode.labels import Flag, Outcome
+from rig.episode.labels import Flag, Outcome, Prediction
 from rig.episode.metadata import Origin
 from rig.episode.qa import StoredFinding, Verdict
 
-ROW_VERSION = 7
+ROW_VERSION = 8
 """Raise it when `CatalogRow` or the way it is made changes, so that cached rows are read again."""
 
 _YEAR_2000_NS, _YEAR_2200_NS = 946_684_800 * 10**9, 7_258_118_400 * 10**9
@@ -26,6 +26,7 @@ class EpisodeSummary(Struct, frozen=True, gc=False):
     duration_s: float
     kept_s: float
     outcome: Outcome | None
+    prediction: Prediction | None
     verdict: Verdict | None
     interrupted: bool
     discarded: bool
@@ -113,7 +114,7 @@ class CatalogRow(Struct, frozen=True, array_like=True, gc=False):
     def standing_cause(self) -> object | None:
         """Equal for episodes that one decision can settle; None if this one needs its own."""
         status = self.status
-        if self.interrupted or status.outcome == "failure" or status.conflicts:
+        if self.interrupted or status.outcome == "failure" or status.conflicts or status.doubted:
             return None
         faults = [] if status.review else self.faults
         if not all(finding.is_of_the_setup for finding in faults):
@@ -132,6 +133,7 @@ class CatalogRow(Struct, frozen=True, array_like=True, gc=False):
             duration_s=self.duration_s,
             kept_s=self.kept_s,
             outcome=status.outcome,
+            prediction=status.prediction,
             verdict=self.verdict,
             interrupted=self.interrupted,
             discarded=status.discarded,

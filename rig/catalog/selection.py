@@ -23,6 +23,7 @@ _OTHER_SPLIT, _VALIDATION_SHARE = "the other split", 0.1
 
 _CHOICES = {"source": get_args(Source), "outcome": get_args(Outcome), "verdict": get_args(Verdict)}
 _CHOICES |= {"split": ("train", "validation"), "split_by": ("episode", "operator", "scene")}
+_CHOICES["predicted"] = _CHOICES["outcome"]
 OPTIONS_THAT_ADMIT: dict[str, str] = {
     Exclusion.DISCARDED: "--all",
     Exclusion.REJECTED: "--all",
@@ -94,6 +95,7 @@ class Selection:
     rig: tuple[str, ...] = ()
     source: tuple[str, ...] = ()
     outcome: tuple[str, ...] = ()
+    predicted: tuple[str, ...] = ()
     verdict: tuple[str, ...] = ()
     mark: tuple[str, ...] = ()
     tag: tuple[tuple[str, str], ...] = ()
@@ -136,6 +138,7 @@ class Selection:
             "source": _any_of(self.source, row.source),
             "date": self.covers(row.start_ns),
             "outcome": _any_of(self.outcome, row.status.outcome),
+            "prediction": _any_of(self.predicted, row.status.likely_outcome),
             "verdict": _any_of(self.verdict, row.verdict),
             "mark": _any_of(self.mark, *row.marks),
             "tag": not self.tag or self._has_tags(row),
@@ -171,7 +174,7 @@ class Selection:
         if self.all:
             return set(Exclusion) - {Exclusion.DAMAGED}
         asked = {
-            Exclusion.FAILURE: "failure" in self.outcome,
+            Exclusion.FAILURE: "failure" in self.outcome + self.predicted,
             Exclusion.FAILED_CHECKS: "fail" in self.verdict,
             Exclusion.ROLLOUT: "policy" in self.source,
             Exclusion.UNREVIEWED: self.unreviewed or "review" in self.verdict,

@@ -16,6 +16,7 @@ from rig.episode.labels import (
     Label,
     Outcome,
     PhaseStart,
+    Prediction,
     Span,
     Stance,
 )
@@ -75,6 +76,10 @@ class EpisodeStatus(Struct, frozen=True, array_like=True, gc=False):
     """What the operator said, whatever reviewers made of it."""
     audited_outcome: Outcome | None
     """What reviewers who watched it say, if they agree."""
+    prediction: Prediction | None
+    """A model's latest. Nothing is usable or unusable because of it."""
+    doubted: bool
+    """The model cannot give the missing outcome, or contradicts one that no reviewer has seen."""
     grade: float | None
     task: str | None
     """The id of a configured task, or else the instruction."""
@@ -91,7 +96,7 @@ class EpisodeStatus(Struct, frozen=True, array_like=True, gc=False):
     """Those that no decision has answered."""
     conflicts: list[str]
     awaiting_review: bool
-    """Flagged and undecided, or in conflict. The queue adds its sample to these."""
+    """Flagged and undecided, doubted, or in conflict. The queue adds its sample to these."""
     reviews: list[Review]
     reviewers: list[str | None]
     """Who has watched and labelled it, decided or not."""
@@ -101,6 +106,11 @@ class EpisodeStatus(Struct, frozen=True, array_like=True, gc=False):
     @property
     def usable(self) -> bool:
         return not self.unusable
+
+    @property
+    def likely_outcome(self) -> Outcome | None:
+        """What people said, or else the model."""
+        return self.outcome or (self.prediction.outcome if self.prediction else None)
 
     @property
     def corrections(self) -> list[Span]:
@@ -211,6 +221,21 @@ def _reviews(live: list[Label], stop_ns: int) -> list[Review]:
     return reviews
 
 
+def _is_doubted(live: list[Label], outcome: Outcome | None) -> bool:
+    """A reviewer's word ends a model's doubt, and so does a later label on a whole group."""
+    predictions = [label for label in live if label.kind == "prediction"]
+    if not predictions:
+        return False
+    latest = predictions[-1]
+    answered = any(
+        stance(label) in WATCHED or (stance(label) and label.written_ns > latest.written_ns)
+        for label in live
+        if label.kind in ("outcome", "review")
+    )
+    unsettled = latest.value.contradicts(outcome) or not (outcome or latest.value.outcome)
+    return unsettled and not answered
+
+
 def status_of(labels: list[Label], qa: QaResult | None, metadata: EpisodeMetadata) -> EpisodeStatus:
     """Weighs all of an episode's labels, which come oldest first."""
     live = in_force(labels)
@@ -234,7 +259,9 @@ def status_of(labels: list[Label], qa: QaResult | None, metadata: EpisodeMetadat
         for label in live
         if label.kind == "flag" and label.id not in answered and review != "reject"
     ]
-    discarded, interrupted = _last_values(live).get("discarded", False), metadata.interrupted
+    latest, interrupted = _last_values(live), metadata.interrupted
+    discarded = latest.get("discarded", False)
+    doubted = review != "reject" and _is_doubted(live, outcome)
     undecided = not decisions and (interrupted is not None or verdict in ("review", "fail"))
     exclusions = {
         Exclusion.DAMAGED: qa and any(finding.is_damage for finding in qa.findings),
@@ -267,6 +294,8 @@ def status_of(labels: list[Label], qa: QaResult | None, metadata: EpisodeMetadat
         outcome=outcome,
         claimed_outcome=_last_values(label for label in live if not stance(label)).get("outcome"),
         audited_outcome=outcome if audited else None,
+        prediction=latest.get("prediction"),
+        doubted=doubted,
         grade=values.get("grade"),
         task=instruction if is_free_text else metadata.task,
         instruction=instruction,
@@ -280,7 +309,7 @@ def status_of(labels: list[Label], qa: QaResult | None, metadata: EpisodeMetadat
         ),
         flags=flags,
         conflicts=conflicts,
-        awaiting_review=not discarded and bool(undecided or flags or conflicts),
+        awaiting_review=not discarded and bool(undecided or flags or conflicts or doubted),
         reviews=_reviews(live, metadata.stop_ns),
         reviewers=list(dict.fromkeys(label.by for label in live if stance(label) in WATCHED)),
         watched_by=list(dict.fromkeys(label.by for label in decisions if stance(label) in WATCHED)),

@@ -9,6 +9,7 @@ from rig.cli import control, operator, remote, running, setup
 from rig.cli.calibrate import calibrate
 from rig.cli.camera import camera
 from rig.cli.check import check
+from rig.cli.classify import classify
 from rig.cli.demo import demo
 from rig.cli.episodes import ls
 from rig.cli.eval import eval_
@@ -66,7 +67,7 @@ rig.add_section(
 rig.add_section(
     "Use the data", ls, check, view, review, label, purge, report, export, publish, import_, sync
 )
-rig.add_section("Run policies", eval_)
+rig.add_section("Run policies", eval_, classify)
 
 _FAULTS_OF_PATHS = {
     errno.EACCES: "permission denied; choose another place, or give this user access",

@@ -15,6 +15,7 @@ _REPEATABLE = {
     "rig": ("ID", "Only this rig's."),
     "source": ("NAME", "Only teleoperation, simulation or policy, which makes rollouts usable."),
     "outcome": ("NAME", "Only success, or failure, which makes failures usable."),
+    "predicted": ("NAME", "As --outcome, but where nobody gave one, `rig classify` decides."),
     "verdict": ("NAME", "Only pass, or review or fail, which make those usable."),
     "tag": ("KEY=VALUE", "Only those with this tag."),
     "mark": ("LABEL", "Only those with this mark."),

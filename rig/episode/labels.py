@@ -17,7 +17,12 @@ from rig.storage.location import Location, replace_file
 Outcome = Literal["success", "failure"]
 Decision = Literal["accept", "reject"]
 Stance = Literal["independent", "informed", "together"]
+Abstention = Literal[
+    "too few labels", "precision not shown", "new scene", "uncertain", "no last frame"
+]
 
+CONFIDENT = 0.9
+"""The least probability at which a model calls an outcome."""
 INTERVENTION, INTERVENTION_END = "intervention", "intervention_end"
 """The marks of a person taking over from a policy, and of handing back to it."""
 
@@ -42,6 +47,20 @@ class Flag(Struct, frozen=True):
     remedy: str = ""
 
 
+class Prediction(Struct, frozen=True):
+    """What a model makes of an episode. It is no opinion: it conflicts with nothing."""
+
+    outcome: Outcome | None = None
+    probability: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0.5
+    """Of success; a half where the model cannot judge."""
+    abstained: Abstention | None = None
+
+    def contradicts(self, outcome: Outcome | None) -> bool:
+        if outcome == "success":
+            return self.probability <= 1 - CONFIDENT
+        return outcome == "failure" and self.probability >= CONFIDENT
+
+
 OPINIONS: dict[str, object] = {
     "review": Decision,
     "outcome": Outcome,
@@ -58,6 +77,7 @@ _VALUE_TYPES = OPINIONS | {
     "tags": dict[str, str],
     "discarded": bool,
     "flag": Flag,
+    "prediction": Prediction,
     "undo": list[str],
 }
 

@@ -18,7 +18,7 @@ class Trial(NamedTuple):
 
 
 class Pairs(NamedTuple):
-    count: int
+    total: int
     wins: int
     """The pairs in which only the first policy succeeded."""
     losses: int

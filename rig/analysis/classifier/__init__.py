@@ -1,0 +1,1 @@
+"""Learns from the outcomes that people gave which other episodes succeeded."""
