@@ -9,11 +9,11 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from tools.curation.pusht import COVERAGE, STEPS, Policy, PushTEnv
 
 from rig.analysis.classifier.encoder import Encoder, find_weights
 from rig.analysis.classifier.model import LEAST_OF_EACH, Classifier
 from rig.cli.classify import DEFAULT_MODEL
-from tools.curation.pusht import COVERAGE, STEPS, Policy, PushTEnv
 
 GOAL = (256, 256, np.pi / 4)
 ROLLOUTS, CHANGED, DRAWS = 500, 100, 20
@@ -22,7 +22,9 @@ CHANGES = {
     "half the light": lambda frame: frame // 2,
     "camera moved by 5%": lambda frame: np.roll(frame, 11, 1),
     "camera moved by 1%": lambda frame: np.roll(frame, 2, 1),
-    "another table": lambda frame: np.where(frame.min(2, keepdims=True) > 250, np.uint8([200, 170, 120]), frame),
+    "another table": lambda frame: np.where(
+        frame.min(2, keepdims=True) > 250, np.uint8([200, 170, 120]), frame
+    ),
 }
 
 
@@ -43,7 +45,9 @@ def pusht(data, enough):
     saved = np.load(data / "curation/pusht/pusht206.npz")
     parts = (np.split(saved[key].astype(float), saved["ends"][:-1]) for key in ("state", "action"))
     policy = Policy(list(zip(*parts, strict=True)), GOAL)
-    frames, coverage = zip(*(rollout(policy, 10_000 + n, enough) for n in range(ROLLOUTS)), strict=True)
+    frames, coverage = zip(
+        *(rollout(policy, 20_000 + n, enough) for n in range(ROLLOUTS)), strict=True
+    )
     return np.array(frames), np.array(coverage)
 
 
@@ -64,10 +68,11 @@ def report(title, draws):
     calls, truths = np.array(calls), np.array(truths)
     success, failure = calls == "success", calls == "failure"
     right, called = (success & truths) | (failure & ~truths), success | failure
+    false, abstained = (success & ~truths).sum(), 1 - called.mean()
     print(
         f"{title}: accuracy {right.sum() / (called.sum() or np.nan):.1%}, "
         f"precision {(success & truths).sum() / (success.sum() or np.nan):.1%} "
-        f"({(success & ~truths).sum()} false of {success.sum()}), abstained {1 - called.mean():.0%}",
+        f"({false} false of {success.sum()}), abstained {abstained:.0%}",
         flush=True,
     )
 
@@ -78,7 +83,9 @@ def pusht_draws(features, successes, labels, later=None):
     for _ in range(DRAWS):
         taught = chance.choice(ROLLOUTS - CHANGED, labels, replace=False)
         rest = np.setdiff1d(np.arange(ROLLOUTS), taught)
-        tested = (features[rest], successes[rest]) if later is None else (later, successes[-CHANGED:])
+        tested = (
+            (features[rest], successes[rest]) if later is None else (later, successes[-CHANGED:])
+        )
         yield features[taught], successes[taught], *tested
 
 

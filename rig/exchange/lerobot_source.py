@@ -177,7 +177,9 @@ class Dataset:
     def entries(self) -> dict[int, Entry]:
         """Each listed episode's tasks and length; in v3.0, also where it lies in shared files."""
         listed = sorted(self.root.glob("meta/episodes/**/[!.]*.parquet")) if self.is_v3 else []
-        rows = [row for path in listed or [Path("meta/episodes.jsonl")] for row in self.records(path)]
+        rows = [
+            row for path in listed or [Path("meta/episodes.jsonl")] for row in self.records(path)
+        ]
         numbered = ((whole_number(row.get(tables.EPISODE)), row) for row in rows)
         return {number: row for number, row in numbered if number is not None}
 

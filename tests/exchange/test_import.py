@@ -208,7 +208,9 @@ def test_a_pickled_array_is_never_loaded(tmp_path):
     metadata = json.loads((array / ".zarray").read_text()) | {"compressor": {"id": "pickle"}}
     (array / ".zarray").write_text(json.dumps(metadata))
     (array / "0.0").write_bytes(pickle.dumps(np.r_[joints(), joints()]))  # readable, if unpickled
-    assert ["stored with pickle" in str(result["findings"]) for result in checked(tmp_path)] == [True] * 2
+    assert ["stored with pickle" in str(result["findings"]) for result in checked(tmp_path)] == [
+        True
+    ] * 2
 
 
 def test_a_huge_shape_is_named_and_nothing_is_allocated(tmp_path):

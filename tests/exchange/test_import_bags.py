@@ -1,8 +1,8 @@
 import json
 import sqlite3
 import struct
-from tempfile import mkdtemp
 from contextlib import closing
+from tempfile import mkdtemp
 
 import av
 import cv2

@@ -39,7 +39,8 @@ def value_of(spec, number):
 
 def record(
     data, minute=0, seconds=1.0, specs=RIG, rates=(), drops=(), color="h264", info=(),
-    labels=(), qa=PASSED, value=value_of, events=(), noted=(), stamp=int, **attrs,
+    labels=(), qa=PASSED, value=value_of, events=(), noted=(), stamp=int,
+    outcome="success", **attrs,
 ):  # fmt: skip
     """A sample's number is its place on its device's beat, plus 100 for each `minute`.
 
@@ -70,7 +71,8 @@ def record(
                 times = t_ns, sent_ns, sent_ns
                 row = pack_row(*times, number, ABSENT, ABSENT, *NONE_LOST, *FrameStats())
                 writer.append(name, row, encode(value(spec, number)))
-    writer.label(new_label("outcome", "success", attrs.get("operator")))
+    if outcome:
+        writer.label(new_label("outcome", outcome, attrs.get("operator")))
     writer.note(stop_ns=stop_ns, interrupted=attrs.get("interrupted"))
     writer.commit()
     path = seal(writer.journal)

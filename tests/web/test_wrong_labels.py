@@ -181,7 +181,7 @@ def test_a_half_marked_recovery_is_neither_dropped_nor_taken_for_another_label(
         page.press(key)
         page.says("Given up: the half-marked recovery")
     page.press("c", "a", "j", "r")
-    page.says("A recovery is half marked")
+    page.says("The recovery is half marked")
     page.press("Shift+ArrowRight", "c")
     page.saved("recovery 0.00 to 1.00 s")
     assert kinds(episode) == ["phases", "recoveries"]

@@ -15,6 +15,7 @@ PRECISION = 0.95
 LEAST_OF_EACH = 2
 """Successes, and failures, from which the next episode can be predicted."""
 _LEAST_SHOWN = 5
+"""The failures, and the calls of success, that the validation must hold."""
 _RIDGE, _MISLABELLED = 0.02, 0.01
 _NOVELTY = 1.5
 """A picture is of a new scene if it is this much farther from its like than labelled ones are."""
@@ -59,6 +60,8 @@ class _Calibration:
 
 def _threshold(probabilities: Floats, successes: Flags) -> float:
     """Returns the least probability from which on PRECISION is shown; infinity if there is none."""
+    if (~successes).sum() < _LEAST_SHOWN:
+        return np.inf
     for threshold in (CONFIDENT, *np.sort(probabilities[probabilities > CONFIDENT])):
         called = successes[probabilities >= threshold]
         if len(called) >= _LEAST_SHOWN and called.mean() >= PRECISION:

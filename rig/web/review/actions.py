@@ -113,7 +113,7 @@ class ChangePhases(_Edit, tag="phases"):
         return sorted({phase.start_s: phase for phase in kept + self.add}.values())
 
 
-class ChangeRecoveries(_Edit, tag="recoveries"):
+class ChangeSpans(_Edit):
     add: list[Interval] = []
     remove: list[Interval] = []
 
@@ -121,8 +121,16 @@ class ChangeRecoveries(_Edit, tag="recoveries"):
     def between(cls, before: list[Interval], after: list[Interval]) -> Self:
         return cls(sorted({*after} - {*before}), sorted({*before} - {*after}))
 
-    def applied_to(self, recoveries: list[Interval]) -> list[Interval]:
-        return sorted({*recoveries} - {*self.remove} | {*self.add})
+    def applied_to(self, spans: list[Interval]) -> list[Interval]:
+        return sorted({*spans} - {*self.remove} | {*self.add})
+
+
+class ChangeRecoveries(ChangeSpans, tag="recoveries"):
+    pass
+
+
+class ChangeInterventions(ChangeSpans, tag="interventions"):
+    pass
 
 
 class Settle(_Edit, tag="settle"):
@@ -138,7 +146,7 @@ class Undo(_Edit, tag="undo"):
 
 
 type ValueEdit = Decide | SetOutcome | SetGrade | SetInstruction
-type TimelineEdit = MoveTrim | ChangePhases | ChangeRecoveries
+type TimelineEdit = MoveTrim | ChangePhases | ChangeRecoveries | ChangeInterventions
 
 
 class Action(Struct, forbid_unknown_fields=True):

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from rig.catalog.row import day_of
 from rig.catalog.status import Exclusion, in_force, rivals, stance
-from rig.episode.labels import Decision, Flag, Label, Outcome, new_label, overruled_by
+from rig.episode.labels import Decision, Flag, Label, Outcome, Prediction, new_label, overruled_by
 from rig.episode.qa import StoredFinding, Verdict
 from rig.web.review.actions import Interval, PhaseMark, TimelineEdit
 from rig.web.review.labelling import without
@@ -63,11 +63,14 @@ class EpisodeView(Struct, kw_only=True):
     reason: str | None
     outcome: Outcome | None
     claimed_outcome: Outcome | None
+    prediction: Prediction | None
+    doubted: bool
     grade: float | None
     instruction: str | None
     trim: Interval
     phases: list[PhaseMark]
     recoveries: list[Interval]
+    interventions: list[Interval]
     flags: list[Flag]
     unusable: list[Exclusion]
     unusable_if_accepted: list[Exclusion]
@@ -96,7 +99,7 @@ def _history(episode: ReviewedEpisode, labels: list[Label]) -> list[LabelView]:
     lines = {
         (label.action or label.id, label.kind): label
         for label in labels
-        if label.kind not in ("mark", "undo")
+        if label.kind not in ("mark", "undo", "prediction")
     }
     last_of_action = {label.action: label for label in lines.values() if label.action}
     views = []
@@ -111,11 +114,11 @@ def _history(episode: ReviewedEpisode, labels: list[Label]) -> list[LabelView]:
 
 def view_of(episode: ReviewedEpisode) -> EpisodeView:
     metadata = episode.metadata
-    # A blind reviewer judges the outcome too, so the operator's is withheld.
+    # A blind reviewer judges the outcome too, so the operator's and a model's are withheld.
     labels = [
         label
         for label in episode.visible
-        if not episode.blind or label.kind != "outcome" or stance(label)
+        if not episode.blind or label.kind not in ("outcome", "prediction") or stance(label)
     ]
     status, live = episode.status_by(labels), in_force(labels)
     acceptance = new_label("review", "accept", None, over=overruled_by("review", labels))
@@ -145,11 +148,14 @@ def view_of(episode: ReviewedEpisode) -> EpisodeView:
         reason=status.reason,
         outcome=status.outcome,
         claimed_outcome=status.claimed_outcome,
+        prediction=status.prediction,
+        doubted=status.doubted,
         grade=status.grade,
         instruction=status.instruction,
         trim=episode.timeline("trim", status),
         phases=episode.timeline("phases", status),
         recoveries=episode.timeline("recoveries", status),
+        interventions=episode.timeline("interventions", status),
         flags=status.flags,
         unusable=status.unusable,
         unusable_if_accepted=episode.status_by([*labels, acceptance]).unusable,

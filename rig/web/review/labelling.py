@@ -12,7 +12,7 @@ from rig.errors import RigError
 from rig.web.review.actions import (
     Action,
     ChangePhases,
-    ChangeRecoveries,
+    ChangeSpans,
     Decide,
     Interval,
     MoveTrim,
@@ -39,7 +39,8 @@ def _checked_in_ns(episode: ReviewedEpisode, kind: str, value: Any) -> Any:
         raise RigError(f"an episode may have {MAX_SPANS} {kind}")
     for span in spans:
         last_s = span.stop_s if isinstance(span, Interval) else span.start_s
-        if isinstance(span, Interval) and span.stop_s <= span.start_s:
+        is_moment = kind == "interventions" and last_s == span.start_s  # its end was not marked
+        if isinstance(span, Interval) and span.stop_s <= span.start_s and not is_moment:
             raise RigError(f"it must end after it begins, at {span.start_s:.2f} s")
         if last_s > episode.duration_s:
             raise RigError(f"{last_s:g} s is past the end, at {episode.duration_s:g} s")
@@ -74,7 +75,7 @@ class _Labeller:
                 if not (sides := [label for label in self._seen if label.id == edit.label]):
                     raise RigError("the episode has no such label")
                 return self._opinion(sides[0].kind, sides[0].value, sides[0].reason)
-            case MoveTrim() | ChangePhases() | ChangeRecoveries():
+            case MoveTrim() | ChangePhases() | ChangeSpans():
                 return self._timeline(edit)
             case Undo():
                 return _undoing(self._episode, self._action, edit.action)
@@ -140,7 +141,7 @@ class _Labeller:
             *decision,
         ]
 
-    def _timeline(self, edit: MoveTrim | ChangePhases | ChangeRecoveries) -> list[Label]:
+    def _timeline(self, edit: MoveTrim | ChangePhases | ChangeSpans) -> list[Label]:
         """Builds on the reviewer's labels from other tabs too."""
         self._require_unchanged(edit.kind)
         episode, status = self._episode, self._episode.status_by(self._known)

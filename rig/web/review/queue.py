@@ -16,6 +16,8 @@ class Why(StrEnum):
     SECOND = "second"
     TOGETHER = "together"
     FLAGGED = "flagged"
+    CONTRADICTED = "contradicted"
+    UNCERTAIN = "uncertain"
     UNCHECKED = "unchecked"
     SAMPLE = "sample"
 
@@ -55,6 +57,8 @@ def queue(
             items.append(QueueItem(Why.SECOND, [row]))
         elif status.conflicts:
             items.append(QueueItem(Why.CONFLICT, [row]))
+        elif status.doubted:
+            items.append(QueueItem(Why.CONTRADICTED if status.outcome else Why.UNCERTAIN, [row]))
         elif status.awaiting_review:
             groups.setdefault(row.standing_cause or row.id, []).append(row)
         elif Exclusion.UNCHECKED in status.unusable:

@@ -9,6 +9,7 @@ from rig.catalog.row import CatalogRow
 from rig.catalog.status import EpisodeStatus, in_force, stance, status_of
 from rig.episode.labels import Label, PhaseStart, Span
 from rig.web.review.actions import (
+    ChangeInterventions,
     ChangePhases,
     ChangeRecoveries,
     Interval,
@@ -22,6 +23,7 @@ TIMELINE_EDITS: dict[str, Any] = {
     "trim": MoveTrim,
     "phases": ChangePhases,
     "recoveries": ChangeRecoveries,
+    "interventions": ChangeInterventions,
 }
 
 
@@ -69,7 +71,7 @@ class ReviewedEpisode(Episode):
         return PhaseStart(value.name, self.to_ns(value.start_s))
 
     def timeline(self, kind: str, status: EpisodeStatus) -> Any:
-        """Returns the trim, the phases or the recoveries of a status, in seconds."""
+        """Returns the trim, or the phases, recoveries or interventions of a status, in seconds."""
         return self.in_seconds(Span(*status.kept_ns) if kind == "trim" else getattr(status, kind))
 
     def timeline_before(self, label: Label) -> Any:

@@ -83,6 +83,9 @@ def state_words(row: CatalogRow) -> list[str]:
     words = [
         "usable" if status.usable else "not usable",
         status.outcome,
+        None
+        if status.outcome or not status.likely_outcome
+        else f"predicted {status.likely_outcome}",
         f"{status.review}ed" if status.review else "not reviewed",
         reason.title if reason else None,
         "conflict" if status.conflicts else None,

@@ -9,10 +9,16 @@ export const shortId = (id) => id.slice(-8);
 export const episodes = (count) => `${count} episode${count === 1 ? "" : "s"}`;
 
 const phase = ({ name, start_s }) => `phase “${name}” at ${seconds(start_s)}`;
-const recovery = ({ start_s, stop_s }) => `recovery ${start_s.toFixed(2)} to ${seconds(stop_s)}`;
+
+/** The kinds of label that are lists of spans, each with the key that marks both ends. */
+export const SPANS = {
+  recoveries: { noun: "recovery", key: "C" },
+  interventions: { noun: "intervention", key: "T" },
+};
 
 export function inWords({ kind, value, reason, start_s, stop_s, add = [], remove = [] }) {
   const changes = (say) => [...add.map(say), ...remove.map((span) => `cleared ${say(span)}`)];
+  const span = (one) => `${SPANS[kind].noun} ${one.start_s.toFixed(2)} to ${seconds(one.stop_s)}`;
   const words = {
     review: () => (value === "accept" ? "accepted" : joined("rejected", reasonTitle(reason))),
     outcome: () => `outcome ${value}`,
@@ -24,7 +30,8 @@ export function inWords({ kind, value, reason, start_s, stop_s, add = [], remove
         stop_s !== undefined && `trim end at ${seconds(stop_s)}`,
       ),
     phases: () => changes(phase).join(", "),
-    recoveries: () => changes(recovery).join(", "),
+    recoveries: () => changes(span).join(", "),
+    interventions: () => changes(span).join(", "),
     discarded: () => (value ? "discarded" : "restored"),
     tags: () =>
       `tags ${Object.entries(value)
@@ -38,7 +45,7 @@ export function inWords({ kind, value, reason, start_s, stop_s, add = [], remove
 /** Returns the episode as it will be once the edit is saved, as far as the next key needs it. */
 export function withEdit(episode, { kind, value, add = [], remove = [], ...ends }) {
   if (kind === "trim") return { ...episode, trim: { ...episode.trim, ...ends } };
-  if (kind !== "phases" && kind !== "recoveries") return { ...episode, [kind]: value };
+  if (kind !== "phases" && !SPANS[kind]) return { ...episode, [kind]: value };
   const gone = remove.map((span) => JSON.stringify(span));
   const kept = episode[kind].filter((span) => !gone.includes(JSON.stringify(span)));
   return { ...episode, [kind]: [...kept, ...add].sort((a, b) => a.start_s - b.start_s) };

@@ -23,7 +23,8 @@ const HELP = [
   ["I O", "trim: keep from here, keep up to here"],
   ["P", "a phase begins here"],
   ["C", "a recovery begins here; again where it ends"],
-  ["X", "clear the recovery, trim or phase under the cursor"],
+  ["T", "a person takes over from the policy here; again where they hand back"],
+  ["X", "clear the recovery, intervention, trim or phase under the cursor"],
   ["Z", "undo, or give up what is not saved"],
   ["L", "label all episodes in the list"],
 ];

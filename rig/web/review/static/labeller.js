@@ -104,7 +104,7 @@ export class Labeller {
 
   #undo(entry) {
     const { review } = this;
-    if (review.holdsRecovery()) return;
+    if (review.holdsSpan()) return;
     this.#forget(entry.action.id);
     this.#outbox.add(undoing(entry));
     if (entry.action.episode === review.episode?.id) review.stay();
@@ -148,7 +148,7 @@ export class Labeller {
 
   get #isIdle() {
     const isBusy =
-      isAsking() || this.#outbox.waiting.length || this.review.recoveryStart_s !== null;
+      isAsking() || this.#outbox.waiting.length || this.review.halfMarked;
     return !isBusy && !this.#isLingering;
   }
 }

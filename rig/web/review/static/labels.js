@@ -1,6 +1,6 @@
 // What the keys that label do.
 
-import { episodes, inWords } from "./edits.js";
+import { SPANS, episodes, inWords } from "./edits.js";
 import { get, session } from "./session.js";
 import { ask, numbered } from "./shared/dialog.js";
 import { make } from "./shared/dom.js";
@@ -88,7 +88,7 @@ export function labellingKeys(labeller) {
   };
 
   const decide = (value) => async (save, episode) => {
-    if (review.holdsRecovery()) return;
+    if (review.holdsSpan()) return;
     const edit = await askDecision(value, "Reject: why?");
     if (edit && episode.blind && !episode.outcome) {
       const content = `A blind review needs it. Then this is saved too: ${inWords(edit)}.`;
@@ -102,7 +102,7 @@ export function labellingKeys(labeller) {
     const { group } = review;
     const count = Object.keys(group).length;
     if (!count) return warn("This episode is in no group. L labels all in the list.");
-    if (review.holdsRecovery()) return;
+    if (review.holdsSpan()) return;
     const edit = await askDecision(value, `Reject all ${count}: why?`);
     if (edit) save(edit, inWords(edit), group);
   };
@@ -128,36 +128,44 @@ export function labellingKeys(labeller) {
     save({ kind: "phases", add: [{ start_s, name }] });
   }
 
-  function markRecovery(start_s) {
-    review.recoveryStart_s = start_s;
+  function halfMark(span) {
+    review.halfMarked = span;
     review.draw();
   }
 
-  function recovery(save, _, t_s) {
-    const first_s = review.recoveryStart_s;
-    if (first_s === null) return markRecovery(t_s);
-    if (first_s === t_s)
-      return warn("The recovery begins here. Move to its end, and press C again.");
-    markRecovery(null);
-    const span = { start_s: Math.min(first_s, t_s), stop_s: Math.max(first_s, t_s) };
-    save({ kind: "recoveries", add: [span] });
-  }
+  const spanning = (kind) =>
+    labelling(kind, (save, _, t_s) => {
+      if (!review.halfMarked) return halfMark({ kind, start_s: t_s });
+      if (review.halfMarked.kind !== kind) return review.holdsSpan();
+      const [first_s, { noun, key }] = [review.halfMarked.start_s, SPANS[kind]];
+      if (first_s === t_s)
+        return warn(`The ${noun} begins here. Move to its end, and press ${key} again.`);
+      halfMark(null);
+      save({ kind, add: [{ start_s: Math.min(first_s, t_s), stop_s: Math.max(first_s, t_s) }] });
+    });
 
-  function clear(save, { recoveries, trim, phases, duration_s }, t_s) {
-    const span = recoveries.findLast(({ start_s, stop_s }) => start_s <= t_s && t_s <= stop_s);
+  function clear(save, episode, t_s) {
+    const { trim, phases, duration_s } = episode;
+    // A mark lies between two steps, and the cursor on one.
+    const [before_s = -Infinity, , after_s = Infinity] = [-1, 0, 1].map(
+      (away) => player.steps_s[player.step + away],
+    );
+    for (const kind of Object.keys(SPANS)) {
+      const span = episode[kind].findLast((one) => one.start_s < after_s && before_s < one.stop_s);
+      if (span) return save({ kind, remove: [span] });
+    }
     const phase = phases.findLast(({ start_s }) => start_s <= t_s);
-    if (span) save({ kind: "recoveries", remove: [span] });
-    else if (t_s < trim.start_s) save({ kind: "trim", start_s: 0 });
+    if (t_s < trim.start_s) save({ kind: "trim", start_s: 0 });
     else if (t_s > trim.stop_s) save({ kind: "trim", stop_s: duration_s });
     else if (phase) save({ kind: "phases", remove: [phase] });
-    else warn("There is no recovery, trim or phase under the cursor.");
+    else warn("There is no recovery, intervention, trim or phase under the cursor.");
   }
 
-  /** While a recovery is half marked, the key takes back that mark and nothing else. */
+  /** While a span is half marked, the key takes back that mark and nothing else. */
   const unlessHalfMarked = (command) => () => {
-    if (review.recoveryStart_s === null) return command?.();
-    markRecovery(null);
-    tell("Given up: the half-marked recovery.");
+    if (!review.halfMarked) return command?.();
+    tell(`Given up: the half-marked ${SPANS[review.halfMarked.kind].noun}.`);
+    halfMark(null);
   };
 
   const setting = (kind, value) => labelling(kind, (save) => save({ kind, value }));
@@ -176,10 +184,11 @@ export function labellingKeys(labeller) {
     i: labelling("trim", (save, _, start_s) => save({ kind: "trim", start_s })),
     o: labelling("trim", (save, _, stop_s) => save({ kind: "trim", stop_s })),
     p: asking("phases", phase),
-    c: labelling("recoveries", recovery),
+    c: spanning("recoveries"),
+    t: spanning("interventions"),
     x: unlessHalfMarked(labelling("recoveries", clear)),
     z: unlessHalfMarked(() => labeller.undoLast()),
     Escape: unlessHalfMarked(),
-    l: () => review.holdsRecovery() || labelAll(labeller),
+    l: () => review.holdsSpan() || labelAll(labeller),
   };
 }

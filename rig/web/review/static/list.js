@@ -12,6 +12,8 @@ const HEADINGS = {
   second: "Second review, blind",
   together: "One standing cause",
   flagged: "Flagged",
+  contradicted: "The classifier contradicts the outcome",
+  uncertain: "No outcome, and none predicted",
   unchecked: "Never checked",
   sample: "Sample of the passing",
 };

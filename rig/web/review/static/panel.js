@@ -1,6 +1,6 @@
 // What is known and said of the episode. The buttons above it never move.
 
-import { episodes, inWords, reasonTitle } from "./edits.js";
+import { SPANS, episodes, inWords, percent, reasonTitle } from "./edits.js";
 import { $, joined, make, redraw, setText, when } from "./shared/dom.js";
 
 const section = (title, children) =>
@@ -25,6 +25,12 @@ function state({ blind, unusable, review, reason, verdict }) {
   );
 }
 
+function predicted({ prediction: { outcome, probability, abstained }, doubted }) {
+  const chance = probability !== 0.5 && `${percent(probability)} likely a success`;
+  const words = `Classifier: ${joined(outcome ?? abstained, chance)}.`;
+  return doubted ? make("small.warn", `${words} Give the outcome: S or F.`) : make("small", words);
+}
+
 function notes(episode) {
   const { outcome, claimed_outcome, unusable_if_accepted: lasting } = episode;
   const isFaulty = episode.interrupted || episode.verdict === "fail";
@@ -35,6 +41,7 @@ function notes(episode) {
     claimed_outcome &&
       claimed_outcome !== outcome &&
       make("small", `The operator said ${claimed_outcome}.`),
+    episode.prediction && predicted(episode),
     !episode.review && !episode.blind && ifAccepted && make("small.warn", ifAccepted),
     !episode.verdict && make("small", "`rig check --save` runs the checks on it."),
   ];
@@ -132,5 +139,6 @@ export function drawPanel(review) {
     button.disabled = !episode || Boolean(review.bar(kind));
     if (value) button.ariaPressed = `${episode?.[kind]}` === value;
   }
-  $("recovery").ariaPressed = review.recoveryStart_s !== null;
+  for (const [kind, { noun }] of Object.entries(SPANS))
+    $(noun).ariaPressed = review.halfMarked?.kind === kind;
 }

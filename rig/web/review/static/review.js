@@ -1,5 +1,6 @@
 // The episode in hand: opening it, keeping it current, and moving on from it.
 
+import { SPANS } from "./edits.js";
 import { inWords } from "./edits.js";
 import { List } from "./list.js";
 import { sleep } from "./outbox.js";
@@ -36,8 +37,8 @@ export class Review {
   /** As the server last told it: an `EpisodeView`. */
   episode = null;
   playback = NO_PLAYBACK;
-  /** Where a recovery begins whose end is not marked yet. */
-  recoveryStart_s = null;
+  /** The `kind` and `start_s` of a span whose end is not marked yet. */
+  halfMarked = null;
   list = new List((id) => this.open(id));
   plots = new Plots();
   player = new Player((t_s, step) => {
@@ -79,10 +80,11 @@ export class Review {
     setTimeout(() => this.#barred.delete(bar) && this.draw(), ms);
   }
 
-  /** Warns if a recovery is half marked, and returns whether it is. */
-  holdsRecovery() {
-    if (this.recoveryStart_s === null) return false;
-    warn("A recovery is half marked. C (Recovery) marks its end, and X (Clear) gives it up.");
+  /** Warns if a span is half marked, and returns whether it is. */
+  holdsSpan() {
+    if (!this.halfMarked) return false;
+    const { noun, key } = SPANS[this.halfMarked.kind];
+    warn(`The ${noun} is half marked. ${key} marks its end, and X (Clear) gives it up.`);
     return true;
   }
 
@@ -98,12 +100,12 @@ export class Review {
       episodes ? waiting : `There are no episodes to review in ${session.folder}.`,
     );
     drawPanel(this);
-    if (episode) drawLanes(episode, this.playback.losses_s, this.recoveryStart_s);
+    if (episode) drawLanes(episode, this.playback.losses_s, this.halfMarked);
   }
 
   /** Opens an episode that the reviewer has asked for, or none. */
   async open(id = "", onError = complain) {
-    if (this.holdsRecovery()) return this.#mark(this.episode.id);
+    if (this.holdsSpan()) return this.#mark(this.episode.id);
     const turn = this.stay();
     this.#opening = true;
     this.list.select(id);

@@ -1,5 +1,6 @@
 // The lanes of findings, marks and phases, and the cursor that crosses them and the plots.
 
+import { SPANS } from "./edits.js";
 import { $, make, redraw, seconds } from "./shared/dom.js";
 
 let duration_s = 1;
@@ -50,28 +51,35 @@ function stacked(findings) {
   return lanes;
 }
 
-function lanes({ findings, marks, phases, phase_names, recoveries }, losses_s, recoveryStart_s) {
+function lanes(episode, losses_s, halfMarked) {
+  const { findings, marks, phases, phase_names } = episode;
   const spansOf = (finding) =>
     placesOf(finding, losses_s).map((place) => span(finding.severity, ...place, finding.text));
   const mark = ({ t_s, text }) => span("mark", t_s, t_s, text);
-  const timed = marks.filter(({ t_s, text }) => t_s !== null && !phase_names.includes(text));
+  const inOwnLanes = [...phase_names, "intervention", "intervention_end"];
+  const timed = marks.filter(({ t_s, text }) => t_s !== null && !inOwnLanes.includes(text));
   const phase = ({ start_s, name }, place) =>
     span("phase", start_s, phases[place + 1]?.start_s ?? duration_s, name);
-  const recovery = ({ start_s, stop_s }) => span("recovery", start_s, stop_s, "recovery");
-  const halfMarked =
-    recoveryStart_s === null ? [] : [{ t_s: recoveryStart_s, text: "C again where it ends" }];
+  const spanLane = ([kind, { noun, key }]) => {
+    const spans = episode[kind].map(({ start_s, stop_s }) =>
+      span(noun, start_s, stop_s, start_s < stop_s ? noun : `${noun} without an end`),
+    );
+    if (halfMarked?.kind === kind)
+      spans.push(mark({ t_s: halfMarked.start_s, text: `${key} again where it ends` }));
+    return lane(kind, spans);
+  };
   return [
     lane("seconds", ruler()),
     stacked(findings).map((apart, place) => lane(place ? "" : "findings", apart.flatMap(spansOf))),
     lane("marks", timed.map(mark)),
     lane("phases", phases.map(phase)),
-    lane("recoveries", [...recoveries.map(recovery), ...halfMarked.map(mark)]),
+    Object.entries(SPANS).map(spanLane),
   ];
 }
 
-export function drawLanes(episode, losses_s, recoveryStart_s) {
+export function drawLanes(episode, losses_s, halfMarked) {
   duration_s = episode.duration_s || 1;
-  redraw($("lanes"), [episode, recoveryStart_s], () => lanes(episode, losses_s, recoveryStart_s));
+  redraw($("lanes"), [episode, halfMarked], () => lanes(episode, losses_s, halfMarked));
   $("cut-before").style.width = percent(episode.trim.start_s);
   $("cut-after").style.width = percent(episode.duration_s - episode.trim.stop_s);
 }
