@@ -9,8 +9,6 @@ import click
 from rig.cli.shared import config_option, say
 from rig.errors import RigError
 
-_NICENESS = 5  # a busy processor slows the page, and not the recorder
-
 
 @click.command()
 @config_option
@@ -36,7 +34,6 @@ def live(config: Path | None, port: int | None, host: IPv4Address) -> None:
         )
     if host.is_unspecified:
         raise RigError(f"no browser can open {host}", "give one address, as `hostname -I` lists")
-    os.nice(_NICENESS)
     from rig.web.live.routes import serve_live
 
     def ready(address: str) -> None:

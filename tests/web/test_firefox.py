@@ -1,4 +1,4 @@
-"""The review page in Debian's Firefox, driven over WebDriver BiDi, which it speaks itself."""
+"""The pages in Debian's Firefox, driven over WebDriver BiDi, which it speaks itself."""
 
 import asyncio
 import json
@@ -9,10 +9,12 @@ import subprocess
 import aiohttp
 import pytest
 
+from tests.emulators.jpeg import END_MARKER, logitech_jpeg
 from tests.support.exported import record
-from tests.support.harness import need, number_of
+from tests.support.harness import need, number_of, numbered_frame
 from tests.support.review_page import PICTURES, VIDEOS, decoded, kinds, status
 from tests.support.reviewed import finding, judged
+from tests.support.reviewing import PageServer
 
 ENTER, HOME = "\ue007", "\ue011"
 
@@ -91,3 +93,30 @@ def test_firefox_plays_seeks_and_labels(firefox, serve, tmp_path):
     assert list(map(number_of, asyncio.run(review()))) == wanted
     assert kinds(episode) == ["phases", "outcome", "review"]
     assert status(episode).phases[0].name == "lift arm"
+
+
+def test_firefox_shows_a_webcam_live_and_runs_a_take(firefox, make_rig):
+    color = '{ kind = "color", format = "mjpeg", width = 160, height = 120, rate_hz = 30 }'
+    rig = make_rig(f'[devices.top]\ndriver = "tap"\nstreams.color = {color}')
+    feed = rig.feed(
+        "top/color", 30, lambda n: logitech_jpeg(numbered_frame(n)).removesuffix(END_MARKER)
+    )
+    server = PageServer("live", "--config", rig.config)
+
+    async def operate():
+        async with aiohttp.ClientSession() as session, session.ws_connect(firefox) as socket:
+            tab = Tab(socket)
+            await tab.open(server.address)
+            await tab.until("document.getElementById('word').textContent === 'READY'")
+            await tab.type(" ")
+            await tab.until("document.getElementById('timer').textContent >= '0:01'")
+            await tab.type("f")
+            await tab.until("document.getElementById('verdict').textContent.includes('failure')")
+            await tab.until("document.querySelector('figure:not(.stale)') !== null")
+            return await tab.evaluate("document.querySelector('canvas').toDataURL().split(',')[1]")
+
+    try:
+        (picture,) = decoded([asyncio.run(operate())])
+    finally:
+        server.stop()
+    assert number_of(picture) in range(30, len(feed.sent))

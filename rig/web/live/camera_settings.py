@@ -79,9 +79,9 @@ def _save(config: Path, device: str, settings: Mapping[str, Setting]) -> None:
             ) from None
         try:
             send(config, Reload())
-        except RigError:
+        except RigError as error:
             _overwrite(config, old)
-            raise
+            raise RigError(f"nothing was saved: {error}") from None
 
 
 def change_camera(config: Path, change: CameraChange) -> CameraSettings:

@@ -70,7 +70,7 @@ class EarlierTakes:
 
 
 def first_frame(episode: EpisodeReader, name: str) -> bytes:
-    """Returns a JPEG of the moment at which the take began."""
+    """Returns a colour stream's first frame as JPEG."""
     stream = episode.streams.get(name)
     if stream is None or stream.spec.kind != "color" or not len(stream):
         raise RigError(f"{episode.id} has no pictures in {name}")

@@ -6,6 +6,7 @@ and then the JPEG of each of its pictures.
 
 import asyncio
 import contextlib
+import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -25,6 +26,7 @@ _POLL_NS = 16_000_000  # about a screen's refresh
 _NUMBERS_EVERY_NS = 100_000_000
 _PATIENCE_NS = 250_000_000
 _SPECS_EVERY_NS = 500_000_000
+_NICENESS = 5  # of the thread: a busy processor slows the pictures, not the recorder or a key
 _MAX_ASK_BYTES = 64 << 10
 _MAX_WAITING_ASKS = 4
 
@@ -137,7 +139,7 @@ async def serve_feed(request: web.Request, config: Path) -> web.WebSocketRespons
     """Answers a page's asks in order. A page that asks for nothing costs nothing."""
     socket = web.WebSocketResponse(compress=False, max_msg_size=_MAX_ASK_BYTES)
     await socket.prepare(request)
-    thread, feed = ThreadPoolExecutor(1), Feed(config)
+    thread, feed = ThreadPoolExecutor(1, initializer=os.nice, initargs=(_NICENESS,)), Feed(config)
     asks: asyncio.Queue[tuple[Ask, int]] = asyncio.Queue(_MAX_WAITING_ASKS)
 
     async def answer() -> None:

@@ -31,7 +31,6 @@ OperatorCommand = (
     | requests.SetOutcome
     | requests.Discard
     | requests.Restore
-    | requests.Intervention
     | requests.MarkPhase
     | requests.Login
     | requests.Logout
