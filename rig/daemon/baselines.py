@@ -84,7 +84,7 @@ class BaselineStore:
             self._streams[name] = _StreamHistory(known.setup, known.latency_ms)
         self._find_usual_views()
 
-    def restamp(self, stream: str, earlier_ms: float) -> None:
+    def shift_delays(self, stream: str, earlier_ms: float) -> None:
         known = self._streams[stream]
         known.lag_ms, known.lag_curves = [], []
         known.delay_ms = [round(delay_ms + earlier_ms, 2) for delay_ms in known.delay_ms]

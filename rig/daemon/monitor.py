@@ -106,10 +106,10 @@ class Monitor(DaemonComponent):
             self._metadata.baselines = self._baselines.for_task(None)
         self._unsaved.set()
 
-    def restamped(self, earlier_ms: Mapping[str, float]) -> None:
+    def timestamps_moved(self, earlier_ms: Mapping[str, float]) -> None:
         """Between takes, these streams' latency was changed on purpose."""
         for stream, shift_ms in earlier_ms.items():
-            self._baselines.restamp(stream, shift_ms)
+            self._baselines.shift_delays(stream, shift_ms)
         self._first_delays_ms.clear()
         self._last_alerts = [alert for alert in self._last_alerts if alert.check != CAMERA.check]
         self._watch_between_takes()

@@ -41,7 +41,7 @@ def gantry_urdf():
         kind = "revolute" if name[0] == "r" else "prismatic"
         joints += f"""<joint name="{name}" type="{kind}"><parent link="{parent}"/>
             <child link="{child}"/><axis xyz="{axis}"/><limit lower="-4" upper="4"/></joint>"""
-    return "<robot>" + "".join(f'<link name="{it}"/>' for it in links) + joints + "</robot>"
+    return "<robot>" + "".join(f'<link name="{link}"/>' for link in links) + joints + "</robot>"
 
 
 def pose_of(fit):
@@ -96,7 +96,10 @@ def test_every_guided_capture_finds_the_truth(make_rig, tmp_path):
                     or all(said()[name] != text for name, text in waiting.items())
                 )
             )
-        fits = {name: json.loads(it.communicate(timeout=90)[0]) for name, it in running.items()}
+        fits = {
+            name: json.loads(process.communicate(timeout=90)[0])
+            for name, process in running.items()
+        }
     finally:
         for process in running.values():
             process.kill()
@@ -120,7 +123,7 @@ def test_every_guided_capture_finds_the_truth(make_rig, tmp_path):
     (pair,) = rig.ask("calibration_baseline")["stereo"].values()
     assert pair["verdict"] == "fail" and pair["epipolar_px"] == pytest.approx(3, abs=0.5)
     # Without a [calibration] table nothing is refused, but the take's own check knows.
-    assert "stereo" in [it.check for it in rig.take(0.1).findings]
+    assert "stereo" in [finding.check for finding in rig.take(0.1).findings]
 
 
 def test_views_that_gave_no_fit_are_kept_as_the_file_commands_read_them(tmp_path, monkeypatch):
@@ -153,7 +156,8 @@ def test_a_measured_latency_corrects_the_timestamps_and_outlasts_a_restart(make_
             assert episode.streams[name].spec.latency_ms == latency_ms
         # The simulated devices' clocks share their zero.
         offsets_ms = {
-            name: (it.t_ns - it.column("device_ns")) / 1e6 for name, it in episode.streams.items()
+            name: (stream.t_ns - stream.column("device_ns")) / 1e6
+            for name, stream in episode.streams.items()
         }
         moved_ms = offsets_ms["top/color"] - offsets_ms["arm/state"][0]
         assert moved_ms == pytest.approx(-latency_ms, abs=0.01)

@@ -75,7 +75,7 @@ def test_a_day_with_a_bump(make_rig):
     wait_for(lambda: rig.alert("board_moved"), "the check between takes")
     assert state(rig)["state"] == "ok"
     moved = check(rig, status=4)
-    assert [it["moved"] for it in moved["cameras"].values()] == ["board", "board"]
+    assert [camera["moved"] for camera in moved["cameras"].values()] == ["board", "board"]
     assert moved["arms"]["arm/state"]["offsets"]["lift"] == pytest.approx(2)
     assert not moved["sent_to_review"] and not moved["blocks"]
     move_board(0)
@@ -180,7 +180,7 @@ def test_wrong_depth_fails_and_a_new_baseline_hides_no_stale_hand_eye(hobby):
 
 def test_the_process_that_looks_at_pictures_is_replaced(hobby):
     children = psutil.Process(hobby.process.pid).children()
-    (worker,) = (it for it in children if "rig.daemon.calibration.worker" in it.cmdline())
+    (worker,) = (child for child in children if "rig.daemon.calibration.worker" in child.cmdline())
     worker.kill()
     wait_for(lambda: "calibration was killed" in hobby.log)
     assert hobby.ask("calibration_check")["cameras"]["wrist/color"]["displacement_mm"] is not None
@@ -211,7 +211,7 @@ def test_a_check_expires_only_between_blocks(hobby, make_rig):
 
 def test_a_check_from_the_future_does_not_hold():
     assert not expiry(-5, True, 3600, 0)
-    assert [it.state for it in expiry(-86_400, True, 3600, 0)] == ["expired"]
+    assert [gate.state for gate in expiry(-86_400, True, 3600, 0)] == ["expired"]
 
 
 def test_an_edited_record_is_not_used_and_another_rigs_is_passed_over(tmp_path):

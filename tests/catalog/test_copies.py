@@ -43,7 +43,7 @@ def test_a_trim_of_one_copy_and_an_acceptance_of_the_other_both_count(pair, tmp_
     kept = {"start_ns": stored.START_NS, "stop_ns": stored.START_NS + 150_000_000}
     add_label(pair[0], new_label("trim", kept, "reviewer-a"))
     add_label(pair[1], new_label("review", "accept", "reviewer-b"))
-    assert [it["arm/state"][0] for it in rig.Dataset(tmp_path)] == [0, 1, 2, 3, 4]
+    assert [item["arm/state"][0] for item in rig.Dataset(tmp_path)] == [0, 1, 2, 3, 4]
 
 
 def test_opposite_decisions_on_two_copies_conflict(pair, tmp_path):

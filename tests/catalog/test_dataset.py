@@ -30,8 +30,8 @@ def test_windows_stop_at_the_ends_of_episodes_and_trims(tmp_path):
         got = {"top/color": map(number_of, item["top/color"]), "arm/state": item["arm/state"][:, 0]}
         for name, offsets in WINDOWS.items():
             wanted = [number + offset for offset in offsets]
-            assert list(got[name]) == [min(max(it, low), high) for it in wanted]
-            assert item[f"{name}_is_pad"].tolist() == [not low <= it <= high for it in wanted]
+            assert list(got[name]) == [min(max(place, low), high) for place in wanted]
+            assert item[f"{name}_is_pad"].tolist() == [not low <= place <= high for place in wanted]
 
 
 def test_an_invalid_step_is_padding_and_time_is_not_closed_up(tmp_path):

@@ -68,18 +68,20 @@ def label_of(episode):
 
 
 CHANGES = {
-    "a label": lambda it: add_label(it, new_label("discarded", True, None)),
-    "a label removed": lambda it: label_of(it).unlink(),
-    "a label edited": lambda it: rewrite(label_of(it), b"success", b"failure"),
-    "a verdict": lambda it: (it / "qa.json").write_bytes(checksummed.dumps({"verdict": "fail"})),
-    "a verdict edited": lambda it: rewrite(it / "qa.json", b"pass", b"fail"),
-    "a verdict removed": lambda it: (it / "qa.json").unlink(),
-    "the attributes edited": lambda it: rewrite(it / "data.zarr/zarr.json", b"op-1", b"op-2"),
-    "the manifest lost": lambda it: (it / "manifest.json").unlink(),
+    "a label": lambda path: add_label(path, new_label("discarded", True, None)),
+    "a label removed": lambda path: label_of(path).unlink(),
+    "a label edited": lambda path: rewrite(label_of(path), b"success", b"failure"),
+    "a verdict": lambda path: (path / "qa.json").write_bytes(
+        checksummed.dumps({"verdict": "fail"})
+    ),
+    "a verdict edited": lambda path: rewrite(path / "qa.json", b"pass", b"fail"),
+    "a verdict removed": lambda path: (path / "qa.json").unlink(),
+    "the attributes edited": lambda path: rewrite(path / "data.zarr/zarr.json", b"op-1", b"op-2"),
+    "the manifest lost": lambda path: (path / "manifest.json").unlink(),
     "removed": shutil.rmtree,
-    "moved": lambda it: it.rename(it.parents[2] / "aside"),
-    "copied": lambda it: shutil.copytree(it, it.parents[2] / "backup" / it.name),
-    "added": lambda it: write_episode(it.parents[2]),
+    "moved": lambda path: path.rename(path.parents[2] / "aside"),
+    "copied": lambda path: shutil.copytree(path, path.parents[2] / "backup" / path.name),
+    "added": lambda path: write_episode(path.parents[2]),
 }
 
 
@@ -96,16 +98,16 @@ def test_a_change_shows_at_once_and_costs_only_that_episode(data, cache, reads, 
 
 
 def test_a_file_changed_within_a_tick_of_the_clock_is_not_trusted(data, monkeypatch):
-    changed_ns = max(it.stat().st_ctime_ns for it in first(data).rglob("*"))
+    changed_ns = max(file.stat().st_ctime_ns for file in first(data).rglob("*"))
     monkeypatch.setattr(time, "time_ns", lambda: changed_ns + 10**6)
     assert scan(data).versions[str(first(data))] is None
 
 
 def test_a_warm_listing_opens_no_episode_and_writes_nothing_beside_them(data, reads):
-    files = {it: it.stat().st_ctime_ns for it in (data, *data.rglob("*"))}
+    files = {file: file.stat().st_ctime_ns for file in (data, *data.rglob("*"))}
     cold = warm(data)
     assert list_episodes(data) == cold and len(reads) == 3
-    assert files == {it: it.stat().st_ctime_ns for it in (data, *data.rglob("*"))}
+    assert files == {file: file.stat().st_ctime_ns for file in (data, *data.rglob("*"))}
     for command in (["ls"], ["report", "--html", "-"]):
         imports = run_rig(*command, data, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}).stderr
         assert "rig.catalog.listing" in imports and "numpy" not in imports
@@ -141,8 +143,8 @@ def test_many_list_at_once(tmp_path):
     write_collection(tmp_path / "data", 300)
     command = [sys.executable, "-P", "-m", "rig", "ls", "--json", tmp_path / "data"]
     running = [subprocess.Popen(command, stdout=subprocess.PIPE) for _ in range(4)]
-    (listed,) = {it.communicate()[0] for it in running}
-    assert len(json.loads(listed)) == 300 and not any(it.returncode for it in running)
+    (listed,) = {process.communicate()[0] for process in running}
+    assert len(json.loads(listed)) == 300 and not any(process.returncode for process in running)
     assert run_rig("ls", "--json", tmp_path / "data").stdout == listed.decode()
 
 
@@ -155,8 +157,8 @@ def test_links_odd_names_and_unfinished_episodes(data):
     unsealed.with_name(f"{unsealed.name}.journal").touch()
     odd = write_episode(data / os.fsdecode(b"caf\xe9"), MONDAY_NS - 1, task="\ud83d")
     expected = [str(odd), *map(str, sorted(data.glob("episodes/*/*")))]
-    assert [it.path for it in warm(data).episodes] == expected
-    assert [it["path"] for it in json.loads(run_rig("ls", data, "--json").stdout)] == expected
+    assert [row.path for row in warm(data).episodes] == expected
+    assert [row["path"] for row in json.loads(run_rig("ls", data, "--json").stdout)] == expected
     assert "4 of 4 episodes" in run_rig("report", data, "--html", data / "page.html").stdout
 
 
@@ -174,7 +176,9 @@ def test_links_odd_names_and_unfinished_episodes(data):
 def test_an_episode_that_breaks_the_format_is_named_and_hides_no_other(data, odd):
     path = write_episode(data, **odd)
     listing = list_episodes(data)
-    assert len(listing.episodes) == 3 and [it.path for it in listing.damaged] == [str(path)]
+    assert len(listing.episodes) == 3 and [damaged.path for damaged in listing.damaged] == [
+        str(path)
+    ]
     assert str(path) in listing.damaged[0].reason
 
 
@@ -189,9 +193,13 @@ def test_a_dataset_leaves_out_what_is_damaged_and_counts_copies_once(tmp_path):
         os.truncate(episode.path / name, 7)
     with pytest.warns(UserWarning, match="left out") as warned:
         dataset = rig.Dataset(data)
-    assert [it["arm/state"][0] for it in dataset] == list(range(12))
-    assert [it.path for it in dataset.damaged] == [str(it.path) for it in spoilt]
-    assert all(it.id in str(said.message) for it, said in zip(spoilt, warned, strict=True))
+    assert [item["arm/state"][0] for item in dataset] == list(range(12))
+    assert [episode.path for episode in dataset.damaged] == [
+        str(episode.path) for episode in spoilt
+    ]
+    assert all(
+        episode.id in str(said.message) for episode, said in zip(spoilt, warned, strict=True)
+    )
     with pytest.raises(DamagedError, match="nothing to read"):
         rig.Dataset(spoilt[0].path)
 
@@ -202,11 +210,11 @@ def test_a_trim_changes_later_datasets_and_no_earlier_one(tmp_path):
         rig.Dataset(tmp_path),
         rig.Dataset(episode.path.parent / ".." / ".." / "episodes"),
     )
-    whole = [it["arm/state"][0] for it in read]
+    whole = [item["arm/state"][0] for item in read]
     start_ns, stop_ns = episode.steps.t_ns[[4, 8]].tolist()
     add_label(episode.path, new_label("trim", {"start_ns": start_ns, "stop_ns": stop_ns}, None))
-    assert [it["arm/state"][0] for it in rig.Dataset(tmp_path)] == whole[4:9]
-    assert [it["arm/state"][0] for it in unread] == whole
+    assert [item["arm/state"][0] for item in rig.Dataset(tmp_path)] == whole[4:9]
+    assert [item["arm/state"][0] for item in unread] == whole
 
 
 def test_the_tally_outlives_damage_to_its_file_and_to_an_episode(data, caplog):
@@ -215,8 +223,8 @@ def test_the_tally_outlives_damage_to_its_file_and_to_an_episode(data, caplog):
     assert Tally(data).unseen(0) == [] and len(Tally(data).entries) == 3
     path = data / "tally.jsonl"
     path.write_bytes(path.read_bytes().replace(b'"pick"', b'"pack"', 1))
-    assert [it.task for it in Tally(data).entries.values()] == ["pick", "pick"]
-    assert [(it.id, it.task) for it in Tally(data).unseen(0)] == [(first(data).name, "pick")]
+    assert [take.task for take in Tally(data).entries.values()] == ["pick", "pick"]
+    assert [(take.id, take.task) for take in Tally(data).unseen(0)] == [(first(data).name, "pick")]
     last = max(data.glob("episodes/*/*"))
     (last / "manifest.json").unlink()
     assert Tally(data).unseen(MONDAY_NS + DAY_NS) == [] and str(last) in caplog.text
@@ -227,7 +235,7 @@ def test_the_tally_takes_another_writer_s_last_word_on_a_removed_episode(data):
     running, gone = Tally(data), first(data)
     Tally(data).append([replace(running.entries[gone.name], usable=False)])
     shutil.rmtree(gone)
-    assert [(it.id, it.usable) for it in running.unseen(0)] == [(gone.name, False)]
+    assert [(take.id, take.usable) for take in running.unseen(0)] == [(gone.name, False)]
 
 
 def test_a_bucket_is_never_stale_either(data, bucket, reads):
@@ -235,9 +243,9 @@ def test_a_bucket_is_never_stale_either(data, bucket, reads):
     assert list_episodes(url) == list_episodes(url) and len(reads) == 3
     add_label(episode, new_label("outcome", "failure", None))
     bucket.upload(data)
-    assert [it.status.usable for it in list_episodes(url).episodes] == [False, True, True]
+    assert [row.status.usable for row in list_episodes(url).episodes] == [False, True, True]
     rewrite(episode / "qa.json", b"pass", b"fail")
     bucket.upload(data)
     listing = list_episodes(url)
     assert (len(listing.episodes), len(reads)) == (2, 5)
-    assert [it.path for it in listing.damaged] == [f"{url}/{episode.relative_to(data)}"]
+    assert [damaged.path for damaged in listing.damaged] == [f"{url}/{episode.relative_to(data)}"]

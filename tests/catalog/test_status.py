@@ -44,7 +44,7 @@ def said(kind, value, by, *over, **fields):
     ],
 )  # fmt: skip
 def test_usable(labels, verdict, interrupted, unusable):
-    labels = [said(*it, "op-1") for it in labels]
+    labels = [said(*label, "op-1") for label in labels]
     now = standing(labels, verdict, ATTRS | {"interrupted": interrupted})
     assert (now.unusable, now.usable) == (unusable, not unusable)
 
@@ -72,7 +72,7 @@ def test_the_cautious_side_of_a_conflict_counts_in_whatever_order_the_clocks_put
         now = standing([rivals[1], *labels], "pass", ATTRS)
         assert now.usable and not now.awaiting_review
         # Giving in afterwards is no agreement.
-        assert {it.by: it.decision for it in now.reviews} == {
+        assert {review.by: review.decision for review in now.reviews} == {
             "reviewer-a": "accept",
             "reviewer-b": "reject",
         }

@@ -171,7 +171,7 @@ def test_real_ptp4l_with_the_shipped_configs(make_rig):
             )
             for pc, role in zip(pcs, ("grandmaster", "client"), strict=True)
         ]
-        leader, client = (ClockSettings(socket=folder / it) for it in ("grandmaster", "client"))
+        leader, client = (ClockSettings(socket=folder / role) for role in ("grandmaster", "client"))
         rig = make_rig(f'{EVENTS}[clock]\nrequire = "ptp"\nsocket = "{leader.socket}"\n')
         clock = rig.take(0.1).attrs["clock"]
         assert (clock["state"], clock["role"], clock["offset_ns"]) == ("ptp", "grandmaster", None)

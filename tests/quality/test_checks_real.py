@@ -41,7 +41,8 @@ def test_the_so101_cameras_are_late_and_its_servos_are_only_reported(so101):
 @pytest.mark.parametrize("camera", ["laptop/color", "phone/color"])
 def test_a_shift_of_real_footage_is_recovered(so101, camera):
     frames, state = (
-        stored_trace(so101.streams[it], so101.attrs["start_ns"]) for it in (camera, "robot/state")
+        stored_trace(so101.streams[name], so101.attrs["start_ns"])
+        for name in (camera, "robot/state")
     )
     motion = frames.rows["motion"].astype(float)
     own_ms = camera_lag((frames.t_s, motion), [state.series]).lag.lag_ms
@@ -57,7 +58,11 @@ def test_a_shift_of_real_footage_is_recovered(so101, camera):
         ("nextis_v30_a", 0, [("gripper", "inverted", "review"), ("tracking", "sign", "review")]),
         ("so101_SIM_nimicurtis_v30", 0, [("frozen", "joints", "review")]),
         ("cr5_v21", 2, [("dropped_frames", "gap", "fail")]),
-        ("cr5_v21", 1, [("dropped_frames", "lost_publisher", it) for it in ("fail", "review")]),
+        (
+            "cr5_v21",
+            1,
+            [("dropped_frames", "lost_publisher", severity) for severity in ("fail", "review")],
+        ),
     ],
 )
 def test_findings(shared_data, tmp_path, name, which, expected):

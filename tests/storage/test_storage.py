@@ -94,7 +94,9 @@ def test_the_commands_say_the_same_as_of_a_folder(both, tmp_path):
     episode, bucket, _ = both
     data, url = episode.path.parents[2], f"{bucket.url}/our lab"
     for command in ("ls", "report"):
-        here, there = (CliRunner().invoke(cli, [command, str(it), "--json"]) for it in (data, url))
+        here, there = (
+            CliRunner().invoke(cli, [command, str(place), "--json"]) for place in (data, url)
+        )
         assert json.loads(there.stdout.replace(url, str(data))) == json.loads(here.stdout) != []
     checked = run_rig("check", url, "--json").stdout.replace(url, str(data))
     assert json.loads(checked) == as_json(to_builtins([check(episode.path)]))
@@ -111,7 +113,7 @@ for method in ("fork", "spawn"):
     with multiprocessing.get_context(method).Pool(1) as pool:
         items += pool.map(dataset.__getitem__, [5, 77])
 items.append(dataset[77])
-print(json.dumps([{key: np.asarray(value).tolist() for key, value in it.items()} for it in items]))
+print(json.dumps([{key: np.asarray(value).tolist() for key, value in row.items()} for row in items]))
 """
 
 
@@ -164,13 +166,18 @@ def test_a_listing_is_whole_and_names_nothing_beside_it(bucket):
     for name in ("a/blöcke 1+1", "a/b/c", "a/d", "a-b/e"):
         (top / name).write_bytes(b"xy")
     bucket.fs.call_s3("put_object", Bucket=bucket.name, Key="a/")  # as consoles mark a folder
-    assert {name: it.is_dir for name, it in (top / "a").entries().items()} == {
+    assert {name: entry.is_dir for name, entry in (top / "a").entries().items()} == {
         "blöcke 1+1": False, "b": True, "d": False
     }  # fmt: skip
     deep = (top / "a").entries(deep=True)
     assert deep.keys() == {"blöcke 1+1", "b/c", "d"}
     assert dict((top / "a")._listed("/", MaxKeys=2)).items() >= deep.items()
-    assert [(top / it).exists() for it in ("a", "a/d", "a/bl", "a-")] == [True, True, False, False]
+    assert [(top / name).exists() for name in ("a", "a/d", "a/bl", "a-")] == [
+        True,
+        True,
+        False,
+        False,
+    ]
 
 
 def test_a_damaged_copy_is_never_read_as_sound(bucket, small, monkeypatch):
@@ -191,13 +198,15 @@ def test_a_damaged_copy_is_never_read_as_sound(bucket, small, monkeypatch):
 
 
 def test_an_export_names_a_damaged_copy_but_not_its_bucket(bucket, tmp_path):
-    sound, damaged = (record(tmp_path / "data", it, specs={"arm/state": JOINTS}) for it in (0, 1))
+    sound, damaged = (
+        record(tmp_path / "data", minute, specs={"arm/state": JOINTS}) for minute in (0, 1)
+    )
     bucket.upload(tmp_path / "data", "our lab")
     (find_episodes(bucket.url)[1] / data_file("arm/state", JOINTS.shape)).write_bytes(b"cut")
     summary = export(bucket.url, tmp_path / "out", "mcap")
     assert (summary["exported"], summary["failed"][0]["id"]) == (1, damaged.id)
     manifest = (tmp_path / "out/manifest.json").read_text()
-    assert [it in manifest for it in (sound.id, damaged.id, bucket.name)] == [True, True, False]
+    assert [text in manifest for text in (sound.id, damaged.id, bucket.name)] == [True, True, False]
 
 
 def test_a_request_that_fails_is_no_verdict(small, monkeypatch):

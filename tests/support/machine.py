@@ -95,12 +95,14 @@ def _remove_group(group):
 
 @contextmanager
 def booted():
-    mounts = [it.mountpoint for it in psutil.disk_partitions(all=True) if it.fstype == "cgroup2"]
+    mounts = [
+        mount.mountpoint for mount in psutil.disk_partitions(all=True) if mount.fstype == "cgroup2"
+    ]
     tools = SYSTEMD.exists() and all(map(shutil.which, ("unshare", "nsenter", "setpriv")))
     allowed = tools and os.geteuid() == 0 and mounts and os.access(mounts[0], os.W_OK)
     need(allowed, "needs root, systemd, and a writable cgroup2")
     needed = {Path(sys.prefix), Path(sys.base_prefix), Path(__file__).resolve().parents[2]}
-    apart = sorted(it for it in needed if it.stat().st_dev != Path("/").stat().st_dev)
+    apart = sorted(path for path in needed if path.stat().st_dev != Path("/").stat().st_dev)
     group = Path(tempfile.mkdtemp(prefix="rig-test-", dir=mounts[0]))
     group.chmod(0o755)
     with tempfile.TemporaryDirectory() as folder:
@@ -110,7 +112,11 @@ def booted():
 
             def child():
                 assert outer.poll() is None, "the machine did not boot"
-                return [it for it in psutil.Process(outer.pid).children() if it.name() == "systemd"]
+                return [
+                    child
+                    for child in psutil.Process(outer.pid).children()
+                    if child.name() == "systemd"
+                ]
 
             try:
                 machine = Machine(wait_for(child, "systemd to start")[0].pid)

@@ -42,7 +42,7 @@ def serving(folder):
     ):
         try:
             server = Server(folder, int(process.stdout.readline()))
-            for name in [it for it in os.environ if it.startswith(("AWS_", "FSSPEC_"))]:
+            for name in [key for key in os.environ if key.startswith(("AWS_", "FSSPEC_"))]:
                 patch.delenv(name)
             for name, value in server.env.items():
                 patch.setenv(name, value)
@@ -66,7 +66,7 @@ class Bucket:
         """A plain copy of what is in a folder. Returns its address."""
         top = f"{self.name}/{prefix}".rstrip("/")
         files = [path for path in folder.rglob("*") if path.is_file()]
-        self.fs.pipe({f"{top}/{it.relative_to(folder)}": it.read_bytes() for it in files})
+        self.fs.pipe({f"{top}/{file.relative_to(folder)}": file.read_bytes() for file in files})
         return f"s3://{top}"
 
     def requests(self):

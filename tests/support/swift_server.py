@@ -80,7 +80,7 @@ requests = (folder / "requests.jsonl").open("a", buffering=1)
 
 
 def front(request, respond):
-    facts = [request.get(it) for it in ("REQUEST_METHOD", "PATH_INFO", "HTTP_RANGE")]
+    facts = [request.get(key) for key in ("REQUEST_METHOD", "PATH_INFO", "HTTP_RANGE")]
     print(json.dumps(facts), file=requests)
     request["swift.cache"], request["swift.trans_id"] = cache, "test"
     return proxy(request, respond)

@@ -56,14 +56,17 @@ def moved(result):
 
 
 def verdicts(*episodes):
-    return [checksummed.loads((it / "qa.json").read_bytes(), dict)["verdict"] for it in episodes]
+    return [
+        checksummed.loads((episode / "qa.json").read_bytes(), dict)["verdict"]
+        for episode in episodes
+    ]
 
 
 def test_labels_merge_both_ways_and_the_later_verdict_counts(data, dest):
     here = small_episode(data)
     there = copy_of(here, dest)
     judged(here, "pass", 1)
-    assert [it.state for it in sync(data, dest)] == ["copied"]
+    assert [result.state for result in sync(data, dest)] == ["copied"]
     assert [(result.state, moved(result)) for result in sync(data, dest)] == [("present", {})]
 
     add_label(here, new_label("mark", "at the rig", "op-1"))
@@ -71,12 +74,12 @@ def test_labels_merge_both_ways_and_the_later_verdict_counts(data, dest):
     judged(there, "review", 2)
     [result] = sync(data, dest)
     assert moved(result) == {"labels_sent": 1, "labels_fetched": 1, "verdicts_fetched": 1}
-    assert {it.value for it in read_labels(here)} == {"success", "at the rig", "reject"}
+    assert {label.value for label in read_labels(here)} == {"success", "at the rig", "reject"}
     judged(here, "fail", 3)
     sync(data, dest)
     assert verdicts(here, there) == ["fail", "fail"] and files_of(here) == files_of(there)
 
-    first, second, _ = sorted(it.name for it in (here / "labels").iterdir())
+    first, second, _ = sorted(file.name for file in (here / "labels").iterdir())
     whole = files_of(here)
     flip(here / "labels" / first), flip(there / "labels" / second), flip(there / "qa.json")
     assert not sync(data, dest)[0].error and files_of(here) == whole
@@ -145,14 +148,18 @@ def test_rigs_share_a_destination_and_two_syncs_share_a_rig(data, dest, tmp_path
     add_label(other / shared.relative_to(data), new_label("mark", "only there", None))
     expected = {shared: files_of(other / shared.relative_to(data)), own: files_of(own)}
     with ThreadPoolExecutor() as pool:
-        runs = list(pool.map(lambda it: sync(it, dest, free=it == other), [data, other, other]))
-    assert [it.error for run in runs for it in run if it.error] == []
+        runs = list(
+            pool.map(
+                lambda content: sync(content, dest, free=content == other), [data, other, other]
+            )
+        )
+    assert [result.error for run in runs for result in run if result.error] == []
     assert find_episodes(other) == []
-    assert {it: files_of(copy_of(it, dest)) for it in expected} == expected
+    assert {episode: files_of(copy_of(episode, dest)) for episode in expected} == expected
 
 
 def test_kills_at_random_moments_lose_nothing(data, dest):
-    episodes = [small_episode(data, first=it) for it in range(2)]
+    episodes = [small_episode(data, first=number) for number in range(2)]
     expected = {episode: files_of(episode) for episode in episodes}
     is_bucket, seed = not hasattr(dest, "stat"), random.randrange(10**6)
     chance, kills = random.Random(seed), 0
@@ -225,7 +232,9 @@ def test_the_server_refuses_bytes_that_change_on_the_way(data, bucket, monkeypat
     here, body = small_episode(data), to_bucket._body
     shard = (here / SHARD).read_bytes()
     monkeypatch.setattr(
-        to_bucket, "_body", lambda it: body(it) | ({"Body": it[::-1]} if it == shard else {})
+        to_bucket,
+        "_body",
+        lambda content: body(content) | ({"Body": content[::-1]} if content == shard else {}),
     )
     assert "BadDigest" in sync(data, bucket.url, free=True)[0].error
     assert here.exists() and find_episodes(bucket.url) == []

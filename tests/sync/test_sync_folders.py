@@ -78,7 +78,7 @@ def test_the_command_copies_what_is_sealed_and_deletes_only_when_asked(data, nas
     assert done.returncode == 3 and f"{bad / SHARD} does not match" in done.stderr
     assert "1 copied" in done.stdout and files_of(data).items() > before.items()
     done = run_rig("sync", data, nas, "--free", "--json", check=False)
-    assert [(it["state"], it["freed"]) for it in json.loads(done.stdout)] == [
+    assert [(result["state"], result["freed"]) for result in json.loads(done.stdout)] == [
         ("present", True),
         ("failed", False),
     ]
@@ -116,7 +116,7 @@ def test_bad_arguments_are_refused(data, episode, monkeypatch, arguments, cause)
     data.with_name("file").touch()
     done = CliRunner().invoke(command, ["sync", str(data), *arguments])
     assert done.exit_code and cause in f"{done.output} {done.exception}"
-    assert sorted(it.name for it in data.parent.iterdir()) == ["data", "file"]
+    assert sorted(path.name for path in data.parent.iterdir()) == ["data", "file"]
 
 
 def test_a_folder_is_never_taken_for_its_own_copy(data, nas, episode, tmp_path):
@@ -191,8 +191,8 @@ def test_verifying_reads_the_disk_rather_than_the_cache(data, episode, disk):
 def test_what_was_freed_outlasts_a_power_cut_at_the_destination(data, episode, disk):
     by_hand = small_episode(data, first=1)
     shutil.copytree(by_hand, copy_of(by_hand, disk.path))
-    expected = {copy_of(it, disk.path): files_of(it) for it in (episode, by_hand)}
-    assert all(it.freed for it in sync(data, disk.path, free=True))
+    expected = {copy_of(source, disk.path): files_of(source) for source in (episode, by_hand)}
+    assert all(result.freed for result in sync(data, disk.path, free=True))
     disk.cut_power(), disk.power_on()
     assert {copy: files_of(copy) for copy in expected} == expected
 
@@ -236,7 +236,7 @@ def test_a_kill_at_each_step_of_freeing_is_finished_by_the_next_sync(data, nas):
         for first, step in enumerate(steps):
             whole = files_of(episode := small_episode(data, first))
             assert run(*step, data, nas, "--free")
-            assert [files_of(it) for it in find_episodes(data)] in ([], [whole])
+            assert [files_of(path) for path in find_episodes(data)] in ([], [whole])
             sync(data, nas, free=True)
             assert files_of(data / "episodes") == {} and files_of(copy_of(episode, nas)) == whole
 
@@ -254,7 +254,7 @@ def test_freeing_spares_what_is_not_copied_or_not_its_own(data, nas, episode, tm
 def test_keep_days(data, nas, monkeypatch):
     monkeypatch.setattr(stored, "START_NS", time.time_ns() - 3 * DAY_NS)
     small_episode(data), small_episode(data, first=2 * 86_400)
-    assert [it.freed for it in sync(data, nas, free=True, keep_days=2)] == [True, False]
+    assert [result.freed for result in sync(data, nas, free=True, keep_days=2)] == [True, False]
 
 
 def test_an_episode_waits_a_week_for_the_check_that_may_flag_it(data, episode):
@@ -285,8 +285,8 @@ def test_the_tally_keeps_a_freed_episode_as_it_was_last_labelled(data, nas, epis
     Tally(data).append([entry_of(Episode(episode))])
     sync(data, nas)
     add_label(copy_of(episode, nas), new_label("review", "reject", "reviewer-a"))
-    assert all(it.freed for it in sync(data, nas, free=True))
-    usable = {name: it.usable for name, it in Tally(data).entries.items()}
+    assert all(result.freed for result in sync(data, nas, free=True))
+    usable = {name: take.usable for name, take in Tally(data).entries.items()}
     assert usable == {episode.name: False, other.name: True}
 
 
@@ -319,14 +319,14 @@ def test_recording_during_a_sync_drops_no_frame(make_rig, nas):
     rig.record_until(0.2)
     results = json.loads(run_rig("sync", rig.data, nas, "--free", "--json").stdout)
     take = rig.end()
-    assert [it["state"] for it in results] == ["copied"] * 4
+    assert [result["state"] for result in results] == ["copied"] * 4
     for name, numbers in standard.assert_as_published(take, feeds).items():
         assert numbers == list(range(numbers[0], numbers[-1] + 1))
         assert not any(take.streams[name].lost.values())
     assert rig.ask("discard", id=earlier.id)["discarded"]  # its operator can still relabel it
 
     rig.stop()
-    assert all(it.freed for it in sync(rig.data, nas, free=True))
+    assert all(result.freed for result in sync(rig.data, nas, free=True))
     assert Episode(copy_of(earlier.path, nas)).discarded
     assert (
         rig.start().status()["usable_today"] >= take.usable

@@ -111,4 +111,4 @@ class Latency(DaemonComponent):
             self._tell_recorder()
         finally:
             self._applying = False
-        self.rig[Monitor].restamped(shifts_ms)
+        self.rig[Monitor].timestamps_moved(shifts_ms)
