@@ -113,7 +113,7 @@ for method in ("fork", "spawn"):
     with multiprocessing.get_context(method).Pool(1) as pool:
         items += pool.map(dataset.__getitem__, [5, 77])
 items.append(dataset[77])
-print(json.dumps([{key: np.asarray(value).tolist() for key, value in row.items()} for row in items]))
+print(json.dumps([{key: np.asarray(cell).tolist() for key, cell in row.items()} for row in items]))
 """
 
 
