@@ -54,12 +54,6 @@ class Commands(click.Group):
                 )
 
 
-def ask(config: Path | None, command: str, **arguments: Any) -> Any:
-    from rig.control import client
-
-    return client.ask(config, command, **arguments)
-
-
 def print_json(result: object) -> None:
     import msgspec
 

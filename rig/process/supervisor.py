@@ -55,9 +55,6 @@ class Child:
     def pid(self) -> int | None:
         return self._process.pid if self._process else None
 
-    def status(self) -> dict[str, int | None]:
-        return {"pid": self._process.pid if self._process else None, "restarts": self.restarts}
-
     async def run(self) -> None:
         wait_s = _FIRST_WAIT_S
         while not self._stopping:
