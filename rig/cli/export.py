@@ -157,6 +157,7 @@ def export(
     with working("exporting", jobs, scheduler) as workers:
         plan = make_plan(folder, selection, options, template)
         summary = run_plan(plan, path, workers, overwrite, earlier)
+    summary.notes += template.range_notes(path) if template else ()
     if as_json:
         print_json({"path": str(path), **asdict(summary)})
     else:

@@ -116,6 +116,14 @@ def test_like_refuses_what_it_cannot_give(tmp_path, theirs, options, cause):
     assert not list(tmp_path.glob("out*"))
 
 
+def test_like_points_out_a_joint_that_has_another_zero(tmp_path):
+    record(tmp_path / "data", 0, 0.3, {"front/color": CAMERA} | arm(), value=by_name)
+    like = "--like", dataset(tmp_path / "theirs", peak=45)
+    said = run_rig("export", tmp_path / "data", "--out", tmp_path / "out", *like).stdout
+    assert "lift.pos runs from 60 to 60, and in the dataset from 0 to 45" in said
+    assert "pan.pos runs" not in said
+
+
 def test_like_an_export_of_ours_keeps_its_columns_and_their_meaning(tmp_path):
     record(tmp_path / "data", 0, 0.3)
     export(tmp_path / "data", tmp_path / "first", "lerobot-v3", relative=True)

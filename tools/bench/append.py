@@ -4,7 +4,6 @@ The episodes are those of `tools.bench.export`, with two cameras.
 """
 
 import argparse
-import json
 import tempfile
 import time
 from pathlib import Path
@@ -25,14 +24,17 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         data, out = Path(folder, "data"), Path(folder, "out")
         export = *RIG, "export", data, "--format", "lerobot-v3", "--out", out, *others
+        later = Path(folder, "later")
         for number in range(given.episodes + NEW_EPISODES):
-            if number == given.episodes:
-                cost(*export)
-            store(data, time.time_ns() + number * 10**12, given.seconds, packets, specs)
+            start_ns = time.time_ns() + number * 10**12
+            store(data if number < given.episodes else later, start_ns, given.seconds, packets, specs)
+        new = later.rename(data / "later")
+        whole, manifest = cost(*export), (out / "manifest.json").read_text()
+        new.rename(later)
+        cost(*export, "--append", "--overwrite")  # the quick way to an export without them
+        later.rename(data / "new")
         append = cost(*export, "--append")
-        appended = json.loads((out / "manifest.json").read_text())
-        whole = cost(*export, "--overwrite")
-        if appended != json.loads((out / "manifest.json").read_text()):
+        if manifest != (out / "manifest.json").read_text():
             raise SystemExit("the two exports differ")
     print(
         f"append {append.wall_s:.2f} s ({append.cpu_s:.1f} s of CPU), whole {whole.wall_s:.1f} s "

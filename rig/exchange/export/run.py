@@ -181,7 +181,10 @@ def run_plan(
         jobs = sorted(plan.jobs(staging.work), key=lambda job: -_seconds(job))
         reused = {job.name: found for job in jobs if earlier and (found := earlier.reuse(job))}
         jobs = [job for job in jobs if job.name not in reused]
-        done = workers.map(export_episode, jobs, lambda job: (locate(job.row.path), staging.work))
+        # Starting workers takes longer than appending a few episodes.
+        done = workers.map(
+            export_episode, jobs, lambda job: (locate(job.row.path), staging.work), bool(reused)
+        )
         results = {job.name: result for job, result in zip(jobs, done, strict=True)}
         summary = merge(plan, results | reused, staging, earlier.edited_card() if earlier else None)
     if earlier:

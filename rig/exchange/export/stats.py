@@ -49,8 +49,10 @@ def _of_images(shares: NDArray[np.float64], levels: NDArray[np.float64]) -> Arra
 
 
 def _quantiles(table: NDArray[np.float64]) -> Arrays:
-    # Sorting first makes NumPy's selection several times faster.
-    found = np.quantile(np.sort(table, axis=0), list(_QUANTILES.values()), axis=0)
+    # What `np.quantile` gives, which would be the largest cost of an append.
+    ordered, places = np.sort(table, axis=0), np.array([*_QUANTILES.values()]) * (len(table) - 1)
+    below, above = ordered[places.astype(int)], ordered[np.ceil(places).astype(int)]
+    found = below + (above - below) * (places % 1)[:, None]
     return dict(zip(_QUANTILES, found, strict=True))
 
 

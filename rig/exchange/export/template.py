@@ -2,10 +2,13 @@
 
 import json
 import re
+from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from rig.catalog.row import CatalogRow
 from rig.catalog.streams import Specs
@@ -21,12 +24,27 @@ from rig.exchange.lerobot_source import INFO, Dataset, Feature
 from rig.storage.location import local
 from rig.streams import MAX_SIDE_PX, PER_RADIAN, StreamSpec
 
-_VECTORS = {"observation.state": "state", "action": "action"}
+_STATE = "observation.state"
+_VECTORS = {_STATE: "state", "action": "action"}
 _DERIVED = {
     *("timestamp", "frame_index", "episode_index", "index", "task_index"),
     *("next.done", "next.success", "source", "success", "intervention"),
 }
 _MOST_RAD = 7
+
+
+def _state_range(root: Path, joints: int) -> NDArray[np.float64] | None:
+    """Returns `[2, joints]`: the lowest and the highest values of a dataset's state."""
+    try:
+        if (root / "meta/stats.json").is_file():
+            stats = [json.loads((root / "meta/stats.json").read_bytes())]
+        else:
+            lines = (root / "meta/episodes_stats.jsonl").read_bytes().splitlines()
+            stats = [json.loads(line)["stats"] for line in lines]
+        ends = np.array([own[_STATE][end] for own in stats for end in ("min", "max")], np.float64)
+        return np.array([ends.min(axis=0), ends.max(axis=0)]).reshape(2, joints)
+    except OSError, ValueError, LookupError, TypeError:
+        return None
 
 
 class Template:
@@ -40,6 +58,8 @@ class Template:
         self._info = self._dataset.info
         self.format = "lerobot-v3" if self._dataset.is_v3 else "lerobot-v2.1"
         self._verbatim = json.loads((root / INFO).read_text(encoding="utf-8-sig"))["features"]
+        state = self._info.features.get(_STATE)
+        self._range = _state_range(root, len(state.columns())) if state else None
         self._joint_unit = self._unit_by_values()
         self._depth_keys = [
             key
@@ -74,23 +94,28 @@ class Template:
 
     def _unit_by_values(self) -> str | None:
         """LeRobot states no units, so the range of its state has to tell."""
-        meta, key = self._dataset.root / "meta", "observation.state"
-        try:
-            if (meta / "stats.json").is_file():
-                stats = [json.loads((meta / "stats.json").read_bytes())]
-            else:
-                lines = (meta / "episodes_stats.jsonl").read_bytes().splitlines()
-                stats = [json.loads(line)["stats"] for line in lines]
-            arm = ["grip" not in name.lower() for name in self._info.features[key].columns()]
-            ends = [own[key][end] for own in stats for end in ("min", "max")]
-            peaks = np.abs(ends).max(axis=0)[arm]
-            typical = np.quantile(peaks, 0.7, method="nearest")
-        except OSError, ValueError, LookupError, TypeError:
+        if self._range is None:
             return None
-        if typical <= _MOST_RAD:
+        arm = ["grip" not in name.lower() for name in self._info.features[_STATE].columns()]
+        if not len(peaks := np.abs(self._range).max(axis=0)[arm]):
+            return None
+        if np.quantile(peaks, 0.7, method="nearest") <= _MOST_RAD:
             return "rad"
         # Percentages are cut off at 100, which an arm reaches when it is folded.
         return "%" if 99 <= peaks.max() <= 100 else "deg"
+
+    def range_notes(self, export: Path) -> Iterator[str]:
+        """Names the joints that seem to have another zero or unit in an export than here."""
+        names = self._info.features[_STATE].columns()
+        if self._range is None or (ours := _state_range(export, len(names))) is None:
+            return
+        for name, (low, high), (own_low, own_high) in zip(names, self._range.T, ours.T, strict=True):
+            reach = high - low
+            if reach and (own_low > high or own_high < low or own_high - own_low > 10 * reach):
+                yield (
+                    f"{name} runs from {own_low:.3g} to {own_high:.3g}, and in the dataset from "
+                    f"{low:.3g} to {high:.3g}; check that both have the same zero and unit"
+                )
 
     def _in_its_unit(
         self, column: Column, stated: str, row: CatalogRow, assumed: str | None
