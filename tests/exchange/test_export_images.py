@@ -7,6 +7,7 @@ import cv2
 import h5py
 import numpy as np
 import pytest
+from mcap.reader import make_reader
 
 from rig.errors import RigError
 from rig.streams import StreamSpec
@@ -152,6 +153,16 @@ def test_late_cameras_are_paired_by_their_lag_and_no_longer_hold_the_episode_bac
     streams = json.loads((tmp_path / "out/provenance/episode_000000.json").read_text())["streams"]
     lags_ms = [stream.get("corrected_lag_ms") for stream in streams.values()]
     assert lags_ms == [70, -30, None, None, 70]
+
+
+def test_mcap_gives_a_late_cameras_frames_their_corrected_times(tmp_path):
+    qa = {"verdict": "pass", "measures": {"lag_ms": {"top/color": 70}}}
+    episode = record(tmp_path / "data", 0, 0.5, qa=qa)
+    export(tmp_path / "data", tmp_path / "out", "mcap", correct_lag=True)
+    with (tmp_path / "out/episode_000000.mcap").open("rb") as file:
+        frames = [message for *_, message in make_reader(file).iter_messages("/top/color/image")]
+    times_ns = episode.streams["top/color"].t_ns
+    assert {times_ns[frame.sequence] - frame.log_time for frame in frames} == {70_000_000}
 
 
 def test_a_camera_without_a_measured_lag_is_named(tmp_path):

@@ -116,6 +116,7 @@ class Treatment(Struct, frozen=True):
     corrections: bool = False
     lead_in_s: float = 0.0
     fits: dict[str, Fit] = {}
+    """Of the streams that are not stretched."""
 
 
 class Manifest(Summary, kw_only=True):

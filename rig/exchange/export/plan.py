@@ -58,7 +58,7 @@ class Plan:
     @property
     def treatment(self) -> Treatment:
         options, layout = self.options, self.layouts[0]
-        fits = {name: layout.fits[name] for name in layout.specs if name in layout.fits}
+        fits = {name: fit for name, fit in layout.fits.items() if fit != "stretch"}
         return Treatment(options.correct_lag, options.corrections, options.lead_in_s, fits)
 
 

@@ -25,8 +25,8 @@ from rig.exchange.export.intrinsics import reported_intrinsics
 from rig.exchange.export.manifest import FailedEpisode
 
 WITHHELD = "withheld"
-_LABELS_WITHOUT_TEXT = {"review", "outcome", "grade", "trim", "recoveries", "discarded", "undo"}
-_LABELS_WITHOUT_TEXT |= {"interventions"}
+_LABELS_WITHOUT_TEXT = {"review", "outcome", "grade", "trim", "discarded", "undo"}
+_LABELS_WITHOUT_TEXT |= {"recoveries", "interventions"}
 _FIXED_MARKS = {INTERVENTION, INTERVENTION_END}
 _INFO = {"color_from_depth": list[list[float]], "rotation": int, "aligned": bool}
 _TEXT_OPTIONS = {"task", "operator", "mark", "tag"}
