@@ -92,7 +92,9 @@ def installed(tmp_path, monkeypatch):
 
 def doctor(config):
     lines = json.loads(run_rig("doctor", "--json", "--config", config, check=False).stdout)
-    return [line for line in lines if "probe" in line["text"] and line["check"] in ("devices", "usb")]
+    return [
+        line for line in lines if "probe" in line["text"] and line["check"] in ("devices", "usb")
+    ]
 
 
 def test_the_key_python_is_used_for_recording_and_by_the_doctor(make_rig, tmp_path):

@@ -27,7 +27,9 @@ def main() -> None:
         later = Path(folder, "later")
         for number in range(given.episodes + NEW_EPISODES):
             start_ns = time.time_ns() + number * 10**12
-            store(data if number < given.episodes else later, start_ns, given.seconds, packets, specs)
+            store(
+                data if number < given.episodes else later, start_ns, given.seconds, packets, specs
+            )
         new = later.rename(data / "later")
         whole, manifest = cost(*export), (out / "manifest.json").read_text()
         new.rename(later)

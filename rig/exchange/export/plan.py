@@ -19,7 +19,7 @@ from rig.exchange.export.lag import measured_lags_ms, without_lag_fault
 from rig.exchange.export.layout import Layout, about_episode, layout_of
 from rig.exchange.export.manifest import FailedEpisode, Treatment, failure_lines
 from rig.exchange.export.notes import stream_notes
-from rig.exchange.export.options import Options
+from rig.exchange.export.options import Fit, Options
 from rig.exchange.export.public import Pseudonyms
 from rig.exchange.export.renaming import Renames
 from rig.exchange.export.template import Template
@@ -58,7 +58,7 @@ class Plan:
     @property
     def treatment(self) -> Treatment:
         options, layout = self.options, self.layouts[0]
-        fits = {name: fit for name, fit in layout.fits.items() if fit != "stretch"}
+        fits: dict[str, Fit] = {name: fit for name, fit in layout.fits.items() if fit != "stretch"}
         return Treatment(options.correct_lag, options.corrections, options.lead_in_s, fits)
 
 

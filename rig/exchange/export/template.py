@@ -109,7 +109,9 @@ class Template:
         names = self._info.features[_STATE].columns()
         if self._range is None or (ours := _state_range(export, len(names))) is None:
             return
-        for name, (low, high), (own_low, own_high) in zip(names, self._range.T, ours.T, strict=True):
+        for name, (low, high), (own_low, own_high) in zip(
+            names, self._range.T, ours.T, strict=True
+        ):
             reach = high - low
             if reach and (own_low > high or own_high < low or own_high - own_low > 10 * reach):
                 yield (
