@@ -62,7 +62,6 @@ def check(
     from rig.catalog.scan import Scan, scan
     from rig.catalog.selection import Selection, select
     from rig.exchange.imports.description import UNDESCRIBED
-    from rig.exchange.imports.job import check_source
     from rig.quality.check import check_episodes
     from rig.storage.location import locate
 
@@ -94,6 +93,8 @@ def check(
                 "`rig import` adds other recorders' data, and judges it"
             )
         else:
+            from rig.exchange.imports.job import check_source
+
             results, missing = check_source(path, profile, rate, workers, description)
     print_json(results) if as_json else _print_results(results)
     skipped = [damage.reason for damage in closed]

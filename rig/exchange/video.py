@@ -13,6 +13,7 @@ import numpy as np
 from av.container import InputContainer
 from numpy.typing import NDArray
 
+from rig.episode import h264
 from rig.errors import RigError
 from rig.exchange.source_errors import UnsupportedError, require_content
 
@@ -25,16 +26,31 @@ _CONTAINERS = "mov,matroska,avi,mpegts,mpeg,flv,ogg,nut,ivf,asf,gif,h264,hevc,yu
 _PLANAR_8_BIT = {f"yuv{j}{chroma}p" for j in ("", "j") for chroma in (420, 422, 444)}
 
 
+def _is_as_we_store(frame: av.VideoFrame) -> bool:
+    """Whether it is 4:2:0 in BT.601's limited range."""
+    return (
+        frame.format.name == "yuv420p"
+        and frame.colorspace not in _LUMA_WEIGHTS
+        and frame.color_range != _FULL_RANGE
+        and frame.width % 2 == frame.height % 2 == 0
+    )
+
+
+def to_i420(frame: av.VideoFrame) -> NDArray[Any]:
+    """Most videos need no conversion, which would cost half as much as decoding them."""
+    return frame.to_ndarray() if _is_as_we_store(frame) else h264.to_i420(to_rgb(frame))
+
+
 def to_rgb(frame: av.VideoFrame) -> NDArray[Any]:
     """By the frame's own matrix and range, which PyAV's versions do not all honour."""
     name = frame.format.name
     if not name.startswith(("yuv", "nv", "yuyv", "uyvy")):
         return frame.to_ndarray(format="rgb24")
-    red, blue = weights = _LUMA_WEIGHTS.get(frame.colorspace, _BT601)
+    if _is_as_we_store(frame):
+        return cv2.cvtColor(frame.to_ndarray(), cv2.COLOR_YUV2RGB_I420)
+    red, blue = _LUMA_WEIGHTS.get(frame.colorspace, _BT601)
     full = frame.color_range == _FULL_RANGE or name.startswith("yuvj")
     size = frame.width, frame.height
-    if name == "yuv420p" and weights == _BT601 and not full and size[0] % 2 == size[1] % 2 == 0:
-        return cv2.cvtColor(frame.to_ndarray(), cv2.COLOR_YUV2RGB_I420)
     if name not in _PLANAR_8_BIT:
         frame = frame.reformat(format="yuv444p")
     planes = [

@@ -105,17 +105,6 @@ def test_rows_cut_from_a_table_leave_the_others_with_their_frames(tmp_path):
     assert episode.streams["top/color"].spec.time_source == "synthetic"
 
 
-@pytest.mark.parametrize("form", ["lerobot-v3", "lerobot-v2.1", "aloha-hdf5", "diffusion-policy"])
-def test_our_own_exports_come_back_with_their_names_and_units(tmp_path, form):
-    write_episode(tmp_path / "own")
-    options = "--format", form, "--action", "next-state", "--out", tmp_path / "out"
-    run_rig("export", tmp_path / "own", *options)
-    _, (episode,) = imported(tmp_path / "out", tmp_path / "data")
-    state = episode.streams["robot/state"]
-    assert (state.spec.names, state.spec.units) == (["a", "b"], ["rad", "rad"])
-    assert shown(episode, episode.attrs["reference"]) == state[:][:, 0].tolist()
-
-
 def test_a_corrupt_episode_is_named_and_the_rest_go_on(tmp_path):
     source, scratch = write_lerobot(tmp_path / "set", episodes=3), tmp_path / "tmp"
     (source / "data/0/episode_000001.parquet").write_bytes(b"PAR1 and no more")

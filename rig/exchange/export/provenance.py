@@ -9,6 +9,7 @@ from rig.episode.labels import Label, Outcome, Span
 from rig.episode.metadata import EpisodeMetadata
 from rig.episode.qa import QaResult
 from rig.episode.stream_metadata import StreamMetadata
+from rig.exchange.column_sources import ColumnSources
 from rig.exchange.export import public
 from rig.exchange.export.episode_job import EpisodeJob
 from rig.exchange.export.framing import Framing, framing
@@ -19,6 +20,7 @@ from rig.exchange.export.intrinsics import (
     reported_intrinsics,
 )
 from rig.exchange.export.layout import Layout
+from rig.exchange.export.origins import column_sources
 
 
 class ExportedStream(StreamMetadata, frozen=True, kw_only=True):
@@ -43,6 +45,7 @@ class Provenance(Struct):
     kept_ns: tuple[int, int]
     attrs: EpisodeMetadata | public.PublicMetadata
     streams: dict[str, ExportedStream]
+    columns: ColumnSources
     labels: list[Label]
     qa: QaResult | public.PublicQa | None
 
@@ -86,6 +89,7 @@ def provenance(episode: Episode, job: EpisodeJob) -> Provenance:
         kept_ns=(job.kept.start_ns, job.kept.stop_ns),
         attrs=public.public_metadata(episode, pseudonyms) if pseudonyms else episode.metadata,
         streams=streams,
+        columns=column_sources(layout),
         labels=public.public_labels(episode, pseudonyms) if pseudonyms else episode.labels,
         qa=public.public_qa(episode) if pseudonyms else episode.qa,
     )

@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import h5py
 
-from rig.exchange.imports import arrays, hdf5
+from rig.exchange.imports import arrays, hdf5, own_export
 from rig.exchange.imports.description import UNDESCRIBED, Description
 from rig.exchange.imports.pictures import DepthUnit
 from rig.exchange.imports.take import LeftOutError, Listing, Take, stated_columns, text_of
@@ -67,6 +68,15 @@ def read(
             if key != "compress_len" and not key.startswith("capture/"):
                 with take.reading(key):
                     _add(take, key, datasets[key], timing, description)
+        if all(f"capture/{name}" in datasets for name in own_export.Capture._fields):
+            own_export.restore(
+                take,
+                own_export.parse_provenance(text_of(attrs.get("provenance"))),
+                partial(
+                    own_export.capture_in, lambda key: hdf5.array_of(key, datasets[key]), "capture/"
+                ),
+                {"state": "observations/qpos", "action": "action"},
+            )
         yield take
 
 

@@ -3,13 +3,14 @@
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from rig.errors import RigError
-from rig.exchange.imports import arrays, zarr_arrays
+from rig.exchange.imports import arrays, own_export, zarr_arrays
 from rig.exchange.imports.description import UNDESCRIBED, Description
 from rig.exchange.imports.pictures import DepthUnit
 from rig.exchange.imports.take import Listing, Take, stated_columns
@@ -91,6 +92,16 @@ def read(
         for camera in where.cameras:
             with take.reading(f"the video of camera {camera}"):
                 _add_video(take, path.parent, f"videos/{where.number}/{camera}.mp4", timing)
+        if "capture_t_ns" in keys:
+            cameras = attrs.get("cameras")
+            numbered = enumerate(cameras if isinstance(cameras, list) else ())
+            own_export.restore(
+                take,
+                own_export.provenance_in(path.parent, where.number),
+                partial(own_export.capture_in, array, "capture_"),
+                {},
+                {str(stream): f"camera_{place}" for place, stream in numbered},
+            )
         yield take
 
 

@@ -90,8 +90,9 @@ def _report_within(found: Survey, workers: Workers) -> Report:
 def _imported(name: str, stored: Stored) -> ImportedEpisode:
     episode = Episode(stored.path)
     origin = episode.metadata.imported_from or ImportSource("")
+    summary = replace(episode.summary(), source=name)
     return ImportedEpisode(
-        **asdict(episode.summary()) | {"source": name},
+        **asdict(summary),
         status=stored.status,
         missing=origin.missing,
         faults=[fault.text for fault in origin.faults if fault.text not in origin.notes],

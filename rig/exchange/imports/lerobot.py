@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 
 from rig.errors import RigError
 from rig.exchange import lerobot_tables as tables
-from rig.exchange.imports import lerobot_listing, lerobot_pictures
+from rig.exchange.imports import lerobot_listing, lerobot_pictures, own_export
 from rig.exchange.imports.description import UNDESCRIBED, Description
 from rig.exchange.imports.lerobot_labels import add_labels
 from rig.exchange.imports.lerobot_listing import Whereabouts
@@ -55,7 +56,23 @@ def read(
         if key not in done and not key.startswith("capture."):
             with take.reading(key):
                 _add(take, rows, key, feature, description.depth_scale_m)
+    provenance = own_export.provenance_in(dataset.root, where.number)
+    if provenance or "capture.t_ns" in table.column_names:
+        keys = {"state": "observation.state", "action": "action"}
+        own_export.restore(take, provenance, partial(_capture, rows), keys)
     yield take
+
+
+def _capture(rows: Rows) -> own_export.Capture:
+    table = rows.table
+    if "capture.t_ns" not in table.column_names:  # it was exported `--like` another dataset
+        beside = inside(rows.dataset.root, f"capture/episode_{rows.where.number:06d}.parquet")
+        table = tables.read_rows(beside, None)
+    keys = [f"capture.{name}" for name in own_export.Capture._fields]
+    columns = [tables.cells(table[key]) for key in keys if key in table.column_names]
+    if len(present := [column for column in columns if column is not None]) < len(keys):
+        raise RigError("a column of its true times is missing")
+    return own_export.Capture(*present)
 
 
 def _table(take: Take, dataset: Dataset, where: Whereabouts) -> tables.Table:

@@ -1,7 +1,11 @@
 """Gives each row of a LeRobot episode its frame: from a video, or from the table itself."""
 
+import glob
+import os
+import re
 from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import av
@@ -38,11 +42,7 @@ class Rows(NamedTuple):
 
 def add_video(take: Take, rows: Rows, key: str, camera: str, given_m: float | None) -> None:
     dataset, where, feature = rows.dataset, rows.where, rows.dataset.info.features[key]
-    path = dataset.video_path(where.number, where.entry, key)
-    if not path.exists() and where.file_number is not None:
-        path = dataset.video_path(where.file_number, where.entry, key)
-    if not (path.exists() or path.is_symlink()):
-        take.missing.append(f"the video of {key} is missing")
+    if not (path := _video_file(take, dataset, where, key)):
         return
     period_s, span_s = 1 / dataset.info.fps, video_span_s(where.entry, key)
     if span_s:
@@ -70,6 +70,24 @@ def add_video(take: Take, rows: Rows, key: str, camera: str, given_m: float | No
         size = f"{video.width}x{video.height}"
         take.overruled(f"the video of {key} is {size}, and its shape is listed as {feature.shape}")
     take.add_video(key, camera, timing, video, frames)
+
+
+def _video_file(take: Take, dataset: Dataset, where: Whereabouts, key: str) -> Path | None:
+    numbers = dict.fromkeys(n for n in (where.number, where.file_number) if n is not None)
+    paths = [dataset.video_path(number, where.entry, key) for number in numbers]
+    if path := next(filter(os.path.lexists, paths), None):
+        return path
+    # The top folder may have been renamed; and GR00T's reader does not mind a wrong chunks_size.
+    listed = paths[0].relative_to(dataset.root)
+    pattern = "/".join(["*", *map(glob.escape, listed.parts[1:])])
+    if "{episode_index" in str(dataset.info.video_path):
+        pattern = re.sub(r"chunk-\d+", "chunk-*", pattern)
+    if key in str(Path(*listed.parts[1:])) and len(found := list(dataset.root.glob(pattern))) == 1:
+        own = found[0].relative_to(dataset.root)
+        take.overruled(f"the video of {key} is {own}, and is listed as {listed}")
+        return inside(dataset.root, own)
+    take.missing.append(f"the video of {key} is missing")
+    return None
 
 
 def _is_on_frames(rows: Rows) -> bool:
@@ -125,7 +143,7 @@ def _add_depth_video(
 
 
 def _looked_up(counts: NDArray[np.uint16], frame: av.VideoFrame) -> NDArray[Any]:
-    return counts.take(np.asarray(frame.to_ndarray(), np.uint16), mode="clip")
+    return np.asarray(counts.take(np.asarray(frame.to_ndarray(), np.uint16), mode="clip"))
 
 
 def _dequantised(feature: Feature) -> tuple[NDArray[np.uint16], float]:

@@ -11,6 +11,7 @@ import numpy as np
 from rig.errors import FatalError, RigError
 from rig.exchange.imports import ros_files
 from rig.exchange.imports.description import UNDESCRIBED, Description, OptionError
+from rig.exchange.imports.own_export import parse_provenance, restore_labels
 from rig.exchange.imports.ros_images import intrinsics, pictures_of
 from rig.exchange.imports.ros_numbers import Roles, add_numbers
 from rig.exchange.imports.ros_series import BagContent, Series, Source
@@ -92,6 +93,8 @@ def _read_parts(
                 raise
             take.missing.append(f"a part of the recording cannot be read: {error}")
             continue
+        if provenance := parse_provenance(file.metadata.get("rig", {}).get("provenance", "")):
+            restore_labels(take, provenance)
         if file.is_cut_off:
             take.missing.append(f"{part.name} was cut off; its whole messages are kept")
             take.interrupted = f"{part.name} was cut off"

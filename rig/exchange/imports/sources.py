@@ -1,9 +1,10 @@
 """Recognises recordings in and below a path, and lists their episodes."""
 
+import json
 import os
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple
@@ -11,7 +12,8 @@ from typing import NamedTuple
 from rig.episode.names import is_episode
 from rig.errors import FatalError, RigError, import_extra
 from rig.exchange.imports import ros_files
-from rig.exchange.imports.description import UNDESCRIBED, Description, assign_roles
+from rig.exchange.imports.describe import assign_roles
+from rig.exchange.imports.description import UNDESCRIBED, Description
 from rig.exchange.imports.take import Take
 from rig.exchange.inside import inside
 from rig.exchange.source_errors import UnsupportedError
@@ -85,6 +87,14 @@ def explained(error: Exception) -> RigError:
     )
 
 
+def _is_lerobot(info: Path) -> bool:
+    """Other formats have a file of that name too. One that is damaged may be LeRobot's."""
+    with suppress(OSError, ValueError, TypeError, RecursionError):
+        if info.is_file():
+            return not {"codebase_version", "features"}.isdisjoint(json.loads(info.read_bytes()))
+    return os.path.lexists(info)
+
+
 def _format_of(path: Path) -> str | None:
     if not path.is_dir():
         if path.name.lower().endswith(".zarr.zip"):
@@ -92,7 +102,7 @@ def _format_of(path: Path) -> str | None:
         if path.suffix.lower() in (".hdf5", ".h5"):
             return "hdf5"
         return "rosbag" if ros_files.is_bag_file(path) else None
-    if os.path.lexists(path / "meta/info.json"):
+    if _is_lerobot(path / "meta/info.json"):
         return "lerobot"
     if (path / "meta/episode_ends").is_dir():
         return "diffusion-policy"

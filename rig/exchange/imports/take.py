@@ -41,6 +41,7 @@ class Stated(TypedDict, total=False):
     robot: str | None
     source: str | None
     operator: str | None
+    rig: str | None
 
 
 class Columns(TypedDict, total=False):
@@ -53,6 +54,17 @@ class Columns(TypedDict, total=False):
 class Mark(NamedTuple):
     label: str
     t_ns: int
+
+
+@dataclass
+class VideoFrames:
+    """The `Samples` of a video. The writer takes them from it without going through RGB."""
+
+    video: Video
+    numbers: Sequence[int]
+
+    def __iter__(self) -> Iterator[NDArray[Any] | None]:
+        return self.video.frames(self.numbers)
 
 
 @dataclass(eq=False)
@@ -76,6 +88,10 @@ class Take:
     tags: dict[str, str] = field(default_factory=dict)
     outcome: Outcome | None = None
     interrupted: str | None = None
+    reference: str | None = None
+    """The camera that paces the steps. By default the first."""
+    span_ns: tuple[int, int] | None = None
+    """Its start and stop. By default those of its samples."""
     marks: list[Mark] = field(default_factory=list)
     phases: list[str] = field(default_factory=list)
     """The labels of those marks that begin a phase."""
@@ -124,7 +140,7 @@ class Take:
     def add_video(
         self, key: str, camera: str, timing: Timing, video: Video, frames: Sequence[int]
     ) -> None:
-        self.add_images(key, camera, timing, video.frames(frames), (video.height, video.width))
+        self.add_images(key, camera, timing, VideoFrames(video, frames), (video.height, video.width))
         self.content.append([np.array(video.checksums, "<u4").data])
 
     def add_images(

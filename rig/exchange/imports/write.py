@@ -15,7 +15,9 @@ from rig.episode.metadata import EpisodeMetadata, ImportSource
 from rig.episode.seal import seal
 from rig.episode.writer import EpisodeWriter, encoding_of
 from rig.errors import RigError
-from rig.exchange.imports.description import UNDESCRIBED, Description, describe
+from rig.exchange.imports.describe import describe
+from rig.exchange.imports.description import UNDESCRIBED, Description
+from rig.exchange.imports.samples import COLOR, append_tracks
 from rig.exchange.imports.take import Take, Track, ranges
 from rig.exchange.imports.timing import MAX_STEPS
 from rig.quality.limits import Profile
@@ -23,8 +25,6 @@ from rig.recorder.pixels import FrameAnalyzer, frame_encoder
 
 DESCRIPTION_DIGITS = 4
 """The end of an id, which differs between imports of one episode with different options."""
-_COMMIT_BYTES = 16 << 20
-_COLOR = "h264"
 
 
 def metadata_of(
@@ -42,6 +42,7 @@ def metadata_of(
         int(track.timing.t_ns.max()) + int(1e9 / max(track.spec.rate_hz or 0, take.rate_hz)) - 1
         for track in tracks
     )
+    start_ns, stop_ns = take.span_ns or (start_ns, stop_ns)
     fastest_hz = max(
         take.rate_hz, *(track.spec.rate_hz or 0 for track in tracks if track.spec.is_image), 0
     )
@@ -69,7 +70,7 @@ def metadata_of(
         start_ns=start_ns,
         stop_ns=stop_ns,
         rate_hz=take.rate_hz,
-        reference=next(iter(cameras), None),
+        reference=take.reference or next(iter(cameras), None),
         tags=take.tags,
         phases=take.phases,
         profile=Profile().model_dump(),
@@ -88,20 +89,8 @@ def write(
     `report` gets the count of pictures done, and their total.
     """
     specs = {name: track.spec for name, track in take.tracks.items()}
-    writer = EpisodeWriter(stage, metadata, specs, _COLOR)
-    total = sum(len(track.timing.t_ns) for track in take.tracks.values() if track.spec.is_image)
-    done = iter(range(1, total + 1))
-    for name, track in take.tracks.items():
-        stream = _StreamWriter(writer, name, track, keep_pixels)
-        with take.reading(f"the rest of {track.key}"):
-            stream.append_all(lambda: report(next(done), total))
-        if stream.rejected:
-            take.missing.append(
-                f"{len(stream.rejected)} of the {len(track.timing.t_ns)} frames of {track.key} do "
-                f"not decode, or differ in size from the first: {ranges(stream.rejected)}"
-            )
-        facts = {"key": track.key, **track.facts}
-        writer.note_stream(name, info=facts, refused=0, lost_at_end=stream.lost)
+    writer = EpisodeWriter(stage, metadata, specs, COLOR)
+    append_tracks(writer, take, keep_pixels, report)
     if take.outcome:
         writer.label(new_label("outcome", take.outcome, None))
     for mark in take.marks:
@@ -117,38 +106,3 @@ def write(
     writer.commit()
     seal(writer.journal)
     return sealed_folder(stage, metadata.id)
-
-
-class _StreamWriter:
-    def __init__(self, writer: EpisodeWriter, name: str, track: Track, keep_pixels: bool) -> None:
-        self._writer, self._name, self._track = writer, name, track
-        self._keep_pixels = keep_pixels
-        self.rejected: list[int] = []
-        self.lost = NONE_LOST
-        """Since the last sample that was stored."""
-
-    def append_all(self, on_picture: Callable[[], None]) -> None:
-        writer, spec, timing = self._writer, self._track.spec, self._track.timing
-        analyzer, encode = FrameAnalyzer(spec), None
-        if spec.is_image and self._keep_pixels:
-            encode = frame_encoder(spec, encoding_of(spec, _COLOR))
-        arrivals_ns = timing.t_ns if timing.arrival_ns is None else timing.arrival_ns
-        # A video that fails on the way has fewer frames than times.
-        samples = zip(self._track.values, timing.t_ns.tolist(), arrivals_ns.tolist(), strict=False)
-        for seq, (sample, t_ns, arrival_ns) in enumerate(samples):
-            if sample is None or sample.shape != spec.shape or sample.dtype != spec.dtype:
-                self.rejected.append(seq)
-                self.lost = self.lost.plus(Lost(rejected=1))
-                continue
-            if spec.is_image:
-                frame = np.ascontiguousarray(sample)
-                stats, preview = analyzer.measure(frame, t_ns)
-                content = encode(frame) if encode else b""
-                on_picture()
-            else:
-                stats, preview, content = FrameStats(), b"", sample.tobytes()
-            row = pack_row(t_ns, arrival_ns, arrival_ns, seq, ABSENT, ABSENT, *self.lost, *stats)
-            self.lost = NONE_LOST
-            writer.append(self._name, row, content, preview)
-            if writer.backlog_bytes > _COMMIT_BYTES:
-                writer.commit()
