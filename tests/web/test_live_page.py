@@ -98,6 +98,29 @@ def test_a_day_by_key_mouse_and_touch(make_rig, watch):
     assert (second["discarded"], second["operator"], second["task"]) == (True, "Ann d", "pick")
 
 
+def test_a_take_that_is_still_being_saved_is_the_last_one(make_rig, watch):
+    rig = calm_rig(make_rig, camera("top"))
+    rig.feed("top/color", 10, Scene(RED))
+    rig.take(0.3)
+    live = watch(rig)
+    live.reads("#verdict", "success")
+    live.press("t")
+    live.page.keyboard.type("Stack the cups\n")
+    live.reads("#instruction", "Stack the cups")
+    live.start()
+    recorder = psutil.Process(rig.pid("recorder"))
+    recorder.suspend()
+    try:
+        live.press(" ")
+        live.reads("#verdict", "no verdict yet")
+        live.press("d")
+    finally:
+        recorder.resume()
+    live.reads("#verdict", "discarded")
+    takes = [(take["instruction"], take["discarded"]) for take in rig.ls()]
+    assert takes == [(None, False), ("Stack the cups", True)]
+
+
 def test_every_format_depth_and_joints_are_shown(make_rig, watch):
     forms = "rgb", "bgr", "gray", "mjpeg"
     rig = calm_rig(make_rig, "".join(camera(form, form) for form in forms) + standard.devices(10))

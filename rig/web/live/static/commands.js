@@ -1,5 +1,6 @@
 // What the operator asks of the rig, and the buttons that offer it.
 
+import { setTyped, typedFor } from "./instruction.js";
 import { post } from "./shared/api.js";
 import { ask, numbered } from "./shared/dialog.js";
 import { $, make, redraw } from "./shared/dom.js";
@@ -20,14 +21,16 @@ async function login({ operator }) {
 }
 
 async function chooseTask({ tasks, task }) {
-  if (!tasks.length) return warn("This rig has no tasks; add [tasks.ID] to its config.");
   const options = tasks.map((id) => ({
-    value: id,
+    value: { id },
     title: id,
     note: id === task?.id && "draws another scene",
   }));
-  const id = await ask({ title: "Task", options: numbered(options) });
-  if (id) await send("task", { id });
+  const field = { placeholder: "Any instruction, for the takes that this page starts" };
+  const answer = await ask({ title: "Task", options: numbered(options), field });
+  if (!answer) return;
+  await send("task", { id: answer.id ?? null });
+  setTyped(answer.id ? "" : answer);
 }
 
 async function override({ calibration: { blocks } }) {
@@ -41,8 +44,8 @@ async function discard(take) {
   tell("Discarded. U undoes that.");
 }
 
-/** Returns what can be done now, in the buttons' order: `{key, caption, act}`; without `act`, nothing. */
-export function commandsFor(status, { isReplaying, replay, check }) {
+/** Returns the buttons, each `{key, caption, act}`. One without `act` can do nothing now. */
+export function commandsFor(status, last, { isReplaying, replay, check }) {
   if (!status) return [{ key: " ", caption: "Start" }];
   const { take, task, recent, operator, calibration, block } = status;
   if (take) {
@@ -57,11 +60,11 @@ export function commandsFor(status, { isReplaying, replay, check }) {
       },
     ].filter(Boolean);
   }
-  const [last, discarded] = [recent.at(-1), recent.findLast(({ discarded }) => discarded)];
+  const discarded = recent.findLast(({ discarded }) => discarded);
   const value = last?.outcome === "failure" ? "success" : "failure";
   const isRefused = calibration.blocks || Boolean(block?.on_break);
   return [
-    { key: " ", caption: "Start", act: () => send("start") },
+    { key: " ", caption: "Start", act: () => send("start", { task: typedFor(status) }) },
     { key: "f", caption: `Was a ${value}`, act: last && (() => send("outcome", { value })) },
     { key: "d", caption: "Discard", isHidden: last?.discarded, act: last && (() => discard(last)) },
     {
@@ -70,7 +73,11 @@ export function commandsFor(status, { isReplaying, replay, check }) {
       isHidden: !last?.discarded,
       act: discarded && (() => send("restore", { id: discarded.id })),
     },
-    { key: "r", caption: isReplaying ? "End replay" : "Replay", act: last && (() => replay(last)) },
+    {
+      key: "r",
+      caption: isReplaying ? "End replay" : "Replay",
+      act: last && !last.isSaving && (() => replay(last)),
+    },
     { key: "t", caption: "Task", act: () => chooseTask(status) },
     { key: "l", caption: operator ?? "Log in", act: () => login(status) },
     { key: "c", caption: "Check cameras", act: check },

@@ -24,7 +24,11 @@ const [overlay, replay] = [new Overlay(stage), new Replay(stage)];
 const camera = new CameraPanel(() => stage.focus(null));
 let view = { word: "WAIT", timer: "", status: null, absence: "Looking for the rig" };
 let commands = [];
+let unsavedId = null;
 let [asked, answered] = [0, 0];
+
+/** Until a stopped take is judged, the status still has the one before it as its last. */
+const lastTake = () => (unsavedId ? { id: unsavedId, isSaving: true } : view.status?.recent.at(-1));
 
 function judge() {
   stage.judge(view.status?.alerts ?? []);
@@ -33,12 +37,12 @@ function judge() {
 
 function draw() {
   const { status } = view;
-  commands = commandsFor(status, {
+  commands = commandsFor(status, lastTake(), {
     isReplaying: replay.isPlaying,
     replay: (take) => (closeCheck(), replay.isPlaying ? replay.stop() : replay.start(take)),
     check: checkCameras,
   });
-  showOperatorView(view);
+  showOperatorView(view, lastTake());
   showButtons(commands);
   camera.follow(stage.focused, status);
   overlay.follow(status);
@@ -54,6 +58,8 @@ async function refresh() {
   if (number < answered) return;
   const began = fresh.status?.take && fresh.status.take.id !== view.status?.take?.id;
   [answered, view] = [number, fresh];
+  if (!view.status || view.status.recent.some(({ id }) => id === unsavedId)) unsavedId = null;
+  unsavedId = view.status?.take?.id ?? unsavedId;
   if (began) {
     // A pedal may start a take at any time. Nothing may then hide it, or swallow the key that stops it.
     cancelAsking();

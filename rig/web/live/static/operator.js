@@ -1,5 +1,6 @@
 // What the operator reads from two metres away. All of it is the daemon's status.
 
+import { typedFor } from "./instruction.js";
 import { $, joined, make, redraw, setText } from "./shared/dom.js";
 
 const SOON_MINUTES = 10;
@@ -18,15 +19,20 @@ export const toned = (tone, ...children) => make(`p.${TONES[tone] ?? "dim"}`, ch
 const advice = ({ text, remedy }) => [make("b", text), remedy && make("span", ` → ${remedy}`)];
 
 function showTask(status) {
-  const { take, tasks = [], series, usable_today } = status ?? {};
-  const task = !take || take.task === status.task?.id ? status?.task : null;
-  const none = tasks.length ? "No task; T chooses one" : "No task";
-  setText($("instruction"), status ? (task?.instruction ?? take?.task ?? none) : "");
-  setText($("scene"), task?.prompt ? `${take ? "Scene" : "Next scene"}: ${task.prompt}` : "");
+  const { take, series, recent, usable_today } = status ?? {};
+  const isTimed = series && !series.over;
+  // A take may have been started with an instruction of its own, and so may a series.
+  const model = take ?? (isTimed && series.started > 0 && recent.at(-1));
+  const task = !model || model.task === status.task?.id ? status?.task : null;
+  const typed = status && !take && typedFor(status);
+  const instruction = task?.instruction || model?.task || typed || "No task";
+  const scene = task?.prompt ? `${take ? "Scene" : "Next scene"}: ${task.prompt}` : "";
+  setText($("instruction"), status ? instruction : "");
+  setText($("scene"), typed ? "Only for takes that this page starts" : scene);
   const length = $("task").textContent.length; // a long text must leave room for the pictures
   $("task").style.setProperty("--scale", Math.max(LEAST_SCALE, Math.min(1, ROOM_CHARS / length)));
   let count = task ? [task.usable, task.target, "usable"] : [usable_today, null, "usable today"];
-  if (series && !series.over) count = [series.done, series.takes, "timed takes"];
+  if (isTimed) count = [series.done, series.takes, "timed takes"];
   const [done, target, what] = count;
   redraw(
     $("count"),
@@ -45,6 +51,7 @@ function showBreak(block) {
 
 function verdictLine(take) {
   if (!take) return null;
+  if (take.isSaving) return toned(null, "Last take: no verdict yet");
   const flags = ["discarded", "interrupted"].filter((flag) => take[flag]);
   const causes = take.findings.filter(({ severity }) => severity === take.verdict);
   const more = causes.length > 1 && make("span.dim", ` (and ${causes.length - 1} more)`);
@@ -58,14 +65,14 @@ function verdictLine(take) {
 }
 
 /** `view` has the `word` and the `timer`, and the `status` or else the reason of its `absence`. */
-export function showOperatorView({ word, timer, status, absence }) {
+export function showOperatorView({ word, timer, status, absence }, last) {
   $("headline").dataset.word = word;
   setText($("word"), word);
   setText($("timer"), timer);
   document.title = joined(word, status?.rig, "rig live");
   showTask(status);
   showBreak(status?.block);
-  redraw($("verdict"), (!status?.take && status?.recent.at(-1)) || null, verdictLine);
+  redraw($("verdict"), (!status?.take && last) || null, verdictLine);
   const alerts = status?.alerts.filter((alert) => !alert.of_last_take) ?? [
     { severity: "fault", text: absence },
   ];
