@@ -32,6 +32,9 @@ def annotate(
     """Returns an RGB copy of a frame, with the corners then and now and a caption below."""
     picture = cv2.cvtColor(frame, cv2.COLOR_GRAY2RGB) if frame.ndim == 2 else frame.copy()
     colour = _COLOURS[drift.verdict]
+    if now:
+        outline = cv2.convexHull(now.view.pixels.round().astype(np.int32))
+        cv2.polylines(picture, [outline], True, colour, 2, cv2.LINE_AA)
     for old in baseline.view.pixels if baseline else ():
         cv2.circle(picture, _whole(old), 5, _BASELINE, 1, cv2.LINE_AA)
     if baseline and now and drift.geometry:

@@ -149,6 +149,11 @@ def test_every_format_depth_and_joints_are_shown(make_rig, watch):
     )
     live.reads('[data-joint="arm/state/lift"]', "NaN")
 
+    for width, height in (1366, 650), (1024, 700), (768, 950):  # a laptop, and a tablet both ways
+        live.page.set_viewport_size({"width": width, "height": height})
+        for part in live.at("figure, #buttons button, #tools button, #headline, #count").all():
+            expect(part).to_be_in_viewport(ratio=0.99)
+
     scene.rgb = 255 + 3, 100, 100
     expect(live.tile("rgb/color")).to_contain_text("clipped 100%")
     live.press("h")
