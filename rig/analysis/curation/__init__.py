@@ -1,0 +1,1 @@
+"""Tier 3: which episodes and batches teach a policy well."""
