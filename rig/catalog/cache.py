@@ -39,8 +39,11 @@ class Cache[Value]:
         with closing(sqlite3.connect(self._path, timeout=_WAIT_FOR_WRITER_S)) as database, database:
             yield database
 
-    def current(self, versions: Mapping[str, int | None]) -> dict[str, Value]:
-        """Returns the values that were added under these very versions, and removes all others."""
+    def current(self, versions: Mapping[str, int | None], of_all: bool = True) -> dict[str, Value]:
+        """Returns the values that were added under these very versions, and removes all others.
+
+        Unless the versions are `of_all`, the values of other names stay.
+        """
         values, outdated = {}, []
         for key, version, crc32, content in self._rows():
             name = os.fsdecode(key)
@@ -48,7 +51,7 @@ class Cache[Value]:
             if versions.get(name) == version and zlib.crc32(content) == crc32:
                 with suppress(msgspec.DecodeError):
                     values[name] = self._decode(content)
-            if name not in values:
+            if name not in values and (of_all or name in versions):
                 outdated.append((key,))
         self._write("DELETE FROM known WHERE name = ?", outdated)
         return values

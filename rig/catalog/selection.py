@@ -205,6 +205,11 @@ class Selected:
             if self.exclusions[row.id] and PENDING.issuperset(self.exclusions[row.id])
         ]
 
+    @property
+    def candidates(self) -> list[CatalogRow]:
+        """Those that are scored against each other: usable or pending, whatever `best` says."""
+        return [row for row in self.matching if PENDING.issuperset(self.exclusions[row.id])]
+
     def counts(self) -> Counter[str]:
         return Counter(map(str, self.left_out.values()))
 
@@ -244,14 +249,24 @@ def _require_known(ids: tuple[str, ...], rows: Sequence[CatalogRow]) -> None:
             raise RigError(f"{wanted!r} may be {' or '.join(found)}; give the whole id")
 
 
-def _below_the_best(rows: list[CatalogRow], share: float) -> list[CatalogRow]:
-    if unscored := [row for row in rows if row.score is None]:
+def _below_the_best(selected: Selected, share: float) -> list[str]:
+    """Returns their ids. Tasks that are too small to be curated go by their checks' score."""
+    from rig.catalog.scores import scores_by_task  # a cached listing needs no NumPy
+
+    usable = {row.id: row for row in selected.usable}
+    tasks = scores_by_task(selected.candidates)
+    others = {key: usable[key].score for key in usable.keys() - set().union(*tasks)}
+    if unscored := sorted(key for key, score in others.items() if score is None):
         raise RigError(
             f"--best ranks by score, and {len(unscored)} of the episodes have none, such as "
-            f"{unscored[0].id}; run `rig check --save` on the folder first"
+            f"{unscored[0]}; run `rig check --save` on the folder first"
         )
-    ranked = sorted(rows, key=lambda row: (-(row.score or 0), row.start_ns))
-    return ranked[math.ceil(round(len(rows) * share, 6)) :]
+    below = []
+    for scores in (*tasks, others):
+        ranked = [key for key in usable if key in scores]
+        ranked.sort(key=lambda key: (-(scores[key] or 0), usable[key].start_ns))
+        below += ranked[math.ceil(round(len(ranked) * share, 6)) :]
+    return below
 
 
 def select(
@@ -274,6 +289,7 @@ def select(
         )
     if selection.best:
         sound = [row for row in matching if row.id not in left_out]
-        left_out |= {row.id: BELOW_THE_BEST for row in _below_the_best(sound, selection.best)}
+        below = _below_the_best(Selected(matching, sound, exclusions, left_out), selection.best)
+        left_out |= dict.fromkeys(below, BELOW_THE_BEST)
     usable = [row for row in matching if row.id not in left_out]
     return Selected(matching, usable, exclusions, left_out)

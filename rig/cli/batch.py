@@ -4,7 +4,7 @@ import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -13,9 +13,21 @@ if TYPE_CHECKING:
 
 SOME_FAILED = 3
 
-jobs_option = click.option(
-    "--jobs", type=click.IntRange(1), metavar="N", help="Default: all cores."
-)
+
+def jobs_option[Command: Callable[..., Any]](command: Command) -> Command:
+    """Adds `--jobs`, and `--timeout`, which `working` takes from the context."""
+    timeout = click.option(
+        "--timeout",
+        type=click.IntRange(1),
+        metavar="SECONDS",
+        expose_value=False,
+        callback=lambda context, _, seconds: context.meta.update(timeout_s=seconds),
+        help="Give up an episode after this long. Default: 6 hours, or 10 minutes without work.",
+    )
+    jobs = click.option("--jobs", type=click.IntRange(1), metavar="N", help="Default: all cores.")
+    return jobs(timeout(command))
+
+
 scheduler_option = click.option(
     "--scheduler", metavar="ADDRESS", help="Run on this Dask cluster, such as tcp://host:8786."
 )
@@ -46,8 +58,10 @@ def progress(doing: str) -> Iterator[Callable[[int, int], None]]:
 @contextmanager
 def working(doing: str, jobs: int | None, scheduler: str | None) -> Iterator[Workers]:
     from rig.jobs.mapper import Workers
+    from rig.jobs.watchdog import TIMEOUT_S
 
     if jobs and scheduler is not None:
         raise click.UsageError("--jobs is for this machine; leave it out with --scheduler")
     with progress(doing) as report:
-        yield Workers(jobs, scheduler, report)
+        timeout_s = click.get_current_context().meta.get("timeout_s") or TIMEOUT_S
+        yield Workers(jobs, scheduler, report, timeout_s)

@@ -19,10 +19,10 @@ TABLES = (
     *("interventions", "jerk", "fatigue", "drift", "mix", "coverage", "agreement", "reviewers"),
     *("audit", "disagreements", "flags"),
 )
-_FILE = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
+FILE = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
 
 
-def _write(path: Path, content: bytes) -> None:
+def write_output(path: Path, content: bytes) -> None:
     from rig.storage import durable
 
     if str(path) == "-":
@@ -40,8 +40,8 @@ def _write(path: Path, content: bytes) -> None:
 @click.command()
 @click.argument("folder", metavar="DIR", type=click.Path())
 @selection_options
-@click.option("--html", "page", type=_FILE, metavar="FILE", help="Write one page, with plots.")
-@click.option("--csv", "sheet", type=_FILE, metavar="FILE", help="Write a table; - prints it.")
+@click.option("--html", "page", type=FILE, metavar="FILE", help="Write one page, with plots.")
+@click.option("--csv", "sheet", type=FILE, metavar="FILE", help="Write a table; - prints it.")
 @click.option(
     "--table",
     type=click.Choice(TABLES),
@@ -75,11 +75,11 @@ def report(
     if page:
         from rig.report.page import to_html
 
-        _write(page, to_html(found).encode())
+        write_output(page, to_html(found).encode())
     if sheet:
         from rig.report.tables import tables, to_csv
 
-        _write(sheet, to_csv(tables(found)[table or "hours"]))
+        write_output(sheet, to_csv(tables(found)[table or "hours"]))
     if as_json:
         click.echo(json.dumps(to_builtins(found)))
     elif not printed:

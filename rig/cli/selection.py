@@ -23,7 +23,7 @@ _REPEATABLE = {
 _SINGLE = {
     "since": ("YYYY-MM-DD", "From this local day on."),
     "until": ("YYYY-MM-DD", "Up to and with this local day."),
-    "best": ("SHARE", "Count only the top 50%, say, by score as usable."),
+    "best": ("SHARE", "Count only each task's top 50%, say, by `rig curate` as usable."),
     "split": ("SIDE", "Only the train or the validation split."),
     "split_by": ("KEY", "Split by episode (the default), operator or scene."),
     "validation": ("SHARE", "The share of the validation split. Default: 10%."),

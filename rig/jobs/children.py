@@ -12,9 +12,11 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Pipe
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from rig.errors import FatalError, RigError
+from rig.jobs.watchdog import Overdue, Watchdog
 from rig.process.spawn import module_command, parent_arguments
 
 _ATTEMPTS = 2  # the first death may be no fault of the episode
@@ -59,6 +61,17 @@ class _Child:
                 env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
             )
 
+    def _cpu_s(self) -> float:
+        fields = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")  # utime and stime
+
+    def call(self, packed: bytes, timeout_s: float) -> bytes:
+        watchdog = Watchdog(timeout_s, self._cpu_s())
+        self.connection.send_bytes(packed)
+        while not self.connection.poll(watchdog.tick_s):
+            watchdog.tick(self._cpu_s())
+        return self.connection.recv_bytes()
+
     def end(self) -> int:
         """Waits a moment for the child, kills it, and returns its exit status."""
         with self.connection, self.process:
@@ -76,7 +89,7 @@ class Children:
         self._idle: list[_Child] = []
         self._busy: set[_Child] = set()
 
-    def call(self, packed: bytes) -> bytes:
+    def call(self, packed: bytes, timeout_s: float) -> bytes:
         """Takes what `pack` gives, and gives what `unpack` takes."""
         deaths = 0
         while deaths < _ATTEMPTS:
@@ -84,16 +97,20 @@ class Children:
                 if self._closed:
                     raise FatalError("the job was stopped")
                 self._busy.add(child := self._idle.pop() if self._idle else _Child())
-            answer = None
-            with suppress(EOFError, OSError):
-                child.connection.send_bytes(packed)
-                answer = child.connection.recv_bytes()
+            answer = overdue = None
+            try:
+                with suppress(EOFError, OSError):
+                    answer = child.call(packed, timeout_s)
+            except Overdue as error:
+                overdue = Failed(str(error))
             with self._lock:
                 self._busy.remove(child)
                 if answer and not self._closed:
                     self._idle.append(child)
                     return answer
             deaths += (status := child.end()) != IDLE_STATUS
+            if overdue:  # it would hang again
+                return pickle.dumps(overdue)
         how = signal.strsignal(-status) if status < 0 else f"exit status {status}"
         remedy = "if memory ran out, run fewer at once; otherwise its files may be corrupt"
         return pickle.dumps(Failed(f"its worker died twice ({how}); {remedy}"))

@@ -49,13 +49,13 @@ def _if_readable(function: Callable[[Any], Any], paths: list[Location], item: An
     return _MissingPath(socket.gethostname(), missing) if missing else function(item)
 
 
-def _on_worker(packed: bytes, wanted_version: str) -> bytes:
+def _on_worker(packed: bytes, wanted_version: str, timeout_s: float) -> bytes:
     if _version() != wanted_version:
         raise FatalError(
             f"{socket.gethostname()} has teleop-rig {_version()}, not {wanted_version}; "
             f"{_SAME_SOFTWARE}"
         )
-    return _children.call(packed)
+    return _children.call(packed, timeout_s)
 
 
 def _connect(address: str) -> Any:
@@ -95,17 +95,18 @@ def run(
     function: Callable[[Any], Any],
     items: Sequence[Any],
     needs: Callable[[Any], Iterable[Location]],
+    timeout_s: float,
 ) -> Completions:
     # Nested, so that it travels by value: a worker that cannot import a task's function dies.
-    def episode(packed: bytes, wanted_version: str) -> Any:
-        return import_module("rig.jobs.cluster")._on_worker(packed, wanted_version)
+    def episode(packed: bytes, wanted_version: str, timeout_s: float) -> Any:
+        return import_module("rig.jobs.cluster")._on_worker(packed, wanted_version, timeout_s)
 
     with _connect(address) as client:
         try:
             indices = {}
             for index, item in enumerate(items):
                 packed = pack(partial(_if_readable, function, list(needs(item))), item)
-                future = client.submit(episode, packed, _version(), pure=False, priority=-index)
+                future = client.submit(episode, packed, _version(), timeout_s, pure=False, priority=-index)
                 indices[future] = index
             yield from _collect(client, address, indices)
         except Exception as error:

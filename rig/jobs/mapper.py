@@ -10,6 +10,7 @@ from typing import Any
 
 from rig.errors import import_extra
 from rig.jobs.children import Children, Failed, attempt, pack, unpack
+from rig.jobs.watchdog import TIMEOUT_S, Overdue, watched_here
 from rig.storage.location import Location
 
 Completions = Generator[tuple[int, Any]]
@@ -24,6 +25,8 @@ class Workers:
     scheduler: str | None = None
     """The address of a Dask scheduler."""
     report: Callable[[int, int], None] = lambda done, total: None
+    timeout_s: float = TIMEOUT_S
+    """For each item."""
 
     def map[In, Out](
         self,
@@ -40,7 +43,7 @@ class Workers:
         completions: Completions
         if self.scheduler is not None:
             cluster = import_extra(f"{__package__}.cluster", "--scheduler", "dask")
-            completions = cluster.run(self.scheduler, function, items, needs)
+            completions = cluster.run(self.scheduler, function, items, needs, self.timeout_s)
         else:
             completions = self._locally(function, items, light)
         results: dict[int, Out | Failed] = {}
@@ -51,6 +54,13 @@ class Workers:
                 self.report(len(results), len(items))
         return [results[index] for index in range(len(items))]
 
+    def _here(self, function: Callable[[Any], Any], item: Any) -> Any:
+        try:
+            with watched_here(self.timeout_s):
+                return attempt(function, item)
+        except Overdue as error:
+            return Failed(str(error))
+
     def _locally(
         self, function: Callable[[Any], Any], items: Sequence[Any], light: bool
     ) -> Completions:
@@ -60,12 +70,12 @@ class Workers:
             is_quick = light and not self.jobs and left_s < _WORTH_WORKERS_S
             if not (self.jobs == 1 or len(items) == 1 or is_quick):
                 break
-            yield done, attempt(function, items[done])
+            yield done, self._here(function, items[done])
             done += 1
         count = self.jobs or os.process_cpu_count()
         with ThreadPoolExecutor(count) as threads, closing(Children()) as children:
             indices = {
-                threads.submit(children.call, pack(function, items[index])): index
+                threads.submit(children.call, pack(function, items[index]), self.timeout_s): index
                 for index in range(done, len(items))
             }
             for future in as_completed(indices):

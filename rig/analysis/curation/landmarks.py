@@ -43,7 +43,7 @@ def grasp_steps(task: Task) -> dict[int, int]:
         return {}
     least = max(_LEAST_CLOSING * float(np.median([closing.max() for closing in closings])), 0.1)
     return {
-        episode: int(np.argmax(closing > closing.max() / 2))
+        episode: int(np.argmax(closing > least))
         for episode, closing in enumerate(closings)
         if closing.max() > least
     }

@@ -49,10 +49,10 @@ def _spread(name: str, landmark: Landmark, whole: Comparison, share: float) -> S
         # One sitting spreads less than many do, and some sittings less than others.
         of_runs = log_ratios(comparison.masks(runs, count)) @ weights
         by_chance = log_ratios(comparison.shuffled(count, len(runs[0]))) @ weights
-        error = by_chance.std() * (2 / len(runs)) ** 0.5
-        if (drift := of_runs.mean() - by_chance.mean()) < -error:
-            extra = max(of_runs.var() - by_chance.var(), 0) ** 0.5
-            usual += drift + extra * np.random.default_rng(0).standard_normal(len(usual))
+        drift = of_runs.mean() - by_chance.mean()
+        drifts = drift < -by_chance.std() * (2 / len(runs)) ** 0.5
+        extra = max(of_runs.var() - by_chance.var() * (0.7 if drifts else 1.5), 0) ** 0.5
+        usual += drifts * drift + 1.4 * extra * np.random.default_rng(0).standard_normal(len(usual))
     ratio = float(np.exp(by_column @ weights - np.median(usual)))
     is_narrow = ratio < _MATTERS_BELOW and (usual <= by_column @ weights).mean() < share
     worst = [i for i in np.argsort(by_column * weights)[:3] if by_column[i] < np.log(0.7)]

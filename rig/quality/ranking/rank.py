@@ -1,15 +1,17 @@
 """One score for each episode of a task: its merit as a lesson, less its faults."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
+from numpy.typing import NDArray
 
 from rig.quality.ranking.learning import Probe, influence, neighbourhood
 from rig.quality.ranking.measures import start_rarity
 from rig.quality.ranking.reasons import OF_RARE_EPISODES, Reason, faults
-from rig.quality.ranking.task import Task, spread
+from rig.quality.ranking.task import MOST_RADIANS, Task, spread
 from rig.quality.ranking.trajectory import Trajectory
 from rig.quality.series import Floats, Mask
 
@@ -26,6 +28,7 @@ _LEAST_OF_A_SCENE = 5
 class Demonstration(NamedTuple):
     name: str
     trajectory: Trajectory
+    task: str | None = None
     is_trusted: bool = False
     scene: str = ""
     """Its cell of the task's coverage, if one was prompted."""
@@ -41,6 +44,14 @@ class Rank(Struct, frozen=True):
     """It is a recovery, or of a thin scene."""
 
 
+class RankedTask(NamedTuple):
+    demonstrations: list[Demonstration]
+    task: Task | None = None
+    ranks: Sequence[Rank] = ()
+    note: str | None = None
+    """Why there are no ranks."""
+
+
 def _merits(task: Task, trusted: Mask) -> dict[str, Floats]:
     near, durations_s = neighbourhood(task), task.durations_s
     usual_s = np.median(durations_s)
@@ -54,7 +65,7 @@ def _merits(task: Task, trusted: Mask) -> dict[str, Floats]:
     }
 
 
-def _standardised(values: Floats, scenes: np.ndarray, least_spread: float) -> Floats:
+def _standardised(values: Floats, scenes: NDArray[np.str_], least_spread: float) -> Floats:
     """Each scene is measured from its own median, since some are slower or harder for everybody."""
     off = values - np.median(values)
     for scene in np.unique(scenes):
@@ -109,3 +120,28 @@ def rank(task: Task, demonstrations: Sequence[Demonstration]) -> list[Rank]:
         )
         for episode in range(len(task))
     ]
+
+
+def _robot(trajectory: Trajectory) -> object:
+    """Equal for trajectories of the same columns, unless one has radians and one degrees."""
+    peaks = np.sort(np.abs(trajectory.state).max(axis=0)) if trajectory.states else [0]
+    sides = (trajectory.states, trajectory.actions)
+    names = [tuple(column.name for column in columns) for columns in sides]
+    return *names, bool(peaks[len(peaks) * 3 // 4] > MOST_RADIANS)
+
+
+def rank_by_task(demonstrations: Sequence[Demonstration]) -> Iterator[RankedTask]:
+    """Ranks each task by itself, and within it each kind of robot."""
+    groups = defaultdict(list)
+    for one in demonstrations:
+        groups[one.task, _robot(one.trajectory)].append(one)
+    for own in groups.values():
+        if not own[0].trajectory.states:
+            yield RankedTask(own, note="there are no joints or poses to judge by")
+        elif len(own) < LEAST_EPISODES:
+            lack = f"it takes {LEAST_EPISODES} episodes of one task, with the same joints and units"
+            yield RankedTask(own, note=f"too little data to judge: {lack}")
+        elif (task := Task([one.trajectory for one in own])).is_moving:
+            yield RankedTask(own, task, rank(task, own))
+        else:
+            yield RankedTask(own, note="there is too little motion to judge by")

@@ -9,7 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
+from numpy.typing import NDArray
 
+from rig.episode.layout import PREVIEW, Times
 from rig.episode.pairing import is_leader
 from rig.episode.reader import EpisodeReader
 from rig.quality.series import Floats, Series, in_force, resample
@@ -34,7 +36,7 @@ _GRIPPER = re.compile("grip|finger|hand(?!le)|thumb|jaw|claw")
 class NumericStream(NamedTuple):
     name: str
     spec: StreamSpec
-    t_ns: np.ndarray
+    t_ns: Times
     values: Floats
 
 
@@ -134,10 +136,28 @@ def trajectory_of(
     from_s, to_s = ((t_ns - start_ns) / 1e9 for t_ns in kept_ns)
     if states:  # the last sample lasts its period, which would look like a sudden stop
         to_s = min(to_s, (max(int(stream.t_ns.max()) for stream in states) - start_ns) / 1e9)
-    steps = math.floor(min(max(to_s - from_s, 0), LONGEST_S) * RATE_HZ + 1e-3) + 1
+    steps = max(2, math.floor(min(to_s - from_s, LONGEST_S) * RATE_HZ + 1e-3) + 1)
     grid_s = from_s + np.arange(steps) / RATE_HZ
     measured = _columns(states, start_ns, grid_s)
     sent = _columns([stream for stream in streams if stream.spec.is_command], start_ns, grid_s)
     sent = sent or {name: np.append(column[1:], column[-1]) for name, column in measured.items()}
     rows = np.array([*measured.values(), *sent.values()], "<f4").T.tobytes()
     return Trajectory(list(measured), list(sent), rows, from_s, first_picture)
+
+
+def thumbnail(rgb: NDArray[np.uint8]) -> bytes:
+    """Returns a picture of a `PREVIEW`'s size as grey, at half of that size."""
+    height, width, _ = PREVIEW["rgb"].shape
+    return bytes(rgb.reshape(height // 2, 2, width // 2, 6).mean(axis=(1, 3)).astype(np.uint8))
+
+
+def read_trajectory(episode: EpisodeReader, kept_ns: tuple[int, int]) -> Trajectory:
+    """Decodes no frame: the first picture is a stored preview."""
+    streams, picture = [], b""
+    for name, stream in sorted(episode.streams.items()):
+        if is_read(name, stream.spec):
+            streams.append(NumericStream(name, stream.spec, stream.t_ns, stream[:]))
+        elif not picture and stream.has_column("preview_t_ns"):
+            previews = stream.column("preview_rgb")[stream.column("preview_t_ns") >= kept_ns[0]]
+            picture = thumbnail(previews[0]) if len(previews) else b""
+    return trajectory_of(streams, episode.metadata.start_ns, kept_ns, picture)

@@ -9,6 +9,7 @@ from pathlib import Path
 from rig.catalog.listing import Listing, list_episodes, read_row
 from rig.catalog.row import CatalogRow, day_of
 from rig.catalog.selection import SHORT_ID_CHARS, Selection
+from rig.catalog.worst import recall
 from rig.episode.names import MANIFEST
 from rig.errors import RigError
 from rig.web.review import filters
@@ -56,6 +57,7 @@ class ReviewFolder:
         self._damaged = [damage.reason for damage in listing.damaged]
         # Drawn from all episodes, so that no selection changes it.
         self._sampled = sample(listing.episodes, self._shares.sample_percent)
+        self._low_scoring = recall(listing.episodes)
         self._rows = {row.id: row for row in _by_age(listing.episodes)}
 
     def row(self, episode_id: str) -> CatalogRow:
@@ -97,7 +99,7 @@ class ReviewFolder:
         }
 
     def _waiting(self, matches: Matches, reviewer: str) -> list[QueueItem]:
-        return queue(matches.rows, self._sampled, reviewer, self._shares)
+        return queue(matches.rows, self._sampled, reviewer, self._shares, self._low_scoring)
 
     def _open_by_others(self, reviewer: str) -> dict[str, str]:
         """Returns who has which episode open, and has yet to decide it."""
@@ -116,6 +118,7 @@ class ReviewFolder:
         for why, members in items[:limit]:
             line = list_row(members[0], members[0].id in blind)
             line.why = why
+            line.faults += self._low_scoring.get(line.id, [])
             if why == Why.TOGETHER:
                 line.group = {row.id: fingerprint(row, "review") for row in members}
             lines.append(line)

@@ -19,6 +19,7 @@ class Why(StrEnum):
     CONTRADICTED = "contradicted"
     UNCERTAIN = "uncertain"
     UNCHECKED = "unchecked"
+    LOW_SCORE = "low_score"
     SAMPLE = "sample"
 
 
@@ -44,7 +45,11 @@ def is_blind(episode_id: str, status: EpisodeStatus, reviewer: str, shares: Shar
 
 
 def queue(
-    rows: list[CatalogRow], sampled: Container[str], reviewer: str, shares: Shares
+    rows: list[CatalogRow],
+    sampled: Container[str],
+    reviewer: str,
+    shares: Shares,
+    low_scoring: Container[str] = (),
 ) -> list[QueueItem]:
     """Returns the most pressing kind first, and keeps the order of `rows` within each."""
     items = []
@@ -63,6 +68,8 @@ def queue(
             groups.setdefault(row.standing_cause or row.id, []).append(row)
         elif Exclusion.UNCHECKED in status.unusable:
             items.append(QueueItem(Why.UNCHECKED, [row]))
+        elif row.id in low_scoring and not status.watched_by and status.review != "reject":
+            items.append(QueueItem(Why.LOW_SCORE, [row]))
         # Acceptance with a group leaves an episode as unseen as one that passed.
         elif row.id in sampled and not status.watched_by and status.review != "reject":
             items.append(QueueItem(Why.SAMPLE, [row]))

@@ -7,6 +7,7 @@ import { $, joined, make, redraw, setText } from "./shared/dom.js";
 import { complain } from "./shared/toasts.js";
 
 const PAGE_ROWS = 100;
+const UNSEEN = new Set(["sample", "low_score"]);
 const HEADINGS = {
   conflict: "Conflicting labels",
   second: "Second review, blind",
@@ -15,6 +16,7 @@ const HEADINGS = {
   contradicted: "The classifier contradicts the outcome",
   uncertain: "No outcome, and none predicted",
   unchecked: "Never checked",
+  low_score: "Worst by rig curate",
   sample: "Sample of the passing",
 };
 
@@ -111,7 +113,7 @@ export class List {
   /** Returns the first successor that still waits. A decided group waits only as a sample. */
   next(decidedId, { group = [], following = [] } = {}) {
     const rows = this.queue.rows.filter(({ id }) => id !== decidedId && this.#isFree(id));
-    const undecided = rows.find(({ id, why }) => why !== "sample" && group.includes(id));
+    const undecided = rows.find(({ id, why }) => !UNSEEN.has(why) && group.includes(id));
     const ids = new Set(rows.map((row) => row.id));
     return undecided?.id ?? following.find((id) => ids.has(id)) ?? rows[0]?.id;
   }
