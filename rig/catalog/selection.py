@@ -262,7 +262,8 @@ def _below_the_best(selected: Selected, share: float) -> list[str]:
             f"{unscored[0]}; run `rig check --save` on the folder first"
         )
     below = []
-    for scores in (*tasks, others):
+    groups: list[Mapping[str, float | None]] = [*tasks, others]
+    for scores in groups:
         ranked = [key for key in usable if key in scores]
         ranked.sort(key=lambda key: (-(scores[key] or 0), usable[key].start_ns))
         below += ranked[math.ceil(round(len(ranked) * share, 6)) :]

@@ -1,6 +1,5 @@
 """The episodes of a folder that `rig curate` last found fault with, for the review queue."""
 
-
 from collections.abc import Iterable, Mapping
 
 from rig.catalog.cache import Cache

@@ -10,6 +10,7 @@ from rig.cli.calibrate import calibrate
 from rig.cli.camera import camera
 from rig.cli.check import check
 from rig.cli.classify import classify
+from rig.cli.curate import curate
 from rig.cli.demo import demo
 from rig.cli.episodes import ls
 from rig.cli.eval import eval_
@@ -65,7 +66,8 @@ rig.add_section(
     operator.override,
 )
 rig.add_section(
-    "Use the data", ls, check, view, review, label, purge, report, export, publish, import_, sync
+    "Use the data",
+    *(ls, check, view, review, label, purge, curate, report, export, publish, import_, sync),
 )
 rig.add_section("Run policies", eval_, classify)
 

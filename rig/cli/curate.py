@@ -106,7 +106,9 @@ def curate(
 
 def _print_task(task: CuratedTask, by: str | None) -> None:
     summary = task.summary
-    title = f"{summary.name or '(no task)'}: {summary.episodes} episode{'s' * (summary.episodes > 1)}"
+    title = (
+        f"{summary.name or '(no task)'}: {summary.episodes} episode{'s' * (summary.episodes > 1)}"
+    )
     if summary.note:
         say(f"{title}; {summary.note}")
         return

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from rig.cli.batch import working
 from rig.cli.episodes import exit_naming_damage, read_listing
 from rig.cli.selection import selection_options
 from rig.cli.shared import json_option, say
@@ -71,11 +72,15 @@ def report(
         raise click.UsageError("--table chooses what --csv writes; add --csv FILE")
     if printed > 1 or (page and page == sheet):
         raise click.UsageError("two forms would go to one place; give each its own file")
-    found = build_report(locate(folder), read_listing(folder), selection)
+    listing = read_listing(folder)
+    found = build_report(locate(folder), listing, selection)
     if page:
+        from rig.report.curation import report_section
         from rig.report.page import to_html
 
-        write_output(page, to_html(found).encode())
+        with working("reading", None, None) as workers:
+            curation = report_section(listing, selection, workers)
+        write_output(page, to_html(found, curation).encode())
     if sheet:
         from rig.report.tables import tables, to_csv
 

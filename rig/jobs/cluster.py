@@ -106,7 +106,9 @@ def run(
             indices = {}
             for index, item in enumerate(items):
                 packed = pack(partial(_if_readable, function, list(needs(item))), item)
-                future = client.submit(episode, packed, _version(), timeout_s, pure=False, priority=-index)
+                future = client.submit(
+                    episode, packed, _version(), timeout_s, pure=False, priority=-index
+                )
                 indices[future] = index
             yield from _collect(client, address, indices)
         except Exception as error:

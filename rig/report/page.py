@@ -4,7 +4,6 @@ import itertools
 import math
 import time
 from collections.abc import Iterator
-from pathlib import Path
 
 from rig.report import figures, rollouts
 from rig.report.coverage import Coverage, TaskCoverage
@@ -12,12 +11,11 @@ from rig.report.flags import percent
 from rig.report.groups import KEYS, group_by
 from rig.report.markup import Content, Markup, tag
 from rig.report.model import Report
-from rig.report.tables import Column, Table, duration_text, tables
+from rig.report.page_parts import OPEN_ROWS, advice, document, note_of, pair, table_of
+from rig.report.tables import Table, duration_text, tables
 from rig.report.terminal import remarks
 
-_OPEN_ROWS, _MOST_ROWS, _MOST_CELLS, _MOST_COLUMNS = 15, 1000, 600, 12
-_POLICY = "default-src 'none'; style-src 'unsafe-inline'"
-_BARS = ("yield_", "share")
+_MOST_CELLS, _MOST_COLUMNS = 600, 12
 _SECTION_OF = {
     "jerk": "interventions",
     "audit": "agreement",
@@ -25,39 +23,6 @@ _SECTION_OF = {
     "review": "yield",
     "target": "coverage",
 }
-
-
-def _advice(text: str) -> Content:
-    """Commands stand between backticks."""
-    return [tag("code", part) if n % 2 else part for n, part in enumerate(text.split("`"))]
-
-
-def _note(text: str) -> Markup:
-    return tag("p", _advice(text), cls="note")
-
-
-def _cell(column: Column, row: object) -> Markup:
-    bar, share = None, column.value(row)
-    if column.key in _BARS and share is not None:
-        bar = tag("span", tag("b", style=f"width:{share:.1%}"), cls="meter")
-    style = " ".join(filter(None, (column.shown and "number", column.level(row), column.key)))
-    text = _advice(column.text(row)) if column.key == "remedy" else column.text(row)
-    return tag("td", bar, tag("span", text), cls=style)
-
-
-def _table(table: Table, empty: str = "", folded: bool = False) -> Markup:
-    if not table.rows:
-        return tag("div", tag("h3", table.title), _note(empty)) if empty else Markup()
-    columns, rows = table.columns, table.rows[:_MOST_ROWS]
-    head = [tag("th", column.title, cls="number" if column.shown else None) for column in columns]
-    body = [tag("tr", [_cell(column, row) for column in columns]) for row in rows]
-    grid = tag("table", tag("thead", tag("tr", head)), tag("tbody", body))
-    box = tag("div", grid, cls="scroll long" if len(body) > _OPEN_ROWS else "scroll")
-    more = len(table.rows) - len(body)
-    note = _note(f"and {more:,} more, which --csv has") if more else None
-    if folded:
-        return tag("details", tag("summary", table.title), box, note)
-    return tag("div", tag("h3", table.title), box, note)
 
 
 def _tile(title: str, value: str, note: str, level: str | None = None) -> Markup:
@@ -79,7 +44,7 @@ def _totals(report: Report) -> Iterator[Markup]:
 def _flags(report: Report) -> Markup:
     items = []
     for flag in report.flags:
-        link = tag("a", _advice(flag.text), href=f"#{_SECTION_OF.get(flag.topic, flag.topic)}")
+        link = tag("a", advice(flag.text), href=f"#{_SECTION_OF.get(flag.topic, flag.topic)}")
         items.append(tag("li", tag("b", flag.level, cls=flag.level), link))
     return tag("ul", items or tag("li", tag("b", "ok", cls="good"), "No flags"), cls="flags")
 
@@ -90,8 +55,8 @@ def _matrix(task: TaskCoverage) -> Markup:
     title = tag("h3", task.task or "(none)")
     if len(cells) > _MOST_CELLS:
         thin = sorted((cell for cell in cells if cell.thin), key=lambda cell: cell.usable)
-        note = _note(f"{len(thin):,} of {len(cells):,} cells are thin; --csv lists them all.")
-        listed = [tag("li", f"{cell.scene}: {cell.usable}") for cell in thin[:_OPEN_ROWS]]
+        note = note_of(f"{len(thin):,} of {len(cells):,} cells are thin; --csv lists them all.")
+        listed = [tag("li", f"{cell.scene}: {cell.usable}") for cell in thin[:OPEN_ROWS]]
         return tag("div", title, note, tag("ul", listed))
     names, sizes, down = list(factors), list(map(len, factors.values())), len(factors)
     while down > 1 and math.prod(sizes[down - 1 :]) <= _MOST_COLUMNS:
@@ -121,10 +86,10 @@ def _coverage(coverage: Coverage, by_task: Table) -> Content:
     matrices = [_matrix(task) for task in coverage.by_task if task.cells]
     note = "Usable episodes in each cell. A thin cell, outlined, has under half of its task's mean."
     return (
-        _note(mix) if coverage.with_outcome else None,
-        _table(by_task),
-        _pair(*matrices),
-        _note(note if matrices else "No task has a coverage matrix in its config."),
+        note_of(mix) if coverage.with_outcome else None,
+        table_of(by_task),
+        pair(*matrices),
+        note_of(note if matrices else "No task has a coverage matrix in its config."),
     )
 
 
@@ -137,12 +102,12 @@ def _measures(table: Table) -> Iterator[Markup]:
 
 def _disagreements(table: Table) -> Content:
     if not table.rows:
-        return _note("Units, joints, rates, image sizes and intrinsics agree.")
+        return note_of("Units, joints, rates, image sizes and intrinsics agree.")
     blocks = []
     for (what, subject), rows in group_by(table.rows, lambda row: (row.what, row.of)).items():
-        variants = _table(Table(f"{what.capitalize()} of {subject}", table.columns[2:-1], rows))
-        blocks.append(tag("div", variants, _note(f"Remedy: {rows[0].remedy}.")))
-    return _pair(*blocks)
+        variants = table_of(Table(f"{what.capitalize()} of {subject}", table.columns[2:-1], rows))
+        blocks.append(tag("div", variants, note_of(f"Remedy: {rows[0].remedy}.")))
+    return pair(*blocks)
 
 
 def _causes(table: Table) -> Content:
@@ -154,53 +119,51 @@ def _causes(table: Table) -> Content:
             lost = duration_text(sum(row.hours for row in own))
             sides.append(f"{lost} due to the {side} ({own[0].cause}{', …' * (len(own) > 1)})")
         title = f"{name or '(none)'}: {'; '.join(sides)}"
-        parts.append(_table(Table(title, table.columns[1:], rows), folded=True))
+        parts.append(table_of(Table(title, table.columns[1:], rows), folded=True))
     return (tag("h3", table.title), parts) if parts else None
 
 
 def _policies(report: Report) -> Iterator[Content]:
     for evaluation in report.evaluations:
-        yield _table(rollouts.policies_table(evaluation))
-        yield [tag("p", _advice(finding)) for finding in rollouts.findings(evaluation)]
-        yield _table(rollouts.scenes_table(evaluation))
+        yield table_of(rollouts.policies_table(evaluation))
+        yield [tag("p", advice(finding)) for finding in rollouts.findings(evaluation)]
+        yield table_of(rollouts.scenes_table(evaluation))
 
 
-def _pair(*parts: Content) -> Markup:
-    return tag("div", [part for part in parts if part], cls="pair")
-
-
-def _sections(report: Report) -> Iterator[tuple[str, str, Content]]:
+def _sections(report: Report, curation: Content) -> Iterator[tuple[str, str, Content]]:
     found = tables(report)
     named = [key for key, rows in report.by.items() if any(getattr(row, key) for row in rows)]
-    plots = _pair(figures.hours_figure(report), figures.yield_figure(report))
-    groups = [_table(found[key]) for key in named if key in KEYS[1:]]
-    dates = [_table(found[key], folded=True) for key in named if key not in KEYS[1:]]
+    plots = pair(figures.hours_figure(report), figures.yield_figure(report))
+    groups = [table_of(found[key]) for key in named if key in KEYS[1:]]
+    dates = [table_of(found[key], folded=True) for key in named if key not in KEYS[1:]]
     undated = f"Episodes without a date, which these plots leave out: {report.undated:,}."
-    yield "yield", "Hours", (plots, _note(undated) if report.undated else None, groups, dates)
-    lost = _table(found["rejections"], "No episode is unusable or trimmed.")
+    yield "yield", "Hours", (plots, note_of(undated) if report.undated else None, groups, dates)
+    lost = table_of(found["rejections"], "No episode is unusable or trimmed.")
     yield "rejections", "Where hours are lost", (lost, _causes(found["causes"]))
     if report.evaluations:
         yield "rollouts", "Policies", _policies(report)
-    interventions = _table(found["interventions"], "No episode was recorded with marks.")
-    fatigue = _table(found["fatigue"], "No episode has both a jerk and a time in its block.")
-    work = _pair(
+    interventions = table_of(found["interventions"], "No episode was recorded with marks.")
+    fatigue = table_of(found["fatigue"], "No episode has both a jerk and a time in its block.")
+    work = pair(
         tag("div", figures.interventions_figure(report), interventions),
         tag("div", figures.jerk_figure(report), fatigue),
     )
     yield "interventions", "Interventions and fatigue", work
-    drift = _table(found["drift"], "No calibration check lies with these episodes.")
+    drift = table_of(found["drift"], "No calibration check lies with these episodes.")
     yield "drift", "Calibration", (figures.drift_figure(report), drift)
     yield "coverage", "Coverage", _coverage(report.coverage, found["mix"])
+    if curation:
+        yield "curation", "What the episodes teach", curation
     measures = tag("div", _measures(found["agreement"]), cls="tiles")
-    reviewers = _table(found["reviewers"], "No episode has two reviews yet; see `rig review`.")
-    details = _pair(reviewers, _table(found["audit"]))
+    reviewers = table_of(found["reviewers"], "No episode has two reviews yet; see `rig review`.")
+    details = pair(reviewers, table_of(found["audit"]))
     yield "agreement", "Agreement of blind reviews, and the audit", (measures, details)
     yield "disagreements", "Across sources", _disagreements(found["disagreements"])
     if reasons := [tag("li", damage.reason) for damage in report.damaged]:
         yield "damaged", "Unreadable", tag("ul", reasons)
 
 
-def to_html(report: Report) -> str:
+def to_html(report: Report, curation: Content = None) -> str:
     days = [row.day for row in report.by["day"] if row.day]
     made = time.strftime("made %Y-%m-%d %H:%M %Z")
     facts = [report.folder, days and f"{days[0]} to {days[-1]}", made]
@@ -209,17 +172,11 @@ def to_html(report: Report) -> str:
         tag("h1", "Collection report"),
         tag("p", " · ".join(map(str, filter(None, facts))), cls="note"),
         tag("div", _totals(report), cls="tiles"),
-        _note(" ".join(remarks(report))),
+        note_of(" ".join(remarks(report))),
         _flags(report),
         [
             tag("section", tag("h2", title), part, id=name)
-            for name, title, part in _sections(report)
+            for name, title, part in _sections(report, curation)
         ],
     )
-    style = Path(__file__).with_name("page.css").read_text()
-    return (
-        '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
-        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
-        '<meta name="viewport" content="width=device-width, initial-scale=1">'
-        f"<title>Collection report</title><style>{style}</style></head><body>{body}</body></html>\n"
-    )
+    return document("Collection report", body)

@@ -19,11 +19,13 @@ from rig.catalog.folder import find_episodes
 from rig.errors import FatalError
 from rig.exchange.imports.job import check_source, import_source
 from rig.jobs import cluster as on_dask
+from rig.jobs import watchdog
 from rig.jobs.children import Failed
 from rig.jobs.mapper import Workers
 from rig.quality.check import check_episodes
 from tests.exchange.test_export_formats import export
 from tests.support.cluster import running
+from tests.support.demonstrations import deliver, fetch
 from tests.support.exported import JOINTS, record
 from tests.support.foreign import write_aloha
 from tests.support.fragile import work
@@ -230,3 +232,38 @@ def test_a_missing_dask_names_its_extra(monkeypatch):
     monkeypatch.delitem(sys.modules, on_dask.__name__)
     with pytest.raises(FatalError, match=r"--scheduler needs distributed.*teleop-rig\[dask\]"):
         Workers(scheduler="").map(str, [1], lambda _: ())
+
+
+@pytest.mark.parametrize("where", ["here", "children", "cluster"])
+def test_an_episode_that_hangs_is_given_up_and_the_others_go_on(where, request, tmp_path):
+    address = request.getfixturevalue("cluster").address if where == "cluster" else None
+    workers = Workers(
+        {"here": 1, "children": 2}.get(where), address, timeout_s=10 if where != "here" else 1
+    )
+    first, hung, last = workers.map(work, [(k, tmp_path) for k in ("a", "spin", "b")], lambda _: [])
+    assert (first, last) == ("A", "B")
+    assert "raise --timeout" in hung.reason
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_an_episode_that_does_no_work_is_given_up_sooner(jobs, tmp_path, monkeypatch):
+    monkeypatch.setattr(watchdog, "STALLED_S", 4 if jobs > 1 else 1)
+    os.mkfifo(tmp_path / "pipe")
+    for hung in Workers(jobs).map(work, [("block", tmp_path)] * 2, lambda _: []):
+        assert "check the disk or share" in hung.reason
+
+
+def test_work_keeps_an_episode_from_counting_as_hung():
+    dog, ticks = watchdog.Watchdog(watchdog.TIMEOUT_S, 0), 0
+    with pytest.raises(watchdog.Overdue, match="not done after 21600 s"):
+        while True:
+            dog.tick((ticks := ticks + 1) * dog.tick_s / 100)  # a hundredth of a core
+
+
+def test_curating_on_the_cluster_equals_a_local_run(cluster, tmp_path, monkeypatch):
+    deliver(tmp_path / "delivery.zarr", map(fetch, range(10)))
+    there = run_rig("curate", tmp_path / "delivery.zarr", "--json", "--scheduler", cluster.address)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    here = run_rig("curate", tmp_path / "delivery.zarr", "--json", "--jobs", 1, "--timeout", 99)
+    assert there.stdout == here.stdout
+    assert len(json.loads(here.stdout)["episodes"]) == 10

@@ -11,6 +11,10 @@ def work(item):
     if kind == "crash" or (kind == "crash once" and not (folder / "crashed").exists()):
         (folder / ("crashed" if kind == "crash once" else "other")).touch()
         os.kill(os.getpid(), signal.SIGKILL)
+    while kind == "spin":
+        pass
+    if kind == "block":
+        (folder / "pipe").read_bytes()
     if error := {"damaged": DamagedError, "bug": KeyError, "fatal": FatalError}.get(kind):
         raise error(kind)
     return kind.upper()

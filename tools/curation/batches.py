@@ -73,7 +73,9 @@ def miscalibrated(name, random):
 def show(title, batches, wanted=None):
     hits = sum(wanted in batch.flags if wanted else bool(batch.flags) for batch in batches)
     flags = dict(Counter(flag for batch in batches for flag in batch.flags))
-    print(f"{title:44} {hits:3} of {len(batches):3} {hits / len(batches):4.0%}  {flags}", flush=True)
+    print(
+        f"{title:44} {hits:3} of {len(batches):3} {hits / len(batches):4.0%}  {flags}", flush=True
+    )
 
 
 def main(names, seed, count):
@@ -83,7 +85,9 @@ def main(names, seed, count):
         show(f"{name}: consecutive", consecutive(name))
         for landmark in (START, GRASP):
             if landmark in landmarks(task_of(name)):
-                show(f"{name}: narrow {landmark}", narrowed(name, landmark, random, count), "narrow")
+                show(
+                    f"{name}: narrow {landmark}", narrowed(name, landmark, random, count), "narrow"
+                )
         off = [batch for _ in range(count // 10) for batch in miscalibrated(name, random)]
         show(f"{name}: actions offset", off, "harmful")
     show("d3il: random", at_random("d3il", random, 2 * count))

@@ -1,7 +1,7 @@
 """Whether dropping by the score makes a better policy on Push-T.
 
-    uv pip install --no-deps gym-pusht && uv pip install gymnasium pygame-ce 'pymunk<7' shapely
-    python -m tools.curation.closed_loop [--tuning]
+uv pip install --no-deps gym-pusht && uv pip install gymnasium pygame-ce 'pymunk<7' shapely
+python -m tools.curation.closed_loop [--tuning]
 """
 
 import sys

@@ -43,7 +43,9 @@ class Demos(NamedTuple):
 
 def _npz(name):
     arrays = np.load(DATA / name)
-    parts = (np.split(arrays[key].astype(float), arrays["ends"][:-1]) for key in ("state", "action"))
+    parts = (
+        np.split(arrays[key].astype(float), arrays["ends"][:-1]) for key in ("state", "action")
+    )
     return list(zip(*parts, strict=True))
 
 

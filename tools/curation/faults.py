@@ -22,7 +22,9 @@ def trial(name, fault, seed):
     episodes, is_spoiled = spoil(load(name).episodes, [fault], SPOILED_SHARE, name, random)
     ranks = load(name).ranks(episodes)
     has_reason = np.array([bool(rank.reasons) for rank in ranks])
-    return auroc(np.array([rank.score for rank in ranks]), is_spoiled), has_reason[is_spoiled].mean()
+    return auroc(np.array([rank.score for rank in ranks]), is_spoiled), has_reason[
+        is_spoiled
+    ].mean()
 
 
 def rare_starts(name, ranks):

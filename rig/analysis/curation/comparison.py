@@ -8,13 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rig.quality.ranking.task import evenly
-from rig.quality.series import Floats
 
 LEAST_OF_A_BATCH = 5
 _SHUFFLES = 600
 _RUN_EPISODES, _MOST_RUNS = 10, 24
 
 Places = NDArray[np.intp]
+Sides = tuple[NDArray[np.float32], NDArray[np.float32]]
+"""For some batches, a row of zeros and ones each; and one for the episodes that each is against."""
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,9 @@ class Comparison:
 
     def among(self, places: Places) -> Self:
         """Returns it for those of the sorted places that it has, numbered as they are."""
-        return type(self)(*(np.flatnonzero(np.isin(places, own)) for own in (self.batch, self.others)))
+        return type(self)(
+            *(np.flatnonzero(np.isin(places, own)) for own in (self.batch, self.others))
+        )
 
     @property
     def is_possible(self) -> bool:
@@ -48,16 +51,16 @@ class Comparison:
         random = np.random.default_rng(0)
         return [np.sort(random.choice(self.others[at : at + span], size, False)) for at in firsts]
 
-    def masks(self, batches: list[Places], count: int) -> tuple[Floats, Floats]:
-        """Returns a row of zeros and ones for each batch, and one for the others without it."""
+    def masks(self, batches: list[Places], count: int) -> Sides:
+        """Each batch is set against the others without it."""
         inside, outside = np.zeros((2, len(batches), count), np.float32)
         outside[:, self.others] = 1
         for row, places in enumerate(batches):
             inside[row, places], outside[row, places] = 1, 0
         return inside, outside
 
-    def shuffled(self, count: int, size: int | None = None) -> tuple[Floats, Floats]:
-        """Returns such rows for batches that are drawn at random from both sides."""
+    def shuffled(self, count: int, size: int | None = None) -> Sides:
+        """Returns those of batches that are drawn at random from both sides."""
         both, size = np.concatenate([self.batch, self.others]), size or len(self.batch)
         keys = np.random.default_rng(0).random((_SHUFFLES, len(both)), np.float32)
         inside, outside = np.zeros((2, _SHUFFLES, count), np.float32)

@@ -2,8 +2,9 @@
 
 import numpy as np
 from msgspec import Struct
+from numpy.typing import NDArray
 
-from rig.analysis.curation.comparison import Comparison, Places
+from rig.analysis.curation.comparison import Comparison, Places, Sides
 from rig.quality.ranking.task import SAMPLES, Task, blocks, spread, squared_distances
 from rig.quality.series import Floats
 
@@ -48,16 +49,16 @@ class Disagreements:
         mean_apart, usual = (np.average(x, weights=weights + 1e-12) for x in (apart, differences))
         apart -= mean_apart
         slope = (weights * apart * differences).sum() / ((weights * apart**2).sum() + 1e-9)
-        excess = (differences - usual - max(slope, 0) * apart) / max(usual, 0.05)
+        excess = (differences - usual - np.maximum(slope, 0) * apart) / np.maximum(usual, 0.05)
         self._weights, self._excess = (
             pairs.reshape(count, STAGES, -1, count).mean(axis=2).transpose(1, 0, 2).copy()
             for pairs in (weights, weights * excess)
         )
 
-    def _gaps(self, masks: tuple[Floats, Floats]) -> Floats:
+    def _gaps(self, masks: Sides) -> Floats:
         """Returns the energy distance of the two sides' actions, for each stage and row."""
 
-        def means(side: Floats) -> list[Floats]:
+        def means(side: NDArray[np.float32]) -> list[Floats]:
             weights, excess = side @ self._weights, side @ self._excess
             # A few pairs' worth of no difference, so that states that hardly meet say nothing.
             return [(excess * to).sum(axis=2) / ((weights * to).sum(axis=2) + 5) for to in masks]
@@ -82,7 +83,9 @@ class Disagreements:
         stage = int(np.argmax(gaps >= min(gap, 0.6 * gap)))
         at_s = np.median(
             [
-                self._task.seconds(episode, (stage + 0.5) / STAGES * len(self._task.states[episode]))
+                self._task.seconds(
+                    episode, (stage + 0.5) / STAGES * len(self._task.states[episode])
+                )
                 for episode in whole.batch.tolist()
             ]
         )

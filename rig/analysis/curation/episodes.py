@@ -102,7 +102,9 @@ def _read_delivered(source: SourceEpisode, rate_hz: float | None) -> _Delivered:
     try:
         with reader(source.format).read(source.path, source.where, rate_hz) as take:
             streams = [
-                NumericStream(name, track.spec, track.beat.t_ns, np.array(list(track.values), float))
+                NumericStream(
+                    name, track.spec, track.beat.t_ns, np.array(list(track.values), float)
+                )
                 for name, track in sorted(take.tracks.items())
                 if is_read(name, track.spec) and len(track.beat.t_ns)
             ]

@@ -59,7 +59,9 @@ def _pictures(task: Task) -> Landmark:
     episodes = np.flatnonzero([len(one.first_picture) for one in task.trajectories])
     if not len(episodes):
         return Landmark(episodes, np.empty((0, 1)), [])
-    grey = np.array([np.frombuffer(task.trajectories[i].first_picture, "u1") for i in episodes])
+    grey = np.array(
+        [np.frombuffer(task.trajectories[i].first_picture, "u1") for i in episodes.tolist()]
+    )
     # Without the room's brightness, and in units where a few grey levels are no change.
     levels = (grey - grey.mean(axis=1, keepdims=True)) / 32
     return Landmark(episodes, principal(levels) * np.sqrt(levels.var(axis=0).mean()), [])

@@ -10,6 +10,7 @@ from rig.analysis.curation.landmarks import GRASP, START, arm_columns, landmarks
 from rig.quality.ranking.task import Task, evenly
 from rig.quality.series import Floats
 
+PATHS = "paths"
 _MOST_POINTS, _MOST_PATHS = 150, 12
 
 
@@ -18,6 +19,8 @@ class Map(NamedTuple):
     """The column that counts most along each of the two."""
     by_batch: dict[str, Floats]
     """Points; or for paths, a row of points for each."""
+    partings: dict[str, Floats]
+    """Of each divergent batch, the point of each of its paths at which they part."""
 
 
 def _flattened(points: Floats, columns: list[str]) -> tuple[Floats, list[str]]:
@@ -31,15 +34,27 @@ def _flattened(points: Floats, columns: list[str]) -> tuple[Floats, list[str]]:
     return points @ axes, [[*columns, ""][column] for column in leading]
 
 
-def maps(task: Task, members: Mapping[str, Places]) -> dict[str, Map]:
-    """Returns them under `START`, `GRASP` if there is a gripper, and "paths"."""
+def maps(
+    task: Task, members: Mapping[str, Places], parts_at: Mapping[str, float]
+) -> dict[str, Map]:
+    """Returns them under `START`, `GRASP` if there is a gripper, and `PATHS`.
+
+    `parts_at` has for each divergent batch a share of an episode's time in motion.
+    """
     arm, found = arm_columns(task), landmarks(task)
     sources = {name: (*found[name], _MOST_POINTS) for name in (START, GRASP) if name in found}
     names = [task.columns[column].name for column in arm]
-    sources["paths"] = np.arange(len(task)), task.paths[:, :, arm], names, _MOST_PATHS
+    sources[PATHS] = np.arange(len(task)), task.paths[:, :, arm], names, _MOST_PATHS
     drawn = {}
     for title, (episodes, points, columns, most) in sources.items():
         flat, axes = _flattened(points, columns)
-        own = {name: flat[np.isin(episodes, places)] for name, places in members.items()}
-        drawn[title] = Map(axes, {name: one[evenly(len(one), most)] for name, one in own.items()})
+        drawn[title] = Map(axes, {}, {})
+        for name, places in members.items():
+            own = np.flatnonzero(np.isin(episodes, places))
+            own = own[evenly(len(own), most)]
+            drawn[title].by_batch[name] = flat[own]
+            if title == PATHS and name in parts_at:
+                steps = task.phase_steps[own]
+                phases = np.abs(steps - parts_at[name] * steps[:, -1:]).argmin(axis=1)
+                drawn[title].partings[name] = flat[own, phases]
     return drawn

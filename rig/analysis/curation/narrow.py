@@ -2,8 +2,9 @@
 
 import numpy as np
 from msgspec import Struct
+from numpy.typing import NDArray
 
-from rig.analysis.curation.comparison import Comparison
+from rig.analysis.curation.comparison import Comparison, Sides
 from rig.analysis.curation.landmarks import Landmark
 from rig.quality.series import Floats
 
@@ -22,7 +23,7 @@ class Spread(Struct, frozen=True):
     """The columns that spread least."""
 
 
-def _log_stds(points: Floats, masks: Floats, floors: Floats) -> Floats:
+def _log_stds(points: Floats, masks: NDArray[np.float32], floors: Floats) -> Floats:
     counts = masks.sum(axis=1, keepdims=True)
     variances = (masks @ points**2 - (masks @ points) ** 2 / counts) / (counts - 1)
     return np.asarray(np.log(variances.clip(min=0) + floors**2) / 2)
@@ -40,7 +41,7 @@ def _spread(name: str, landmark: Landmark, whole: Comparison, share: float) -> S
     # A mean of logs, so that a collapse in a few columns shows beside the others' spread.
     weights, floors = stds / stds.sum(), 0.05 * stds + 1e-6
 
-    def log_ratios(masks: tuple[Floats, Floats]) -> Floats:
+    def log_ratios(masks: Sides) -> Floats:
         return _log_stds(points, masks[0], floors) - _log_stds(points, masks[1], floors)
 
     by_column = log_ratios(comparison.masks([comparison.batch], count))[0]

@@ -146,8 +146,13 @@ def _curated(
         scores = [ranks[place].score for place in members[batch.name]]
         batch.task, batch.score = name, round(float(np.median(scores)), 3)
     # Of equals the later is the worse, as for --best.
-    episodes = sorted(episodes[::-1], key=lambda episode: episode.score or 0)
-    return CuratedTask(summary, episodes, groups, maps(task, members) if draw else {})
+    episodes = sorted(episodes, key=lambda episode: -(episode.score or 0))[::-1]
+    parts_at = {
+        batch.name: sum(batch.divergence.stage) / 2
+        for batch in groups
+        if batch.divergence and batch.divergence.is_divergent
+    }
+    return CuratedTask(summary, episodes, groups, maps(task, members, parts_at) if draw else {})
 
 
 def curate(

@@ -12,7 +12,7 @@ from rig.quality.series import Floats, Mask
 
 _NEIGHBOURS = 5
 _FEATURES = 128
-_RIDGE = 1e-3
+_RIDGE = 0.016
 _MOST_TRUSTED = 48
 
 
@@ -93,8 +93,9 @@ class Probe:
 
     def fit(self, sums: Floats) -> Floats:
         size = len(sums)
-        ridge = np.eye(size) * (_RIDGE * sums[-1, size - 1]) ** 0.5 * 0.5
-        return np.linalg.solve(sums[:, :size] + ridge, sums[:, size:]).astype(np.float32)
+        ridge = np.eye(size) * _RIDGE * sums[-1, size - 1] ** 0.5  # that is the samples' count
+        weights: Floats = np.linalg.solve(sums[:, :size] + ridge, sums[:, size:]).astype(np.float32)
+        return weights
 
     def residuals(self, weights: Floats, episodes: NDArray[np.intp] | slice) -> Floats:
         return self.chunks[episodes] - self.features[episodes] @ weights

@@ -19,7 +19,6 @@ _MIDWAY = np.array([0.3, 0.45, 0.6, 0.75])
 
 class Pauses(NamedTuple):
     total_s: float
-    count: int
     longest: tuple[int, int]
     """Its first and last step."""
 
@@ -37,10 +36,13 @@ def lags_s(task: Task) -> Floats:
     moved = [np.diff(state, axis=0) for state in task.states]
     sent = [np.where(is_position, np.diff(action, axis=0), action[1:]) for action in task.actions]
     # Each action goes with the state whose motion it explains best, at once or a little later.
-    all_sent, all_moved = (np.concatenate([one[i] for i in task.references]) for one in (sent, moved))
+    all_sent, all_moved = (
+        np.concatenate([one[i] for i in task.references]) for one in (sent, moved)
+    )
     all_sent = (all_sent - all_sent.mean(axis=0)) / (all_sent.std(axis=0) + 1e-9)
     all_moved = all_moved / (all_moved.std(axis=0) + 1e-9)
-    fits = sum(all_sent.T @ np.roll(all_moved, -lag, axis=0) for lag in (0, 1, 2)) / len(all_sent) / 3
+    soon = np.mean([np.roll(all_moved, -lag, axis=0) for lag in (0, 1, 2)], axis=0)
+    fits = all_sent.T @ soon / len(all_sent)
     driven = np.abs(fits).argmax(axis=1)
     fit = fits[np.arange(len(driven)), driven]
     weights = np.sign(fit) * (np.abs(fit) > _LEAST_CORRELATION)
@@ -79,7 +81,7 @@ def pauses(task: Task) -> list[Pauses]:
         firsts, lasts = firsts[kept] - 1, lasts[kept] + 2
         lengths = lasts - firsts
         longest = (firsts[lengths.argmax()], lasts[lengths.argmax()]) if kept.any() else (0, 0)
-        found.append(Pauses(lengths.sum() / RATE_HZ, len(lengths), longest))
+        found.append(Pauses(lengths.sum() / RATE_HZ, longest))
     return found
 
 
@@ -128,7 +130,7 @@ def _radii(task: Task) -> Floats:
 
 
 def detours(task: Task) -> Floats:
-    """Returns the log of how much longer each path is than usual, unless it also reaches farther."""
+    """Returns the log of how much longer each path is than usual, unless it reaches farther."""
     lengths = np.log([path_lengths(task), path_lengths(task) / _radii(task)])
     return np.asarray((lengths - np.median(lengths, axis=1, keepdims=True)).min(axis=0))
 
@@ -142,7 +144,9 @@ def warped_costs(a: Floats, b: Floats) -> Floats:
         if phase == 0:
             total[:, 2:4] = cost[:, :2]
         else:  # the other path stays, or goes on by one phase or two
-            total[:, 2:] = cost + np.minimum(np.minimum(total[:, 2:], total[:, 1:-1]), total[:, :-2])
+            total[:, 2:] = cost + np.minimum(
+                np.minimum(total[:, 2:], total[:, 1:-1]), total[:, :-2]
+            )
     return np.asarray(total[:, -1] / PHASES)
 
 

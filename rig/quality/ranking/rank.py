@@ -17,7 +17,7 @@ from rig.quality.series import Floats, Mask
 
 LEAST_EPISODES = 8
 LEAST_TRUSTED = 3
-WEIGHTS = {"pace": 1.0, "novelty": 0.3, "rare start": 0.6, "information": 0.35, "influence": 0.1}
+WEIGHTS = {"pace": 1.0, "novelty": 0.3, "rare start": 0.6, "information": 0.7, "influence": 0.1}
 _TRUSTED_INFLUENCE = 1.0
 """The weight of influence on episodes that somebody vouches for, rather than on all."""
 _LEAST_SPREADS = dict.fromkeys(WEIGHTS, 0.1) | {"influence": 0.02}

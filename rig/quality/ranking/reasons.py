@@ -17,6 +17,15 @@ from rig.quality.series import Floats
 ReasonKind = Literal[
     "late", "jerky", "hesitant", "cut short", "detour", "unlike the task", "near duplicate"
 ]
+REMEDIES: dict[ReasonKind, str] = {
+    "late": "check that rig's clock and command stream before recording more",
+    "jerky": "check the leader arm and its cable, or give the operator a rest",
+    "hesitant": "let the operator practise that part, then record it in one flow",
+    "cut short": "record until the task is done, and mark failures as such",
+    "detour": "mark it as a recovery if it is one; otherwise record it again",
+    "unlike the task": "correct its instruction, or collect enough of this way to learn from",
+    "near duplicate": "discard the copy, and vary the scene between takes",
+}
 OF_RARE_EPISODES: tuple[ReasonKind, ...] = ("cut short", "detour", "unlike the task")
 """The reasons that a recovery or a rare scene would earn by its nature."""
 
@@ -110,8 +119,9 @@ def _unlike(task: Task) -> Fault:
     return Fault(
         "unlike the task",
         _severity(costs, 4, 0.9),
-        lambda episode: f"its path differs from the others' {ratios[episode]:.1f} times as much "
-        "as is usual",
+        lambda episode: (
+            f"its path differs from the others' {ratios[episode]:.1f} times as much as is usual"
+        ),
         harmless=0.25,
     )
 

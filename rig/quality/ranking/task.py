@@ -52,7 +52,7 @@ def squared_distances(a: Floats, b: Floats) -> Floats:
     distances = (-2 * a) @ b.T
     distances += (b * b).sum(axis=1)
     distances += (a * a).sum(axis=1)[:, None]
-    return np.maximum(distances, 0, out=distances)
+    return np.asarray(np.maximum(distances, 0, out=distances))
 
 
 def principal(points: Floats, most: int = _MOST_DIMENSIONS) -> Floats:
@@ -62,7 +62,7 @@ def principal(points: Floats, most: int = _MOST_DIMENSIONS) -> Floats:
     axes = np.linalg.eigh(flat.T @ flat)[1][:, ::-1][:, :most]
     flat = flat @ axes
     flat /= math.sqrt(flat.var(axis=0).sum()) + 1e-12
-    return flat.astype(np.float32).reshape(*points.shape[:-1], -1)
+    return np.asarray(flat.astype(np.float32).reshape(*points.shape[:-1], -1), None)
 
 
 def column_scales(rows: Floats) -> Floats:
@@ -153,7 +153,10 @@ class Task:
     def phase_steps(self) -> NDArray[np.intp]:
         shares = np.linspace(0, 1, PHASES)
         return np.array(
-            [np.searchsorted(way, shares * way[-1]).clip(max=len(way) - 1) for way in self.travelled]
+            [
+                np.searchsorted(way, shares * way[-1]).clip(max=len(way) - 1)
+                for way in self.travelled
+            ]
         )
 
     @cached_property
