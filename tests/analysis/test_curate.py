@@ -6,7 +6,6 @@ import re
 import numpy as np
 import pytest
 
-import rig
 from rig.analysis.curation.episodes import from_rows
 from rig.analysis.curation.run import curate
 from rig.catalog.listing import list_episodes
@@ -40,6 +39,11 @@ def data(tmp_path_factory):
 
 def curated(*arguments):
     return json.loads(run_rig("curate", *arguments, "--json").stdout)
+
+
+def usable(folder, *options):
+    listed = json.loads(run_rig("ls", folder, "--json", *options).stdout)
+    return [episode["id"] for episode in listed if episode["usable"]]
 
 
 def files(folder):
@@ -91,7 +95,7 @@ def test_a_wrong_name_is_explained(data, options, says):
 def test_best_keeps_the_top_of_each_task_by_these_scores(data):
     scored = [one["id"] for one in curated(data)["episodes"] if one["score"] is not None]
     small_task = [row.id for row in list_episodes(data).episodes[-2:]]
-    kept = [episode.id for episode in rig.Dataset(data, best="60%").episodes]
+    kept = usable(data, "--best", "60%")
     assert sorted(kept) == sorted(scored[20:] + small_task)
 
 
@@ -107,7 +111,7 @@ def test_the_worst_wait_for_review_until_decided_or_trimmed(tmp_path):
     assert "`rig review` now lists" in run_rig("curate", tmp_path).stdout
     assert list(waiting()) == [episode.id for episode in bad]
     assert waiting()[bad[1].id][0].startswith("hesitant: it stands still")
-    assert len(rig.Dataset(tmp_path).episodes) == len(episodes) + 2
+    assert len(usable(tmp_path)) == len(episodes) + 2
     add_label(bad[0].path, new_label("review", "accept", "eve", stance="independent"))
     start_ns, stop_ns = bad[1].kept_ns
     add_label(bad[1].path, new_label("trim", Span(start_ns + 55 * 10**8, stop_ns), "eve"))

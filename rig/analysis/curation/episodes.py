@@ -14,7 +14,6 @@ from msgspec import Struct
 from rig.catalog.cache import Cache
 from rig.catalog.row import CatalogRow, day_of, plain_text
 from rig.catalog.scores import ToRead, demonstrations_of, read_stored
-from rig.episode.layout import PREVIEW
 from rig.errors import FatalError, RigError
 from rig.jobs.children import Failed
 from rig.jobs.mapper import Workers
@@ -85,13 +84,9 @@ class _Delivered(Struct, array_like=True):
 
 
 def _first_picture(take: Take) -> bytes:
-    import cv2
-
-    height, width, _ = PREVIEW["rgb"].shape
     for _, track in sorted(take.tracks.items()):
         if track.spec.kind == "color" and (frame := next(iter(track.values), None)) is not None:
-            small = cv2.resize(frame, (width, height), interpolation=cv2.INTER_AREA)
-            return thumbnail(np.atleast_3d(small) * np.ones(3, np.uint8))
+            return thumbnail(frame)
     return b""
 
 

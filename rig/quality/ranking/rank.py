@@ -65,12 +65,17 @@ def _merits(task: Task, trusted: Mask) -> dict[str, Floats]:
     }
 
 
-def _standardised(values: Floats, scenes: NDArray[np.str_], least_spread: float) -> Floats:
-    """Each scene is measured from its own median, since some are slower or harder for everybody."""
-    off = values - np.median(values)
+def _usual(values: Floats, scenes: NDArray[np.str_]) -> Floats:
+    """Returns the median of each episode's scene, since some are slower or harder for everybody."""
+    usual = np.full(len(values), np.median(values))
     for scene in np.unique(scenes):
         if (own := scenes == scene).sum() >= _LEAST_OF_A_SCENE:
-            off[own] -= np.median(off[own])
+            usual[own] = np.median(values[own])
+    return usual
+
+
+def _standardised(values: Floats, scenes: NDArray[np.str_], least_spread: float) -> Floats:
+    off = values - _usual(values, scenes)
     return np.asarray((off / max(float(spread(off)), least_spread)).clip(-3, 1.5))
 
 
@@ -86,8 +91,11 @@ def _rare(demonstrations: Sequence[Demonstration]) -> Mask:
 def rank(task: Task, demonstrations: Sequence[Demonstration]) -> list[Rank]:
     """Takes at least `LEAST_EPISODES`, oldest first, and the `Task` of their trajectories."""
     is_rare = _rare(demonstrations)
+    scenes = np.array([f"{one.is_recovery} {one.scene}" for one in demonstrations])
     penalty, reasons = np.zeros(len(task)), [list[Reason]() for _ in demonstrations]
     for kind, severity, text, harmless in faults(task, [one.name for one in demonstrations]):
+        if kind not in ("late", "near duplicate"):  # which no scene excuses
+            severity = severity - _usual(severity, scenes).clip(min=0)
         if kind in OF_RARE_EPISODES:
             severity = severity * ~is_rare
         penalty += _PENALTY * np.log1p((severity - harmless).clip(min=0))
@@ -99,7 +107,6 @@ def rank(task: Task, demonstrations: Sequence[Demonstration]) -> list[Rank]:
         weights["influence"] = _TRUSTED_INFLUENCE
     else:
         trusted = penalty <= np.median(penalty)
-    scenes = np.array([f"{one.is_recovery} {one.scene}" for one in demonstrations])
     merits = {
         name: _standardised(values, scenes, _LEAST_SPREADS[name])
         for name, values in _merits(task, trusted).items()

@@ -11,9 +11,10 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from rig.episode.layout import PREVIEW, Times
+from rig.episode.layout import Times
 from rig.episode.pairing import is_leader
 from rig.episode.reader import EpisodeReader
+from rig.episode.stream import Stream
 from rig.quality.series import Floats, Series, in_force, resample
 from rig.streams import StreamSpec
 
@@ -22,6 +23,7 @@ TRAJECTORY_VERSION = 1
 """Raise it when `Trajectory` or the way it is made changes, so that cached ones are made again."""
 LONGEST_S = 3600
 
+_THUMBNAIL = 12, 16
 _KINDS = ("joints", "gripper", "pose", "vector")
 _WORD = r"(?<![a-z])({})(?![a-z])"
 _NO_POSITION = re.compile(
@@ -145,19 +147,29 @@ def trajectory_of(
     return Trajectory(list(measured), list(sent), rows, from_s, first_picture)
 
 
-def thumbnail(rgb: NDArray[np.uint8]) -> bytes:
-    """Returns a picture of a `PREVIEW`'s size as grey, at half of that size."""
-    height, width, _ = PREVIEW["rgb"].shape
-    return bytes(rgb.reshape(height // 2, 2, width // 2, 6).mean(axis=(1, 3)).astype(np.uint8))
+def thumbnail(picture: NDArray[np.uint8]) -> bytes:
+    grey = np.atleast_3d(picture).mean(axis=2, dtype=np.float32)
+    for axis, size in enumerate(_THUMBNAIL):
+        firsts = np.arange(size) * grey.shape[axis] // size
+        counts = np.diff(firsts, append=grey.shape[axis]).clip(min=1)
+        grey = np.add.reduceat(grey, firsts, axis) / np.expand_dims(counts, 1 - axis)
+    return grey.astype(np.uint8).tobytes()
+
+
+def _first_picture(camera: Stream, from_ns: int) -> bytes:
+    """A preview spares decoding a frame. Format 1 has none."""
+    has_previews = camera.has_column("preview_t_ns")
+    times_ns = camera.column("preview_t_ns") if has_previews else camera.t_ns
+    if not len(later := np.flatnonzero(times_ns >= from_ns)):
+        return b""
+    return thumbnail((camera.column("preview_rgb") if has_previews else camera)[int(later[0])])
 
 
 def read_trajectory(episode: EpisodeReader, kept_ns: tuple[int, int]) -> Trajectory:
-    """Decodes no frame: the first picture is a stored preview."""
     streams, picture = [], b""
     for name, stream in sorted(episode.streams.items()):
         if is_read(name, stream.spec):
             streams.append(NumericStream(name, stream.spec, stream.t_ns, stream[:]))
-        elif not picture and stream.has_column("preview_t_ns"):
-            previews = stream.column("preview_rgb")[stream.column("preview_t_ns") >= kept_ns[0]]
-            picture = thumbnail(previews[0]) if len(previews) else b""
+        elif stream.spec.kind == "color" and not picture:
+            picture = _first_picture(stream, kept_ns[0])
     return trajectory_of(streams, episode.metadata.start_ns, kept_ns, picture)
