@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from rig.cli.batch import SOME_FAILED, jobs_option, scheduler_option, source_rate_option, working
+from rig.cli.description import description_options
 from rig.cli.report import FILE, write_output
 from rig.cli.selection import selection_options
 from rig.cli.shared import json_option, print_json, print_table, say
@@ -15,6 +16,7 @@ from rig.errors import RigError
 if TYPE_CHECKING:
     from rig.analysis.curation.run import CuratedTask
     from rig.catalog.selection import Selection
+    from rig.exchange.imports.description import Description
 
 _LEAST_SHOWN, _MOST_SHOWN = 5, 20
 
@@ -37,6 +39,7 @@ _LEAST_SHOWN, _MOST_SHOWN = 5, 20
 @json_option
 @selection_options
 @source_rate_option
+@description_options(with_labels=False)
 @jobs_option
 @scheduler_option
 def curate(
@@ -48,6 +51,7 @@ def curate(
     as_json: bool,
     selection: Selection,
     rate: float | None,
+    description: Description,
     jobs: int | None,
     scheduler: str | None,
 ) -> None:
@@ -83,7 +87,11 @@ def curate(
         elif selection not in (Selection(), Selection(all=True), Selection(unreviewed=True)):
             raise RigError(f"there are no episodes in {path} to select", "`rig import` adds them")
         else:
-            gathered = episodes.from_delivery(place, rate, workers)
+            from rig.analysis.curation.delivery import from_delivery
+
+            gathered = from_delivery(place, rate, description, workers)
+    if not gathered.demonstrations:
+        raise RigError(f"no episode in {path} can be read: {gathered.unread[0]}")
     curation, tasks = run.curate(gathered, by, baseline, trusted, draw=bool(page))
     scored = {one.id: one for one in curation.episodes if one.score is not None}
     reasons = {id_: [f"{r.kind}: {r.text}" for r in one.findings] for id_, one in scored.items()}

@@ -89,8 +89,7 @@ def test_recoveries_and_thin_scenes_are_not_ranked_away(how):
 
 
 def test_a_scene_that_is_slower_for_everybody_keeps_its_share():
-    slow = [tuple(np.repeat(v, 2, axis=0) for v in fetch(seed)) for seed in range(40, 60)]
-    slow = [tuple((v[1:] + v[:-1]) / 2 for v in pair) for pair in slow]
+    slow = [fetch(seed, slowness=2) for seed in range(40, 60)]
     scores = [rank.score for rank in ranks_of(SOUND + slow, scene=["near"] * 30 + ["far"] * 20)]
     assert 6 <= (np.array(scores[30:]) > np.median(scores)).sum() <= 14
 

@@ -12,7 +12,7 @@ NAMES = ["pan", "lift", "elbow", "gripper"]
 _ARM = StreamSpec(kind="joints", names=NAMES, unit="rad", rate_hz=RATE_HZ, role="state")
 
 
-def fetch(seed, side=1, start_spread=1.0, object_spread=1.0, far=0.0, via=None):
+def fetch(seed, side=1, start_spread=1.0, object_spread=1.0, far=0.0, via=None, slowness=1):
     """Returns states and actions: around an obstacle to the object, then to a fixed bin."""
     random = np.random.default_rng(seed)
     start, thing, bend, end = random.standard_normal((4, 3))
@@ -23,7 +23,7 @@ def fetch(seed, side=1, start_spread=1.0, object_spread=1.0, far=0.0, via=None):
     stops = [start, start, bend, thing, thing, *([via] if via else []), end, end]
     grips = [1, 1, 1, 1, 0, *([0] if via else []), 0, 0]
     takes_s = [0.5, 1.5, 1.5, 0.5, *([1.5] if via else []), 2.5, 0.5]
-    times_s = np.cumsum([0, *takes_s * random.uniform(0.85, 1.15, len(takes_s))])
+    times_s = slowness * np.cumsum([0, *takes_s * random.uniform(0.85, 1.15, len(takes_s))])
     way = PchipInterpolator(times_s, np.c_[stops, grips])
     at_s = np.arange(0, times_s[-1], 1 / RATE_HZ)
     tremble = 0.001 * random.standard_normal((2, len(at_s), 4))

@@ -14,7 +14,7 @@ from tools.curation.pusht import success_rate
 
 EPISODES, DROPPED = 80, 16
 GOALS = {"pusht": (256, 256, np.pi / 4), "pusht-356": (356, 356, np.pi / 4)}
-RANDOM_DRAWS = 3
+RANDOM_DRAWS = 2
 
 
 def trial(name, spoiled_share, seed, rollouts):
@@ -57,4 +57,4 @@ if __name__ == "__main__":
     if "--tuning" in sys.argv:
         main("pusht-356", range(1000, 1016), 80)
     else:
-        main("pusht", range(20), 160)
+        main("pusht", range(20), 100)

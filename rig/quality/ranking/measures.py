@@ -14,6 +14,7 @@ _LEAST_CORRELATION = 0.4
 _SHORTEST_PAUSE_STEPS = 5
 _PAUSE_SHARE = 0.04  # of the task's usual speed
 _DUPLICATE_SHARE = 0.1
+_MOST_VOUCHING = 2.5  # in log odds
 _MIDWAY = np.array([0.3, 0.45, 0.6, 0.75])
 
 
@@ -108,6 +109,8 @@ def unfinished(task: Task) -> Floats:
     )
     least_spread = np.append(np.full(ends.shape[1] - 2, 0.03), [0.1, 0.1])
     odds = _surprise(ends, ends, least_spread) - _surprise(ends, middles, least_spread)
+    # No column vouches for the rest: a gripper may be done long before the arm is.
+    odds = odds.clip(min=-_MOST_VOUCHING)
     # The columns move together, so they count as two witnesses, each by how well it tells.
     telling = np.maximum(-np.median(odds[:, :-2], axis=0), 0) ** 2
     by_state = odds[:, :-2] @ telling / (telling.sum() + 1e-9)
