@@ -1,6 +1,7 @@
-"""Runs `lerobot-teleoperate` unchanged, and publishes what its robot reads and sends.
+"""Runs `lerobot-teleoperate` or `lerobot-rollout`, and publishes what its robot reads and sends.
 
     rig lerobot --robot.type=so101_follower ...
+    rig lerobot rollout --policy.path=... --robot.type=so101_follower ...
 
 This file stands alone beside the one that `rig tap > rig_tap.py` makes, on Python 3.10 or later and
 LeRobot 0.3.2 or later. It publishes `arm/state`, `arm/requested` and `arm/command`, with the names
@@ -9,6 +10,7 @@ and units that the rig's config declares, and `<camera>/color` for each camera d
 
 import logging
 import math
+import queue
 import sys
 import threading
 import time
@@ -23,16 +25,16 @@ try:
     else:
         import tomli as tomllib
     if TYPE_CHECKING or __package__ == "rig":
-        from rig.tap import Tap, find_config
+        from rig.tap import Control, ControlError, Tap, find_config
     else:
-        from rig_tap import Tap, find_config
+        from rig_tap import Control, ControlError, Tap, find_config
 except ImportError as error:  # `rig lerobot` lends its own pyzmq, which needs Python 3.12
     if __name__ != "__main__" or error.name == "rig_tap":
         raise
     sys.exit(f"first run: {sys.executable} -m pip install pyzmq msgpack tomli")
 
 CHANNELS = ("state", "requested", "command")
-_CAMERA_POLL_S = 0.005
+_CAMERA_POLL_S, _REMIND_S = 0.005, 0.2
 _UNITS = {"deg": "deg", "rad": "rad", "%": "%", "per": "%"}  # by how they begin
 _DEGREES: dict[str, tuple[float, float]] = {"deg": (0, 180), "rad": (0, math.pi)}
 _CLOSED_AT_ZERO_DEG = ("openarm_follower", "rebot_b601_follower")  # and open below it
@@ -281,11 +283,45 @@ def _observe_after_sending(robot: Any) -> None:
     robot.send_action = send_action
 
 
-def main() -> None:
-    if not (scripts := entry_points(group="console_scripts", name="lerobot-teleoperate")):
-        raise SystemExit("LeRobot is not installed; run this with the Python that has LeRobot")
-    teleoperate = next(iter(scripts)).load()
-    script: Any = sys.modules[teleoperate.__module__]
+def _tell_rig(checkpoint: str, handovers: "queue.SimpleQueue[tuple[bool, int]]") -> None:
+    """Keeps saying who drives the robot, since a take or the rig may start at any moment."""
+    control, active, mono_ns = Control(), False, 0
+    while True:
+        try:
+            (active, mono_ns), is_news = handovers.get(timeout=_REMIND_S), True
+        except queue.Empty:
+            is_news = False
+        with _harmless("takes are not marked as rollouts"), suppress(ControlError):
+            control.ask("policy_is_running", checkpoint=checkpoint[-200:])
+            if active or is_news:
+                control.ask("intervention", active=active, mono_ns=mono_ns)
+
+
+def _hook_rollout(script: Any) -> None:
+    context: Any = sys.modules[script.build_rollout_context.__module__]
+    strategy = sys.modules["lerobot.rollout.strategies.dagger"].DAggerStrategy
+    build, make_robot = script.build_rollout_context, context.make_robot_from_config
+    apply = strategy._apply_transition
+    handovers: queue.SimpleQueue[tuple[bool, int]] = queue.SimpleQueue()
+
+    def build_rollout_context(config: Any, *args: Any, **kwargs: Any) -> Any:
+        checkpoint = str(getattr(config.policy, "pretrained_path", ""))
+        threading.Thread(target=_tell_rig, args=(checkpoint, handovers), daemon=True).start()
+        return build(config, *args, **kwargs)
+
+    def apply_transition(self: Any, old: Any, new: Any, *args: Any, **kwargs: Any) -> None:
+        if old.value == "correcting":
+            handovers.put((False, time.monotonic_ns()))
+        apply(self, old, new, *args, **kwargs)
+        if new.value == "correcting":  # only now: the glide to the leader's pose is no person's
+            handovers.put((True, time.monotonic_ns()))
+
+    script.build_rollout_context = build_rollout_context
+    context.make_robot_from_config = lambda config: attach(make_robot(config))
+    strategy._apply_transition = apply_transition
+
+
+def _hook_teleoperation(script: Any) -> None:
     make_robot, loop = script.make_robot_from_config, script.teleop_loop
 
     def observing_loop(teleop: Any, robot: Any, *args: Any, **kwargs: Any) -> Any:
@@ -296,7 +332,20 @@ def main() -> None:
     script.make_robot_from_config = lambda config: attach(make_robot(config))
     if script.__name__ == "lerobot.teleoperate":  # before 0.4 it reads the robot only to show it
         script.teleop_loop = observing_loop
-    teleoperate()
+
+
+def main() -> None:
+    is_rollout = sys.argv[1:2] == ["rollout"]
+    name = f"lerobot-{sys.argv.pop(1)}" if is_rollout else "lerobot-teleoperate"
+    if not (scripts := entry_points(group="console_scripts", name=name)):
+        raise SystemExit(
+            "this LeRobot has no lerobot-rollout; upgrade it"
+            if is_rollout and entry_points(group="console_scripts", name="lerobot-teleoperate")
+            else "LeRobot is not installed; run this with the Python that has LeRobot"
+        )
+    run = next(iter(scripts)).load()
+    (_hook_rollout if is_rollout else _hook_teleoperation)(sys.modules[run.__module__])
+    run()
 
 
 if __name__ == "__main__":

@@ -381,8 +381,12 @@ class Control:
         """A person takes over from the policy, or hands back to it."""
         self.ask("intervention", active=bool(active))
 
-    def stop(self, outcome: str = "success") -> Any:
-        """Returns once the take is saved and judged."""
+    def next_policy(self) -> Any:
+        """Names the policy for the next take of `rig compare`; None once that is over."""
+        return self.ask("next_policy", _SAVE_TIMEOUT_S)
+
+    def stop(self, outcome: str | None = "success") -> Any:
+        """Returns once the take is saved and judged. None leaves its outcome to be given later."""
         return self.ask("stop", _SAVE_TIMEOUT_S, outcome=outcome)
 
     def discard(self, id: str | None = None) -> Any:

@@ -10,6 +10,7 @@ from rig.cli.calibrate import calibrate
 from rig.cli.camera import camera
 from rig.cli.check import check
 from rig.cli.classify import classify
+from rig.cli.compare import compare
 from rig.cli.curate import curate
 from rig.cli.demo import demo
 from rig.cli.episodes import ls
@@ -69,7 +70,7 @@ rig.add_section(
     "Use the data",
     *(ls, check, view, review, label, purge, curate, report, export, publish, import_, sync),
 )
-rig.add_section("Run policies", eval_, classify)
+rig.add_section("Run policies", compare, eval_, classify)
 
 _FAULTS_OF_PATHS = {
     errno.EACCES: "permission denied; choose another place, or give this user access",

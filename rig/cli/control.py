@@ -23,7 +23,7 @@ from rig.control.requests import (
     Start,
     Stop,
 )
-from rig.daemon.operator.text import block_text, series_text, task_lines
+from rig.daemon.operator.text import block_text, comparison_text, series_text, task_lines
 from rig.episode.labels import Outcome
 from rig.episode.metadata import Source
 from rig.errors import NotRunningError, RigError
@@ -51,6 +51,8 @@ def status(config: Path | None, as_json: bool) -> None:
         say(now.calibration.text)
     for line in task_lines(now.task):
         say(line)
+    if now.comparison and not now.comparison.over:
+        say(comparison_text(now.comparison))
     if now.series and not now.series.over:
         say(series_text(now.series, bool(now.take)))
     for name, host in now.hosts.items():

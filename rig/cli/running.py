@@ -43,7 +43,10 @@ def tap(lerobot: bool) -> None:
 )
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
 def lerobot(config: Path | None, python: Path | None, arguments: tuple[str, ...]) -> None:
-    """Run lerobot-teleoperate with these arguments, and publish its robot to the rig."""
+    """Run lerobot-teleoperate with these arguments, and publish its robot to the rig.
+
+    `rig lerobot rollout ARGUMENTS` runs lerobot-rollout.
+    """
     from rig.process.spawn import borrowing_command
     from rig.tap import find_config
 

@@ -6,8 +6,8 @@ from typing import Annotated, Any, ClassVar
 
 from msgspec import Meta, Struct, structs
 
-from rig.catalog.row import EpisodeSummary
-from rig.control.status import CalibrationStatus, Status, TaskStatus
+from rig.catalog.row import EpisodeSummary, plain_text
+from rig.control.status import CalibrationStatus, ComparisonStatus, Status, TaskStatus
 from rig.episode.labels import Outcome
 from rig.episode.metadata import Source
 from rig.errors import RigError
@@ -15,6 +15,7 @@ from rig.errors import RigError
 Text = Annotated[str, Meta(max_length=2000)]
 ShortText = Annotated[str, Meta(max_length=200)]
 Tags = Annotated[dict[ShortText, ShortText], Meta(max_length=50)]
+MAX_COMPARED = 10
 SLOW_TIMEOUT_S = 120
 """For a command that waits for the disk."""
 
@@ -98,7 +99,7 @@ class Stop(Request[SavedTake]):
     """Is answered once the episode is durable and judged. The next take may start before that."""
 
     timeout_s = SLOW_TIMEOUT_S
-    outcome: Outcome = "success"
+    outcome: Outcome | None = "success"
 
 
 class Mark(Request[TakeId]):
@@ -111,6 +112,38 @@ class Intervention(Request[None]):
     """Marks that a person takes over, or hands back. Repeating either changes nothing."""
 
     active: bool
+    mono_ns: int | None = None
+    """When it happened, if not now."""
+
+
+class PolicyIsRunning(Request[None]):
+    """Makes the running take, and any that starts within a second, a rollout."""
+
+    holds_config = False
+    checkpoint: ShortText = ""
+
+
+class Compare(Request[ComparisonStatus | None]):
+    """Begins a blind comparison on the task in hand."""
+
+    policies: list[ShortText]
+    rounds: Annotated[int, Meta(ge=1, le=1000)] = 100
+
+    def __post_init__(self) -> None:
+        self.policies = [name.strip() for name in self.policies]
+        names = set(map(plain_text, self.policies)) - {""}
+        if not 2 <= len(names) == len(self.policies) <= MAX_COMPARED:
+            raise RigError(f"give 2 to {MAX_COMPARED} different names, with spaces between them")
+
+
+class NextPolicy(Request[str | None]):
+    """Asks which policy the running or the next trial is of; None once the comparison is over."""
+
+    timeout_s = SLOW_TIMEOUT_S
+
+
+class EndComparison(Request[ComparisonStatus | None]):
+    pass
 
 
 class MarkPhase(Request[MarkedPhase], tag="phase"):

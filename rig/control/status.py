@@ -50,6 +50,7 @@ class TakeStatus(Struct):
     id: str
     task: str | None
     elapsed_s: float
+    intervening: bool = False
 
 
 class SeriesStatus(Struct):
@@ -65,6 +66,19 @@ class SeriesStatus(Struct):
     """What keeps the next take from starting."""
     over: bool
     error: str | None
+
+
+class ComparisonStatus(Struct):
+    """The blind comparison of `rig compare`. It tells no result until it is over."""
+
+    id: str
+    policies: list[str]
+    round: int | None
+    rounds: int
+    """At most."""
+    trials: int
+    over: bool
+    best: str | None
 
 
 class BlockStatus(Struct):
@@ -124,6 +138,7 @@ class Status(Struct, kw_only=True):
     delays_ms: dict[str, float] = {}
     take: TakeStatus | None = None
     series: SeriesStatus | None = None
+    comparison: ComparisonStatus | None = None
     recent: list[EpisodeSummary] = []
     """Oldest first."""
     operator: str | None = None

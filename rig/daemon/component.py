@@ -27,6 +27,8 @@ class OpenTake:
     metadata: EpisodeMetadata
     """It is stored at the start, and again at the stop."""
     intervening: bool = False
+    handed_over_mono_ns: int = 0
+    """When `intervening` last changed."""
 
     @property
     def id(self) -> str:

@@ -18,8 +18,10 @@ from rig.daemon.locks import lock_data, lock_sockets
 from rig.daemon.monitor import Monitor
 from rig.daemon.notify import Notifier, take_notify_socket
 from rig.daemon.operator.announcer import Announcer
+from rig.daemon.operator.comparison import BlindComparison
 from rig.daemon.operator.operators import Operators
 from rig.daemon.operator.pedals import Pedals
+from rig.daemon.operator.policy import RunningPolicy
 from rig.daemon.operator.series import TimedTakes
 from rig.daemon.operator.tasks import Tasks
 from rig.daemon.recorder import RecorderProcess
@@ -36,7 +38,8 @@ _SEAL_GRACE_S = 20
 
 def components_of(config: Config) -> Iterator[type[DaemonComponent]]:
     """Lists the components, in the order in which they hear of each event."""
-    yield from (RecorderProcess, Devices, Takes, Saving, TimedTakes, Operators, Tasks, Disk, Clock)
+    yield from (RecorderProcess, Devices, Takes, Saving, TimedTakes, RunningPolicy)
+    yield from (BlindComparison, Operators, Tasks, Disk, Clock)
     if config.sections.remote:
         yield Hosts
     yield from calibration.COMPONENTS

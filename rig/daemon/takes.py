@@ -51,7 +51,7 @@ class Takes(DaemonComponent):
     def fill_status(self, status: Status) -> None:
         if take := self.running:
             elapsed_s = round((time.monotonic_ns() - take.start_mono_ns) / 1e9, 2)
-            status.take = TakeStatus(take.id, take.metadata.task, elapsed_s)
+            status.take = TakeStatus(take.id, take.metadata.task, elapsed_s, take.intervening)
             status.state = "recording"
 
     @command
@@ -111,7 +111,7 @@ class Takes(DaemonComponent):
         if not (take := self.running):
             why = f" ({mishap.text})" if (mishap := self.rig[Saving].mishap) else ""
             raise RigError(f"no take is recording{why}", "start one with `rig start`")
-        self.end(take, [new_label(kind, value, take.metadata.operator)], mono_ns)
+        self.end(take, [new_label(kind, value, take.metadata.operator)] if value else [], mono_ns)
         episode = await self.rig[Saving].wait_for(take.id)
         alert = self.rig[Saving].why_unjudged(episode)
         return SavedTake(**asdict(episode.summary()), error=str(alert) if alert else None)
@@ -128,7 +128,7 @@ class Takes(DaemonComponent):
 
     def end(self, take: OpenTake, labels: list[Label], mono_ns: int | None = None) -> None:
         stop_ns = max(take.start_mono_ns, mono_ns or time.monotonic_ns())
-        if take.intervening:
+        if take.intervening and take.metadata.source == "policy":
             handed_back = new_label("mark", INTERVENTION_END, take.metadata.operator)
             self.rig[RecorderProcess].child.tell(MarkTake(take.id, stop_ns, handed_back))
         self.rig[RecorderProcess].child.tell(StopTake(stop_ns, take.metadata, labels))
@@ -152,11 +152,14 @@ class Takes(DaemonComponent):
         return TakeId(take.id)
 
     @command
-    async def intervene(self, request: Intervention, mono_ns: int | None = None) -> None:
+    async def intervene(self, request: Intervention) -> None:
         if not (take := self.running):
             raise RigError("no take is recording", "an intervention is marked during one")
         if request.active != take.intervening:
-            take.intervening = request.active
+            now_ns = time.monotonic_ns()
+            earliest_ns = max(take.start_mono_ns, take.handed_over_mono_ns + 1)
+            mono_ns = max(earliest_ns, min(request.mono_ns or now_ns, now_ns))
+            take.intervening, take.handed_over_mono_ns = request.active, mono_ns
             await self.mark(Mark(INTERVENTION if request.active else INTERVENTION_END), mono_ns)
 
     async def label(self, episode_id: str | None, kind: str, value: object) -> EpisodeSummary:

@@ -15,7 +15,7 @@ _QUESTIONS = {
     "take": "starts and stops a take",
     "failure": "marks a failure",
     "discard": "discards the last take",
-    "intervention": "marks an intervention",
+    "intervention": "begins and ends an intervention",
 }
 _ENTER = (CODES["enter"], CODES["kpenter"])
 _POINTER_BUTTONS = {*range(0x110, 0x120), *range(0x140, 0x150)}  # of mice and touchpads

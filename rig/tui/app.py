@@ -20,6 +20,7 @@ from rig.control.requests import (
     Discard,
     GetStatus,
     Inject,
+    Intervention,
     Login,
     Logout,
     Mark,
@@ -52,7 +53,7 @@ _KEYS = {
     "f": "stop as a failure, or turn the last take into one and back",
     "d": "discard the running or the last take; nothing is deleted",
     "u": "undo the latest discard",
-    "i": "mark an intervention",
+    "i": "begin or end an intervention",
     "p": "mark the beginning of the task's next phase",
     "t": "choose the task, or draw another scene for it",
     "l": "log in or out",
@@ -228,6 +229,11 @@ class RigApp(App[None]):
                     self._send(Restore(discarded[-1]), "Restored")
                 else:
                     self._say("No recent take is discarded")
+            case "i", True if status.take:
+                active = not status.take.intervening
+                self._send(
+                    Intervention(active), "Intervening; i ends it" if active else "Handed back"
+                )
             case "i", _:
                 self._send(Mark("intervention"), "Marked an intervention")
             case "p", _:

@@ -12,11 +12,12 @@ from rig.catalog.episode import Episode
 from rig.config import Config
 from rig.control.status import SoundStatus, Status
 from rig.daemon.component import DaemonComponent, OpenTake, RunningRig
+from rig.daemon.operator.comparison import BlindComparison
 from rig.daemon.operator.cues import Cue
 from rig.daemon.operator.operators import Operators
 from rig.daemon.operator.speaker import Speaker
 from rig.daemon.operator.tasks import Tasks
-from rig.daemon.operator.text import span_text
+from rig.daemon.operator.text import comparison_text, span_text
 from rig.daemon.saving import Saving
 from rig.daemon.takes import Takes
 from rig.errors import RigError
@@ -68,6 +69,7 @@ class Announcer(DaemonComponent):
         self._told_s: dict[tuple[str, tuple[str, ...]], float] = {}
         self._stage = self._break_stage()
         self._scene: str | None = None
+        self._comparing = False
 
     @staticmethod
     def depends_on(config: Config) -> object:
@@ -83,6 +85,7 @@ class Announcer(DaemonComponent):
                 self._tell_faults()
                 if not self.rig[Saving].busy:
                     self._tell_break()
+                    self._tell_comparison()
                     if scene := self._new_scene():
                         self._say("mark", scene)
 
@@ -158,6 +161,12 @@ class Announcer(DaemonComponent):
             self._say("break", f"Time for a break of {span_text(timer.rest_left_s)}.")
         elif self._stage:
             self._say("break", f"Break in {span_text(timer.to_break_s)}.")
+
+    def _tell_comparison(self) -> None:
+        comparison = self.rig[BlindComparison].progress()
+        was, self._comparing = self._comparing, bool(comparison and not comparison.over)
+        if was and not self._comparing:
+            self.finished(comparison_text(comparison))
 
     def _new_scene(self) -> str:
         """Returns the next scene, unless it has been said or nobody is about to set it up."""

@@ -1,11 +1,12 @@
 """Does what the operator's foot asks."""
 
 import asyncio
+from collections.abc import Awaitable
 from functools import partial
 
 from rig.config import Config
 from rig.config.operator import Action, PedalSettings
-from rig.control.requests import Discard, Mark, MarkPhase, SetOutcome, Start, Stop
+from rig.control.requests import Discard, Intervention, MarkPhase, SetOutcome, Start, Stop
 from rig.control.status import Alert, PedalStatus, Status
 from rig.daemon.component import DaemonComponent, RunningRig
 from rig.daemon.operator.announcer import Announcer
@@ -37,7 +38,12 @@ class Pedals(DaemonComponent):
 
     async def _keep_listening(self, name: str, pedal: PedalSettings) -> None:
         switches = {
-            action: Switch(pedal.debounce_ms, pedal.hold_s, partial(self._on_press, action))
+            action: Switch(
+                pedal.debounce_ms,
+                pedal.hold_s,
+                partial(self._on_press, action),
+                partial(self._on_hold_end, action),
+            )
             for action in actions_of(pedal)
         }
         while True:
@@ -56,14 +62,22 @@ class Pedals(DaemonComponent):
             await asyncio.sleep(_REOPEN_EVERY_S)
 
     def _on_press(self, action: Action, mono_ns: int, held: asyncio.Future[bool]) -> None:
+        self._spawn(self._do(action, mono_ns, held))
+
+    def _on_hold_end(self, action: Action, mono_ns: int) -> None:
+        take = self.rig[Takes].running
+        if action == "intervention" and take and take.intervening:
+            self._spawn(self._hand_over(mono_ns))
+
+    def _spawn(self, deed: Awaitable[None]) -> None:
         # Each on its own, because the next take may start while the last is being saved.
-        self._presses.add(press := asyncio.create_task(self._obey(action, mono_ns, held)))
+        self._presses.add(press := asyncio.create_task(self._obey(deed)))
         press.add_done_callback(self._presses.discard)
 
-    async def _obey(self, action: Action, mono_ns: int, held: asyncio.Future[bool]) -> None:
+    async def _obey(self, deed: Awaitable[None]) -> None:
         self._refusal = None
         try:
-            await self._do(action, mono_ns, held)
+            await deed
         except (RigError, OSError) as error:
             cause, remedy = (
                 (error.what, error.remedy) if isinstance(error, RigError) else (error, "")
@@ -95,11 +109,14 @@ class Pedals(DaemonComponent):
             self.rig[Announcer].marked(
                 (await self.rig[Tasks].mark_phase(MarkPhase(), mono_ns)).phase
             )
-        elif takes.running:
-            await takes.mark(Mark("intervention"), mono_ns)
-            self.rig[Announcer].marked("")
         else:
-            raise RigError("no take is recording", "an intervention is marked during one")
+            await self._hand_over(mono_ns)
+
+    async def _hand_over(self, mono_ns: int) -> None:
+        takes = self.rig[Takes]
+        active = not (takes.running and takes.running.intervening)
+        await takes.intervene(Intervention(active, mono_ns))
+        self.rig[Announcer].marked("Intervention" if active else "Handed back")
 
     def alerts(self) -> list[Alert]:
         return list(filter(None, (*self._troubles.values(), self._refusal)))

@@ -13,8 +13,10 @@ class Switch:
         debounce_ms: float,
         hold_s: float,
         on_press: Callable[[int, asyncio.Future[bool]], None],
+        on_hold_end: Callable[[int], None] = lambda mono_ns: None,
     ) -> None:
-        """`on_press` gets the moment, and whether the press will turn out to be a hold."""
+        """Both get the moment. `on_press` also gets whether it will turn out to be a hold."""
+        self._on_hold_end = on_hold_end
         self._debounce_ns, self._hold_ns, self._on_press = debounce_ms * 1e6, hold_s * 1e9, on_press
         self._down, self._edge_ns, self._pressed_ns = False, 0, 0
         self._held: asyncio.Future[bool] | None = None
@@ -26,7 +28,14 @@ class Switch:
             self._pressed_ns, self._held = mono_ns, asyncio.get_running_loop().create_future()
             self._check_at(mono_ns + self._hold_ns, self._held)
             self._on_press(mono_ns, self._held)
-        self._down, self._edge_ns = down, mono_ns
+        was_down, self._down, self._edge_ns = self._down, down, mono_ns
+        if was_down and not down and self._was_long():
+            settled_s = (mono_ns + self._debounce_ns) / 1e9
+            asyncio.get_running_loop().call_at(settled_s, self._end_hold, mono_ns)
+
+    def _end_hold(self, mono_ns: int) -> None:
+        if self._edge_ns == mono_ns:  # else that release was a bounce
+            self._on_hold_end(mono_ns)
 
     def _was_long(self) -> bool:
         return self._edge_ns - self._pressed_ns >= self._hold_ns

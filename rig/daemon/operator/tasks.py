@@ -10,6 +10,7 @@ from rig.catalog.episode import Episode
 from rig.control.requests import ChooseTask, Mark, MarkedPhase, MarkPhase
 from rig.control.status import Status, TaskStatus
 from rig.daemon.component import DaemonComponent, OpenTake, RunningRig, command
+from rig.daemon.operator.comparison import BlindComparison
 from rig.daemon.operator.prompts import next_prompt
 from rig.daemon.operator.tally import CountedTake, Tally, entry_of, midnight_ns
 from rig.daemon.state_file import StateFile
@@ -156,7 +157,7 @@ class Tasks(DaemonComponent):
             return None
         task, take = self._tasks[self._id], self._takes.running
         prompt = take.metadata.prompt if take else self._prompt
-        scene = prompt.text if prompt else None
+        scene = self.rig[BlindComparison].scene(self._id) or (prompt.text if prompt else None)
         return TaskStatus(self._id, task.instruction, task.target, self._usable, task.phases, scene)
 
     def fill_status(self, status: Status) -> None:

@@ -1,6 +1,6 @@
 """The operator's part of the status, in words."""
 
-from rig.control.status import BlockStatus, SeriesStatus, TaskStatus
+from rig.control.status import BlockStatus, ComparisonStatus, SeriesStatus, TaskStatus
 
 
 def span_text(seconds: float) -> str:
@@ -24,6 +24,18 @@ def series_text(series: SeriesStatus, recording: bool) -> str:
     if series.waiting_for:
         what = f"waiting, because {series.waiting_for}"
     return f"take {min(series.done + 1, series.takes)} of {series.takes}: {what}"
+
+
+def comparison_text(comparison: ComparisonStatus | None) -> str:
+    if not comparison:
+        return "no comparison has begun"
+    if comparison.over:
+        result = f"{comparison.best} is best" if comparison.best else "no policy is clearly best"
+        return f"the comparison is over after {comparison.trials} trials: {result}"
+    number = comparison.round or comparison.rounds
+    return (
+        f"comparing {', '.join(comparison.policies)}: round {number} of at most {comparison.rounds}"
+    )
 
 
 def task_lines(task: TaskStatus | None) -> list[str]:

@@ -4,6 +4,7 @@ from pathlib import PurePath
 
 from msgspec import Struct
 
+from rig.analysis.rollouts.trials import COMPARISON_TAG
 from rig.catalog.row import day_of
 from rig.catalog.status import Exclusion, in_force, rivals, stance
 from rig.episode.labels import Decision, Flag, Label, Outcome, Prediction, new_label, overruled_by
@@ -132,7 +133,8 @@ def view_of(episode: ReviewedEpisode) -> EpisodeView:
         start_ms=metadata.start_ns // 10**6 if day_of(metadata.start_ns) else None,
         duration_s=episode.duration_s,
         scene=metadata.prompt.text if metadata.prompt else None,
-        tags=status.tags,
+        # Whoever judges a trial of a blind comparison must not know its policy.
+        tags={} if COMPARISON_TAG in status.tags and not status.review else status.tags,
         phase_names=metadata.phases,
         interrupted=metadata.interrupted,
         verdict=episode.verdict,
