@@ -66,11 +66,11 @@ def python_of(variable):
 
 
 @contextmanager
-def running(command, rig, folder, pythonpath=""):
+def running(command, rig, folder, pythonpath="", **pipes):
     (folder / "sitecustomize.py").write_text(WEBCAM)
     env = {"RIG_CONFIG": rig.config, "HF_HUB_OFFLINE": "1", "PYTHONPATH": f"{folder}:{pythonpath}"}
     options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "cwd": folder}
-    with subprocess.Popen(command, env=os.environ | env, **options) as program:
+    with subprocess.Popen(command, env=os.environ | env, **options | pipes) as program:
         try:
             yield program
         finally:

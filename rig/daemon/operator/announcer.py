@@ -173,7 +173,8 @@ class Announcer(DaemonComponent):
         task = self.rig[Tasks].progress()
         scene = task.prompt if task else None
         timer = self.rig[Operators].timer()
-        if self.rig[Takes].running or not timer or timer.due or scene == self._scene:
+        attended = self._comparing or (timer and not timer.due)
+        if self.rig[Takes].running or not attended or scene == self._scene:
             return ""
         self._scene = scene
         return f"Next: {scene}." if scene else ""
