@@ -83,7 +83,7 @@ def _layouts(stored: list[CatalogRow], options: Options, like: Template | None) 
                 own = effectors.layout(own, assumed) if effectors else own
                 of_setups[setup] = like.layout(own, row, assumed) if like else own
         layouts.append(of_setups[setup])
-    if form.has_rows and not like:
+    if form.has_rows and not like and len(of_setups) > 1:
         layouts = joined(rows, layouts, options, assumed)
     if options.relative:
         from rig.exchange.export.relative import with_relative_action

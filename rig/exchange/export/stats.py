@@ -50,8 +50,10 @@ def _of_images(shares: NDArray[np.float64], levels: NDArray[np.float64]) -> Arra
 
 def _quantiles(table: NDArray[np.float64]) -> Arrays:
     # What `np.quantile` gives, which would be the largest cost of an append.
-    ordered, places = np.sort(table, axis=0), np.array([*_QUANTILES.values()]) * (len(table) - 1)
-    below, above = ordered[places.astype(int)], ordered[np.ceil(places).astype(int)]
+    ordered = np.array(table.T, np.float32, order="C")  # the values are float32 already
+    ordered.sort()
+    places = np.array([*_QUANTILES.values()]) * (len(table) - 1)
+    below, above = ordered.T[places.astype(int)], ordered.T[np.ceil(places).astype(int)]
     found = below + (above - below) * (places % 1)[:, None]
     return dict(zip(_QUANTILES, found, strict=True))
 
