@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 DEFAULT_MODEL = "timm/resnet18.a1_in1k"
 _REMEDIES = {
     "too few labels": "give about 30 outcomes in `rig review`, ten of them failures",
-    "precision not shown": "give more outcomes, with successes and failures among the newest",
+    "precision not shown": "review any that it contradicts, and give more outcomes of both kinds",
     "new scene": "they look like no labelled episode; give some of them outcomes",
     "uncertain": "their outcomes would teach it the most",
     "no last frame": "no colour camera, or not every one, saw the end",

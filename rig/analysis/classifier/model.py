@@ -19,6 +19,8 @@ _LEAST_SHOWN = 5
 _RIDGE, _MISLABELLED = 0.02, 0.01
 _NOVELTY = 1.5
 """A picture is of a new scene if it is this much farther from its like than labelled ones are."""
+_NEAR = 0.6
+"""Nor is it new within this share of the mean distance, however alike the labelled ones are."""
 _USUAL, _NEIGHBOURS, _BATCH = 0.95, 10, 256
 _SLOPES, _MIDDLES = (
     axis.reshape(-1, 1) for axis in np.meshgrid(np.geomspace(0.5, 40, 24), np.linspace(0, 1, 41))
@@ -133,7 +135,7 @@ class Classifier:
 
     def _predictions(self, scores: Floats, apart: Floats, moved: Flags) -> list[Prediction]:
         is_near = {
-            outcome: (self._nearest(apart, outcome) <= farthest).all(0) & ~moved
+            outcome: (self._nearest(apart, outcome) <= np.maximum(farthest, _NEAR)).all(0) & ~moved
             for outcome, farthest in self._farthest.items()
         }
         predictions = []
