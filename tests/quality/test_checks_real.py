@@ -87,7 +87,7 @@ def test_the_kuka_bag_lacks_commands_and_its_transform_repeats_stamps(shared_dat
         ("arms_swapped", "fail", "arms swapped against robot/command: joint_0.pos follows joint_7"),
         ("takes_joined", "review", "jumps at 2.0, 4.0 and 6.0 s"),
         ("frames_interleaved", "review", "alternates between two pictures"),
-        ("v3_video_offset", "review", "inside that of episode 0"),
+        ("v3_video_offset", "review", "episodes 0 and 1 overlap by 15 frames"),
         ("bag_ur_order", "review", "another order"),
     ],
 )

@@ -189,7 +189,8 @@ def test_cameras_that_a_new_config_swaps_are_held_against_their_old_views(make_r
     camera = '[devices.{}]\ndriver = "sim"\npart = "{}"\nwidth = 160\nheight = 120\ndepth = false\n'
     rig = make_rig(camera.format("a", "overhead") + camera.format("b", "wrist"))
     rig.take(1.5)
-    wait_for(lambda: "views" in (rig.data / "baselines.json").read_text(), "the views to be learnt")
+    learnt = rig.data / "baselines.json"
+    wait_for(lambda: learnt.exists() and "views" in learnt.read_text(), "the views to be learnt")
     rig.stop()
     swapped = rig.config.read_text().replace("devices.a", "devices.c").replace(".b]", ".a]")
     rig.config.write_text(swapped.replace("devices.c", "devices.b"))

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.harness import run_rig
 from tests.support.real_faults import FAULTS, played_among, with_fault
-from tests.support.real_takes import episodes, lag_trial, so101_episodes, write_lerobot
+from tests.support.real_takes import episodes, lag_trial, so101_episodes, takes_of, write_lerobot
 from tests.support.simulated_take import play
 
 BY_NAME = {fault.name: fault for fault in FAULTS}
@@ -70,3 +70,9 @@ def test_real_arms_raise_no_alarm(shared_data, tmp_path, path, unit):
         if number in (0, 1, 2, 3, 4, 6, 12, 18, 57, 86):
             _, qa, live = play(table.as_replayed(), tmp_path)
             assert (qa.findings, live) == ([], {}), number
+
+
+def test_a_pose_command_in_numbered_columns_is_not_joints_in_another_order(shared_data, tmp_path):
+    takes = [take.without_cameras() for take in takes_of("Diffusion Policy", shared_data)]
+    results = json.loads(run_rig("check", write_lerobot(tmp_path, takes), "--json").stdout)
+    assert [result["findings"] for result in results] == [[], []]

@@ -10,7 +10,7 @@ from rig.episode.qa import Unknown
 from rig.quality.findings import Fault, Finding, RuleResults
 from rig.quality.rules import Scope, rule
 from rig.quality.signals import TakeSignals
-from rig.quality.trace import SLOW_FOR_SAMPLES, Trace
+from rig.quality.trace import SLOW_BEYOND, SLOW_FOR_SAMPLES, Trace
 
 _PLACES = {
     "device": ("in the device or on USB", "check its cable, and give it a USB bus of its own"),
@@ -137,6 +137,8 @@ def slow_streams(signals: TakeSignals) -> RuleResults:
             if slow.sum() < max(SLOW_FOR_SAMPLES, trace.pace.slow.sum() / 2):
                 continue
         rate_hz, at = 1 / np.diff(trace.ordered_s)[slow].mean(), np.flatnonzero(slow)
+        if rate_hz * SLOW_BEYOND > declared_hz:  # uneven, but not slow
+            continue
         yield Finding(
             fault=fault,
             streams=(trace.name,),

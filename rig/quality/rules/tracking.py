@@ -15,7 +15,7 @@ from rig.quality.series import Floats, in_force, quantile
 from rig.quality.signals import TakeSignals
 
 _FAR = 5  # noticeable moves: further than sag, a dead band or pressing on a table explain
-_CLEARLY, _MISFIT = 0.9, 1.5
+_CLEARLY, _MISFIT, _MOST_JOINTS = 0.9, 1.5, 0.75
 _UNIT_FACTORS = {"degrees": math.degrees(1), "radians": math.radians(1)}
 _LATEST_S, _EARLIEST_S = 0.4, -0.1
 
@@ -80,6 +80,10 @@ def joints_in_another_order(signals: TakeSignals) -> RuleResults:
         halves = len(joints) >= 8 and 3 * misfits[joints, sources].sum() < own.sum()
         sources = sources if halves else misfits.argmin(axis=1)
         matches = misfits[joints, sources] < np.minimum(own, _FAR + fit.done_spread) / 2
+        # Unnamed columns may be a pose, two of which can resemble two joints by chance.
+        is_among = misfits[joints, sources] < (_FAR + fit.done_spread) / 2
+        if not loop.is_declared and is_among.mean() < _MOST_JOINTS:
+            continue
         wrong = matches & (own > _MISFIT) & (own[sources] > _MISFIT / 3)
         followed = (fit.correlations[joints, sources] > _CLEARLY) & (fit.done_spread > MOVING)
         # Fingers move alike, and trail their commands by more than they differ.
