@@ -110,7 +110,7 @@ class Dataset:
             warnings.warn(f"an episode is left out: {damage.reason}", stacklevel=2)
         self.paths = [locate(source.path) for source in whole]
         self._sources = list(whole)
-        self.episode_bounds: Times = np.cumsum([0, *whole.values()])
+        self._bounds: Times = np.cumsum([0, *whole.values()])
         """The first item of each episode, and then the number of items."""
 
     @staticmethod
@@ -147,17 +147,17 @@ class Dataset:
             return Damage(source.path, str(error))
 
     def __len__(self) -> int:
-        return int(self.episode_bounds[-1])
+        return int(self._bounds[-1])
 
-    def steps_of(self, first: int, end: int) -> tuple[EpisodeItems, Times]:
+    def _steps_of(self, first: int, end: int) -> tuple[EpisodeItems, Times]:
         """Returns the steps behind consecutive items of one episode."""
-        which = int(np.searchsorted(self.episode_bounds, first, side="right")) - 1
-        items, before = self._open(self._sources[which]), self.episode_bounds[which]
+        which = int(np.searchsorted(self._bounds, first, side="right")) - 1
+        items, before = self._open(self._sources[which]), self._bounds[which]
         return items, items.steps[first - before : end - before]
 
     def _find(self, item: int) -> tuple[EpisodeItems, int]:
         item = range(len(self))[item]
-        items, (step,) = self.steps_of(item, item + 1)
+        items, (step,) = self._steps_of(item, item + 1)
         return items, int(step)
 
     def locate(self, item: int) -> tuple[Episode, int]:
@@ -176,9 +176,9 @@ class Dataset:
         """
         from rig.catalog.shuffled import Shuffled
 
-        return Shuffled(self, seed, buffer_mb)
+        return Shuffled(self._bounds, self._steps_of, self._colour_windows(), seed, buffer_mb)
 
-    def colour_windows(self) -> list[tuple[StreamSpec, Times]]:
+    def _colour_windows(self) -> list[tuple[StreamSpec, Times]]:
         """Returns each colour stream that is read, with the offsets of its window."""
         if not self._sources:
             return []

@@ -6,9 +6,9 @@ runs of steps, the runs are shuffled, and many are read side by side, an item fr
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice, pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,9 +18,7 @@ from rig.episode.h264 import GROUP_FRAMES, to_rgb
 from rig.episode.layout import Times
 from rig.episode.stream import Stream
 from rig.errors import RigError
-
-if TYPE_CHECKING:
-    from rig.catalog.dataset import Dataset
+from rig.streams import StreamSpec
 
 try:
     import torch
@@ -73,15 +71,22 @@ class Shuffled(IterableDataset):  # type: ignore[misc]
     Each worker of a DataLoader reads a share of its own.
     """
 
-    def __init__(self, dataset: Dataset, seed: int, buffer_mb: float) -> None:
+    def __init__(
+        self,
+        episode_bounds: Times,
+        steps_of: Callable[[int, int], tuple[EpisodeItems, Times]],
+        colour_windows: list[tuple[StreamSpec, Times]],
+        seed: int,
+        buffer_mb: float,
+    ) -> None:
         if not 0 < buffer_mb < math.inf:
             raise RigError(f"buffer_mb is {buffer_mb}; give the megabytes that a worker may hold")
-        self._dataset, self._seed = dataset, seed
+        self._bounds, self._steps_of, self._seed = episode_bounds, steps_of, seed
         run_bytes = sum(
             # At most what lies between a window's ends, and the rest of the last one's group.
             min(int(np.ptp(offsets)) + GROUP_FRAMES, len(offsets) * RUN_STEPS)
             * (spec.width * spec.height * 3 // 2)
-            for spec, offsets in dataset.colour_windows()
+            for spec, offsets in colour_windows
         )
         self._run_steps = RUN_STEPS if run_bytes else 1
         self._open_runs = int(np.clip(buffer_mb * 1e6 // max(run_bytes, 1), 1, _MOST_OPEN_RUNS))
@@ -89,14 +94,13 @@ class Shuffled(IterableDataset):  # type: ignore[misc]
         self._epochs = [0] if torch is None else torch.zeros(_MOST_WORKERS).long().share_memory_()
 
     def __len__(self) -> int:
-        return len(self._dataset)
+        return int(self._bounds[-1])
 
     def _share(self, worker: int, workers: int) -> NDArray[np.int64]:
         """Returns a worker's runs, as first item and end. It is the same in every epoch, so that
         workers need not agree on which epoch it is."""
-        bounds = self._dataset.episode_bounds
-        firsts = [np.arange(*pair, self._run_steps) for pair in pairwise(bounds)]
-        cuts = np.concatenate([*firsts, bounds[-1:]])
+        firsts = [np.arange(*pair, self._run_steps) for pair in pairwise(self._bounds)]
+        cuts = np.concatenate([*firsts, self._bounds[-1:]])
         runs = np.column_stack([cuts[:-1], cuts[1:]])
         return np.random.default_rng(self._seed).permutation(runs)[worker::workers]
 
@@ -113,7 +117,7 @@ class Shuffled(IterableDataset):  # type: ignore[misc]
         firsts, ends = runs[: self._open_runs].T
         cuts = random.integers(firsts, ends)
         runs = np.vstack([np.c_[cuts, ends], runs[self._open_runs :], np.c_[firsts, cuts]])
-        waiting = (_Run(*self._dataset.steps_of(first, end)) for first, end in runs if first < end)
+        waiting = (_Run(*self._steps_of(first, end)) for first, end in runs if first < end)
         reading: list[_Run] = []
         while reading := [*reading, *islice(waiting, self._open_runs - len(reading))]:
             for place in random.permutation(len(reading)):

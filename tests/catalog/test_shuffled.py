@@ -86,7 +86,7 @@ def test_batches_are_mixed_as_by_a_true_shuffle_and_frames_are_decoded_about_onc
 
     def mixing(order):
         batches = [np.array(sorted(batch)) for batch in batched(order, 32, strict=False)][:-1]
-        episodes = [len(set(np.searchsorted(dataset.episode_bounds, b, "right"))) for b in batches]
+        episodes = [len(set(batch // (len(dataset) / 10))) for batch in batches]
         neighbours = [sum(b - a < 5 for a, b in pairwise(batch)) for batch in batches]
         return np.mean(episodes), np.mean(neighbours)
 
