@@ -78,8 +78,8 @@ def curate(
             if not rows:
                 why = selected.in_words() or listing.damaged[0].reason
                 raise RigError(f"none of the episodes in {path} can be scored: {why}")
-            if count := len(listing.episodes) - len(rows):
-                remarks.append(f"{count} episodes are left out; `rig ls` says why, --all adds them")
+            if count := len(selected.matching) - len(rows):
+                remarks.append(f"not scored, as they are not usable: {count}; --all adds them")
             gathered = episodes.from_rows(rows, workers)
             gathered.unread.extend(damage.reason for damage in listing.damaged)
         elif not isinstance(place, Path):
@@ -125,7 +125,8 @@ def _print_task(task: CuratedTask, by: str | None) -> None:
     worst = [one for at, one in enumerate(task.episodes) if one.reasons or at < _LEAST_SHOWN]
     lines = []
     for episode in worst[:_MOST_SHOWN]:
-        texts = [f"{reason.kind}: {reason.text}" for reason in episode.findings] or [""]
+        texts = [f"{reason.kind}: {reason.text}" for reason in episode.findings]
+        texts = texts or [episode.weakness or ""]
         lines.append((episode.id, f"{episode.score:.2f}", texts[0]))
         lines += [("", "", text) for text in texts[1:]]
     print_table(lines, indent="  ")

@@ -108,6 +108,7 @@ def _ranking(task: CuratedTask) -> Content:
             group=episode.group,
             score=episode.score,
             why="; ".join(f"{one.kind}: {one.text}" for one in episode.findings)
+            or episode.weakness
             or "rare, so it is kept up" * episode.rare,
         )
         for episode in task.episodes[:_MOST_RANKED]
@@ -141,7 +142,7 @@ def _batches(task: CuratedTask, by: str | None) -> Markup:
             name=batch.name,
             episodes=batch.episodes,
             score=batch.score,
-            flags=", ".join(batch.flags) or None,
+            flagged=", ".join(batch.flags) or None,
             found="; ".join(one.text for one in batch.findings) or batch.note,
             remedy="; ".join(one.remedy for one in batch.findings) or None,
         )
@@ -151,7 +152,7 @@ def _batches(task: CuratedTask, by: str | None) -> Markup:
         Column("name", by or ""),
         Column("episodes", "episodes", COUNT),
         Column("score", "median score", TWO_PLACES),
-        Column("flags", "flags", level=lambda row: row.flags and "amber"),
+        Column("flagged", "flags", level=lambda row: row.flagged and "amber"),
         Column("found", "found", blank=""),
         Column("remedy", "next", blank=""),
     ]

@@ -94,6 +94,12 @@ def test_a_scene_that_is_slower_for_everybody_keeps_its_share():
     assert 6 <= (np.array(scores[30:]) > np.median(scores)).sum() <= 14
 
 
+def test_a_low_score_without_a_reason_names_its_weakness():
+    *sound, slow = ranks_of([*SOUND, fetch(99, slowness=1.5)])
+    assert slow.score < np.median([rank.score for rank in sound])
+    assert (slow.reasons, slow.weakness) == ([], "slower than others from the same states")
+
+
 def test_a_far_object_is_no_fault():
     assert not ranks_of([*SOUND, fetch(99, far=0.5)])[-1].reasons
 

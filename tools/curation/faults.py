@@ -52,4 +52,4 @@ if __name__ == "__main__":
     if "--tuning" in sys.argv:
         main(["pusht-356", "cr5", "g1-first"], range(1000, 1003))
     else:
-        main(["pusht", "g1-last", "g1"], range(10))
+        main(["pusht", "g1-last", "g1"], range(5))

@@ -29,6 +29,7 @@ class ScoredEpisode(Struct):
     findings: list[Reason] = []
     merits: dict[str, float] = {}
     rare: bool = False
+    weakness: str | None = None
 
 
 class TaskSummary(Struct):
@@ -139,7 +140,7 @@ def _curated(
         return CuratedTask(summary, episodes, groups, {})
     for episode, rank in zip(episodes, ranks, strict=True):
         episode.score, episode.merits, episode.rare = rank.score, rank.merits, rank.is_rare
-        episode.findings = rank.reasons
+        episode.findings, episode.weakness = rank.reasons, rank.weakness
         episode.reasons = list(dict.fromkeys(reason.kind for reason in rank.reasons))
     groups = judge_batches(task, members, baseline) if names else []
     for batch in groups:

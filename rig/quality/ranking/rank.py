@@ -22,6 +22,12 @@ _TRUSTED_INFLUENCE = 1.0
 """The weight of influence on episodes that somebody vouches for, rather than on all."""
 _LEAST_SPREADS = dict.fromkeys(WEIGHTS, 0.1) | {"influence": 0.02}
 _PENALTY = 12.0
+_WEAKNESSES = {
+    "pace": "slower than others from the same states",
+    "novelty": "in states that others cover well",
+    "information": "its actions are hard to foresee from its states",
+    "influence": "it helps little on the trusted episodes",
+}
 _LEAST_OF_A_SCENE = 5
 
 
@@ -42,6 +48,8 @@ class Rank(Struct, frozen=True):
     """In standard deviations above the task's median, or its scene's."""
     is_rare: bool
     """It is a recovery, or of a thin scene."""
+    weakness: str | None
+    """What costs it most, if that is much and yet no reason."""
 
 
 class RankedTask(NamedTuple):
@@ -92,16 +100,18 @@ def rank(task: Task, demonstrations: Sequence[Demonstration]) -> list[Rank]:
     """Takes at least `LEAST_EPISODES`, oldest first, and the `Task` of their trajectories."""
     is_rare = _rare(demonstrations)
     scenes = np.array([f"{one.is_recovery} {one.scene}" for one in demonstrations])
-    penalty, reasons = np.zeros(len(task)), [list[Reason]() for _ in demonstrations]
+    costs: dict[str, Floats] = defaultdict(lambda: np.zeros(len(task)))
+    reasons = [list[Reason]() for _ in demonstrations]
     for kind, severity, text, harmless in faults(task, [one.name for one in demonstrations]):
         if kind not in ("late", "near duplicate"):  # which no scene excuses
             severity = severity - _usual(severity, scenes).clip(min=0)
         if kind in OF_RARE_EPISODES:
             severity = severity * ~is_rare
-        penalty += _PENALTY * np.log1p((severity - harmless).clip(min=0))
+        costs[f"nearly a reason: {kind}"] += _PENALTY * np.log1p((severity - harmless).clip(min=0))
         for episode in np.flatnonzero(severity >= 1).tolist():
             reasons[episode].append(Reason(kind, text(episode)))
 
+    penalty = np.sum(list(costs.values()), axis=0)
     trusted, weights = np.array([one.is_trusted for one in demonstrations]), dict(WEIGHTS)
     if trusted.sum() >= LEAST_TRUSTED:
         weights["influence"] = _TRUSTED_INFLUENCE
@@ -117,6 +127,9 @@ def rank(task: Task, demonstrations: Sequence[Demonstration]) -> list[Rank]:
     )
     # Few others are like a rare episode, so they can speak for it but not against it.
     merit = np.where(is_rare, np.maximum(merit, 0.5), merit)
+    costs |= {text: -weights[name] * merits[name] * ~is_rare for name, text in _WEAKNESSES.items()}
+    weaknesses, amounts = list(costs), np.array(list(costs.values()))
+    is_weak = (amounts.max(axis=0) > 1) & np.array([not own for own in reasons])
     scores = 1 / (1 + np.exp((penalty - merit) / 3 - 1))
     return [
         Rank(
@@ -124,6 +137,7 @@ def rank(task: Task, demonstrations: Sequence[Demonstration]) -> list[Rank]:
             reasons[episode],
             {name: round(float(values[episode]), 2) for name, values in merits.items()},
             bool(is_rare[episode]),
+            weaknesses[amounts[:, episode].argmax()] if is_weak[episode] else None,
         )
         for episode in range(len(task))
     ]
