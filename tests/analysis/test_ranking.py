@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pytest
 
+from rig.analysis.curation.landmarks import grasp_steps
 from rig.quality.ranking.rank import Demonstration, rank_by_task
 from tests.support.demonstrations import NAMES, RATE_HZ, fetch
 from tools.curation import data, faults
@@ -117,6 +118,20 @@ def test_units_and_the_order_of_joints_change_no_rank():
     (turned,) = ranked([(s[:, ::-1] * 100, a[:, ::-1] * 100) for s, a in episodes], NAMES[::-1])
     scores = [[rank.score for rank in ranks] for ranks in (turned.ranks, ranks_of(episodes))]
     assert scores[0] == pytest.approx(scores[1], abs=0.01)
+
+
+@pytest.mark.parametrize("names", [NAMES, None])
+@pytest.mark.parametrize("closed", [0, 1])
+def test_the_grasp_is_where_a_switched_gripper_first_closes(names, closed):
+    episodes, expected_s = [], []
+    for state, action in SOUND:
+        is_closed = action[:, 3] < 0.5
+        is_closed[-20:] = False
+        episodes.append((state, np.c_[action[:, :3], is_closed == closed]))
+        expected_s.append(is_closed.argmax() / RATE_HZ)
+    task = ranked(episodes, names)[0].task
+    found_s = [task.seconds(*grasp) for grasp in grasp_steps(task).items()]
+    assert found_s == pytest.approx(expected_s, abs=0.11)
 
 
 def test_too_little_is_not_judged():

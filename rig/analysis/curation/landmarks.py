@@ -21,19 +21,25 @@ class Landmark(NamedTuple):
     """The names of the points' columns, if they have any."""
 
 
+def _is_switched(task: Task, values: list[Floats]) -> bool:
+    pooled = np.concatenate([values[i] for i in task.references])
+    return bool(np.ptp(pooled) and np.isin(pooled, [pooled.min(), pooled.max()]).mean() > 0.9)
+
+
 def _gripper(task: Task) -> list[Floats]:
     """Returns each episode's opening: the mean of the gripper columns that travel most."""
-    first = task.trajectories[0]
-    sides = [(first.actions, task.actions), (task.columns, task.states)]
+    sides = [(task.trajectories[0].actions, task.actions), (task.columns, task.states)]
     for columns, values in sides:
         if (named := np.array([column.is_gripper for column in columns])).any():
             travel = np.median([np.ptp(values[i], axis=0) for i in task.references], axis=0) * named
-            return [own[:, travel >= travel.max() / 2].mean(axis=1) for own in values]
-    # Converters often leave it unnamed: a last action that is only ever on or off.
-    last = np.concatenate([task.actions[i][:, -1] for i in task.references])
-    if np.ptp(last) and np.isin(last, [last.min(), last.max()]).mean() > 0.9:
-        return [-np.abs(own[:, -1] - own[0, -1]) for own in task.actions]
-    return []
+            openings = [own[:, named & (travel >= travel.max() / 2)].mean(axis=1) for own in values]
+            break
+    else:  # converters often leave it unnamed, as a last action that is only ever on or off
+        openings = [own[:, -1] for own in task.actions]
+        if not _is_switched(task, openings):
+            return []
+    # A switch's 1 means open on some robots and closed on others; it starts open.
+    return [-np.abs(own - own[0]) for own in openings] if _is_switched(task, openings) else openings
 
 
 def grasp_steps(task: Task) -> dict[int, int]:

@@ -107,7 +107,7 @@ def rank(task: Task, demonstrations: Sequence[Demonstration]) -> list[Rank]:
             severity = severity - _usual(severity, scenes).clip(min=0)
         if kind in OF_RARE_EPISODES:
             severity = severity * ~is_rare
-        costs[f"nearly a reason: {kind}"] += _PENALTY * np.log1p((severity - harmless).clip(min=0))
+        costs[f"below the limit: {kind}"] += _PENALTY * np.log1p((severity - harmless).clip(min=0))
         for episode in np.flatnonzero(severity >= 1).tolist():
             reasons[episode].append(Reason(kind, text(episode)))
 

@@ -19,7 +19,7 @@ from rig.quality.series import Floats, Series, in_force, resample
 from rig.streams import StreamSpec
 
 RATE_HZ = 10
-TRAJECTORY_VERSION = 1
+TRAJECTORY_VERSION = 2
 """Raise it when `Trajectory` or the way it is made changes, so that cached ones are made again."""
 LONGEST_S = 3600
 
@@ -112,10 +112,12 @@ def _columns(streams: list[NumericStream], start_ns: int, grid_s: Floats) -> dic
         if spec.kind == "pose" and values.shape[1] == 7:
             values = _one_hemisphere(values)
         values, wraps = _unwrapped(values)
+        is_named_so = len(spec.names) <= 2 and bool(_GRIPPER.search(stream.name.lower()))
+        is_all_gripper = spec.kind == "gripper" or is_named_so
         on_grid = (resample if spec.rate_hz else in_force)((times_s, values), grid_s)
         for name, column, wrapped in zip(spec.names, on_grid.T, wraps, strict=True):
             if spec.is_command or not _NO_POSITION.search(name.lower()):
-                is_gripper = spec.kind == "gripper" or bool(_GRIPPER.search(name.lower()))
+                is_gripper = is_all_gripper or bool(_GRIPPER.search(name.lower()))
                 named.append((stream.name, name.removesuffix(".pos"), is_gripper, wrapped, column))
     uses = Counter(name for _, name, *_ in named)
     columns = {
