@@ -113,7 +113,8 @@ def test_the_stored_geometry_takes_depth_to_colour(plug, driver, rotation, align
     optics = {"distortion": [0] * 5} if align_depth else {}
     show_a_dot(plug(rotation=[cos, sin, 0, -sin, cos, 0, 0, 0, 1], **optics), 460, 130, 500)
     reader = driver(**VGA, rotation=rotation, align_depth=align_depth)
-    taken = take(reader, 2, "depth")
+    with closing(reader.read()) as source:  # either sensor may start first
+        taken = Taken().more(source, 2, "depth").more(source, 1, "color")
     color, depth = (taken.readings[channel][-1].value for channel in ("color", "depth"))
     of_color, of_depth = taken.facts["color"], taken.facts["depth"]
     for channel, image in (("color", color), ("depth", depth)):

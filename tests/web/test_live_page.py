@@ -72,6 +72,8 @@ def test_a_day_by_key_mouse_and_touch(make_rig, watch):
     live.button("Start").tap()
     live.button("Next phase").click()
     live.reads("#toasts", "Phase: reach")
+    live.press("i")
+    live.button("End intervention").tap()
     live.reads("#timer", "0:0")
     feed.paused = True
     live.reads("#word", "FAULT")
@@ -94,8 +96,13 @@ def test_a_day_by_key_mouse_and_touch(make_rig, watch):
     live.button("Discard").click()
     live.reads("#verdict", "discarded")
     first, second = rig.ls()
-    assert (first["outcome"], first["discarded"], first["marks"]) == ("failure", False, ["reach"])
+    assert (first["outcome"], first["discarded"], first["task"]) == ("failure", False, "pick")
+    assert set(first["marks"]) == {"reach", "intervention", "intervention_end"}
     assert (second["discarded"], second["operator"], second["task"]) == (True, "Ann d", "pick")
+
+    rig.ask("compare", policies=["act-80k", "pi0"], rounds=7)
+    live.reads("#count", "1 / 7 rounds")
+    expect(live.at("body")).not_to_contain_text(rig.ask("next_policy"))
 
 
 def test_a_take_that_is_still_being_saved_is_the_last_one(make_rig, watch):

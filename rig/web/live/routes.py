@@ -31,6 +31,7 @@ OperatorCommand = (
     | requests.SetOutcome
     | requests.Discard
     | requests.Restore
+    | requests.Intervention
     | requests.MarkPhase
     | requests.Login
     | requests.Logout

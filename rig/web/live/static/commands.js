@@ -53,6 +53,11 @@ export function commandsFor(status, last, { isReplaying, replay, check }) {
       { key: " ", caption: "Stop: success", act: () => send("stop", { outcome: "success" }) },
       { key: "f", caption: "Stop: failure", act: () => send("stop", { outcome: "failure" }) },
       { key: "d", caption: "Discard", act: () => discard(take) },
+      {
+        key: "i",
+        caption: take.intervening ? "End intervention" : "Intervention",
+        act: () => send("intervention", { active: !take.intervening }),
+      },
       task?.phases.length > 0 && {
         key: "p",
         caption: "Next phase",

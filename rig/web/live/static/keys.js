@@ -7,6 +7,7 @@ const HELP = [
   ["Space", "start a take, or stop it as a success"],
   ["F", "stop as a failure, or turn the last take into one and back"],
   ["D, U", "discard the running or the last take; undo that"],
+  ["I", "mark that a person takes over from a policy, or hands back"],
   ["P", "mark the beginning of the task's next phase"],
   ["R", "replay the last take"],
   ["T, L", "choose the task; log in or out"],

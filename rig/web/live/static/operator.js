@@ -19,7 +19,7 @@ export const toned = (tone, ...children) => make(`p.${TONES[tone] ?? "dim"}`, ch
 const advice = ({ text, remedy }) => [make("b", text), remedy && make("span", ` → ${remedy}`)];
 
 function showTask(status) {
-  const { take, series, recent, usable_today } = status ?? {};
+  const { take, series, comparison, recent, usable_today } = status ?? {};
   const isTimed = series && !series.over;
   // A take may have been started with an instruction of its own, and so may a series.
   const model = take ?? (isTimed && series.started > 0 && recent.at(-1));
@@ -33,6 +33,7 @@ function showTask(status) {
   $("task").style.setProperty("--scale", Math.max(LEAST_SCALE, Math.min(1, ROOM_CHARS / length)));
   let count = task ? [task.usable, task.target, "usable"] : [usable_today, null, "usable today"];
   if (isTimed) count = [series.done, series.takes, "timed takes"];
+  if (comparison?.round) count = [comparison.round, comparison.rounds, "rounds at most"];
   const [done, target, what] = count;
   redraw(
     $("count"),
