@@ -102,7 +102,8 @@ def test_from_a_blind_comparison_to_an_export(make_rig, monkeypatch, tmp_path):
     assert {call for call in calls if call[1]} == {("40k", "failure"), ("80k", "success")}
 
     def actions(name, *options):
-        run_rig("export", rig.data, tmp_path / name, "--all", *options)
+        options = "--format=lerobot-v3", "--all", *options
+        run_rig("export", rig.data, "--out", tmp_path / name, *options)
         return pq.read_table(tmp_path / name / "data").to_pydict()
 
     successes = actions("successes", "--predicted", "success")
