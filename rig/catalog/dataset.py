@@ -20,9 +20,10 @@ from rig.catalog.scan import Damage
 from rig.catalog.selection import Selection, select
 from rig.catalog.status import Exclusion
 from rig.catalog.streams import Specs, comparable_specs, require_alike, traits_of
+from rig.episode.labels import Span
 from rig.episode.layout import Times
 from rig.episode.stream import Stream
-from rig.errors import DamagedError, RigError
+from rig.errors import DamagedError, FatalError, RigError, StorageError
 from rig.storage.location import Address, each, locate
 from rig.streams import StreamSpec
 
@@ -94,7 +95,7 @@ class Dataset:
             log.warning("rig.Dataset leaves out: %s", selected.in_words())
         rows = cut_to_corrections(selected.usable, lead_in_s) if corrections else selected.usable
 
-        sources = self._sources_of(rows, [*(streams or ()), *self._windows])
+        sources = self._sources_of(rows, [*(streams or ()), *self._windows], corrections)
         mean_steps = sum(row.duration_s * row.rate_hz for row in rows) / max(len(rows), 1)
         self._most_open = int(np.clip(_OPEN_STEPS // (mean_steps + 1), 1, _OPEN_EPISODES))
         counts = each(self._count, sources, is_remote=not isinstance(locate(folder), Path))
@@ -114,15 +115,16 @@ class Dataset:
         """The first item of each episode, and then the number of items."""
 
     @staticmethod
-    def _sources_of(rows: list[CatalogRow], wanted: list[str]) -> list[Source]:
+    def _sources_of(rows: list[CatalogRow], wanted: list[str], corrections: bool) -> list[Source]:
         sources, traits = [], []
         for row, recorded in zip(rows, comparable_specs(rows), strict=True):
             specs = _wanted_specs(row, recorded, wanted)
             traits.append(traits_of(row.robot, row.rate_hz, specs))
             kept_ns, instruction = row.status.kept_ns, row.status.instruction or row.task or ""
-            sources.append(
-                Source(row.path, tuple(row.copies), row.id, kept_ns, instruction, tuple(specs))
-            )
+            # The row's trim leaves just this one, and ends a nanosecond before it.
+            span = Span(row.status.corrections[0].start_ns, kept_ns[1] + 1) if corrections else None
+            where = row.path, tuple(row.copies), row.id
+            sources.append(Source(*where, kept_ns, instruction, tuple(specs), span))
         remedy = "Choose one kind (rig=, since=, until=), or only the streams that agree (streams=)"
         require_alike(rows, traits, "a Dataset", remedy)
         return sources
@@ -143,8 +145,11 @@ class Dataset:
                 if count := len(stream := items.episode.streams[name]):
                     stream.encoded(count - 1, count)
             return len(items.steps)
-        except (DamagedError, OSError) as error:
-            return Damage(source.path, str(error))
+        except FatalError, StorageError:
+            raise
+        except (RigError, OSError) as error:
+            is_named = source.id in str(error) or source.path in str(error)
+            return Damage(source.path, str(error) if is_named else f"{source.path}: {error}")
 
     def __len__(self) -> int:
         return int(self._bounds[-1])

@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from rig.catalog.corrections import human_commands
 from rig.catalog.episode import Episode
 from rig.episode.held_commands import doubtful_steps
+from rig.episode.labels import Span
 from rig.episode.layout import Times
 from rig.episode.steps import NO_SAMPLE, measured_instead
 from rig.episode.stream import Stream
@@ -27,14 +29,18 @@ class Source(NamedTuple):
     kept_ns: tuple[int, int]
     instruction: str
     streams: tuple[str, ...]
+    correction: Span | None
 
 
 class _StreamSteps:
     """One stream on the steps of an episode. A sample that is not finite counts as none."""
 
-    def __init__(self, episode: Episode, name: str) -> None:
+    def __init__(self, episode: Episode, name: str, correction: Span | None) -> None:
         self.stream, self.index = episode.streams[name], episode.steps.index(name)
         self.spec = self.stream.spec
+        if correction and self.spec.is_command and self.spec.rate_hz:
+            t_ns = episode.steps.t_ns
+            self.index = human_commands(self.stream.t_ns, self.index, t_ns, correction)
         if not self.spec.is_image:
             # The last row stands for no sample.
             self.values = np.vstack([self.stream[:], np.full(self.spec.shape, np.nan)])[self.index]
@@ -68,12 +74,14 @@ class EpisodeItems:
     def __init__(self, source: Source, windows: Windows) -> None:
         self.episode = Episode(source.path, source.copies)
         self._instruction, self._windows = source.instruction, windows
-        self._streams = {name: _StreamSteps(self.episode, name) for name in source.streams}
+        self._streams = {
+            name: _StreamSteps(self.episode, name, source.correction) for name in source.streams
+        }
         steps, (start_ns, stop_ns) = self.episode.steps, source.kept_ns
         kept = steps.valid & (steps.t_ns >= start_ns) & (steps.t_ns <= stop_ns)
         for name, own in self._streams.items():
             if not own.spec.optional:
-                kept &= own.index == steps.index(name)
+                kept &= (own.index >= 0) | (steps.index(name) < 0)
         for own in self._streams.values():
             own.keep(self.episode, kept)
         self.steps: Times = np.flatnonzero(kept)

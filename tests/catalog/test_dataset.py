@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import rig
+from rig.catalog.corrections import inside
 from rig.episode.labels import Span, add_label, new_label
 from rig.errors import RigError
 from rig.streams import StreamSpec
@@ -163,7 +164,7 @@ def test_corrections_are_the_steps_of_their_spans_and_windows_stay_inside(tmp_pa
     rollout = record(tmp_path, seconds=2, source="policy")
     record(tmp_path, minute=1)
     t_ns = rollout.steps.t_ns.tolist()
-    spans = [Span(t_ns[10], t_ns[15]), Span(t_ns[17], t_ns[30])]
+    spans = [Span(t_ns[10], t_ns[14] + 1), Span(t_ns[17], t_ns[29] + 1)]
     add_label(rollout.path, new_label("interventions", spans, "op-1"))
 
     def steps_of(dataset):
@@ -172,6 +173,9 @@ def test_corrections_are_the_steps_of_their_spans_and_windows_stay_inside(tmp_pa
     dataset = rig.Dataset(tmp_path, windows={"arm/command": range(4)}, corrections=True)
     assert steps_of(dataset) == [*range(10, 15), *range(17, 30)]
     assert dataset[3]["arm/command_is_pad"].tolist() == [False, False, True, True]
+    commands = rollout.streams["arm/command"]
+    human = commands[:][inside(commands.t_ns, spans), 0]
+    assert all(item["arm/command"][0, 0] in human for item in dataset)
     assert steps_of(rig.Dataset(tmp_path, corrections=True, lead_in_s=0.11)) == [*range(7, 30)]
     with pytest.raises(RigError, match="corrections=True"):
         rig.Dataset(tmp_path, lead_in_s=1)

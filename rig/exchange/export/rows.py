@@ -1,7 +1,7 @@
 """An episode's steps as the rows of a table with a constant rate and no holes."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rig.catalog.corrections import human_commands, inside
 from rig.catalog.episode import Episode
 from rig.catalog.status import Phase
 from rig.episode.held_commands import doubtful_steps
-from rig.episode.labels import Span
 from rig.episode.layout import Times
 from rig.episode.steps import build_steps, measured_instead
 from rig.errors import RigError
@@ -76,20 +76,6 @@ def tasks_of(episode: Episode, job: EpisodeJob) -> list[Phase]:
     return [
         p for p in status.phases if p.start_ns <= kept.stop_ns and p.stop_ns > kept.start_ns
     ] or whole
-
-
-def _inside(t_ns: Times, spans: Iterable[Span]) -> Mask:
-    inside = np.zeros(len(t_ns), bool)
-    for span in spans:
-        inside |= (t_ns >= span.start_ns) & (t_ns < span.stop_ns)
-    return inside
-
-
-def _human_commands(sent_ns: Times, index: Times, t_ns: Times, span: Span) -> Times:
-    """At either end of a correction, the command next to a step may still be the policy's."""
-    if not len(own := np.flatnonzero(_inside(sent_ns, [span]))):
-        raise RigError("no command was sent during it; correct its ends in `rig review`")
-    return np.where(_inside(t_ns, [span]), index.clip(own[0], own[-1]), index)
 
 
 def _stand_in(episode: Episode, name: str) -> str:
@@ -168,7 +154,7 @@ def build_rows(episode: Episode, job: EpisodeJob) -> Rows:
     for name in action:
         if job.correction is not None and specs[name].is_command and specs[name].rate_hz:
             sent_ns, taken_over = episode.streams[name].t_ns, corrections[job.correction]
-            samples[name] = _human_commands(sent_ns, samples[name], t_ns, taken_over)
+            samples[name] = human_commands(sent_ns, samples[name], t_ns, taken_over)
 
     repeated, values, times_ns = {}, {}, []
     for name, spec in specs.items():
@@ -211,7 +197,7 @@ def build_rows(episode: Episode, job: EpisodeJob) -> Rows:
         key: (read_action if key in _ACTIONS else read)(vector).astype(np.float32)
         for key, vector in layout.vectors.items()
     }
-    intervention = _inside(t_ns[:count], corrections)
+    intervention = inside(t_ns[:count], corrections)
     starts_ns = [phase.start_ns for phase in tasks_of(episode, job)]
     task = np.searchsorted(starts_ns[1:], t_ns[:count], side="right")
     counts = Counts(
