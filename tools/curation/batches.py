@@ -101,4 +101,4 @@ if __name__ == "__main__":
     if "--tuning" in sys.argv:
         main(["pusht-356", "cr5", "g1-first"], 1000, 40)
     else:
-        main(["pusht", "g1-last", "g1"], 0, 100)
+        main(["pusht", "g1-last", "g1"], 1, 100)

@@ -35,6 +35,11 @@ class Comparison:
     def is_possible(self) -> bool:
         return min(len(self.batch), len(self.others)) >= LEAST_OF_A_BATCH
 
+    @property
+    def interleaved(self) -> int:
+        """How many of the others were recorded among the bulk of the batch."""
+        return int(np.ptp(np.searchsorted(self.others, np.quantile(self.batch, [0.1, 0.9]))))
+
     @cached_property
     def runs(self) -> list[Places]:
         """Batches of the others that each span as short a time as this one does.
@@ -44,8 +49,7 @@ class Comparison:
         size = min(_RUN_EPISODES, len(self.batch), len(self.others) // 3)
         if size < LEAST_OF_A_BATCH:
             return []
-        first, last = np.searchsorted(self.others, np.quantile(self.batch, [0.1, 0.9]))
-        span = min(size + int(last - first), len(self.others))
+        span = min(size + self.interleaved, len(self.others))
         firsts = evenly(len(self.others) - size + 1, min(_MOST_RUNS, 2 * len(self.others) // size))
         firsts = firsts * (len(self.others) - span) // (len(self.others) - size)
         random = np.random.default_rng(0)

@@ -11,6 +11,7 @@ from rig.quality.series import Floats
 FALSE_ALARMS = 0.04
 """The share of random batches that are called narrow, by all landmarks together."""
 _MATTERS_BELOW = 0.88
+_CAUTION = 1.4  # a few runs understate how much sittings differ
 _LEAST_SPREAD = 0.03  # of the motion's; where all start alike, none is narrower
 
 
@@ -53,7 +54,9 @@ def _spread(name: str, landmark: Landmark, whole: Comparison, share: float) -> S
         drift = of_runs.mean() - by_chance.mean()
         drifts = drift < -by_chance.std() * (2 / len(runs)) ** 0.5
         extra = max(of_runs.var() - by_chance.var() * (0.7 if drifts else 1.5), 0) ** 0.5
-        usual += drifts * drift + 1.4 * extra * np.random.default_rng(0).standard_normal(len(usual))
+        # A batch that lies among others shares their sittings, so it is excused less.
+        extra *= _CAUTION * len(runs[0]) / (len(runs[0]) + comparison.interleaved)
+        usual += drifts * drift + extra * np.random.default_rng(0).standard_normal(len(usual))
     ratio = float(np.exp(by_column @ weights - np.median(usual)))
     is_narrow = ratio < _MATTERS_BELOW and (usual <= by_column @ weights).mean() < share
     worst = [i for i in np.argsort(by_column * weights)[:3] if by_column[i] < np.log(0.7)]

@@ -98,7 +98,7 @@ class Probe:
         return weights
 
     def residuals(self, weights: Floats, episodes: NDArray[np.intp] | slice) -> Floats:
-        return self.chunks[episodes] - self.features[episodes] @ weights
+        return np.asarray(self.chunks[episodes] - self.features[episodes] @ weights)
 
 
 def _directions(points: Floats) -> Floats:
