@@ -7,9 +7,9 @@ from functools import partial
 
 from rig.config import Config
 from rig.daemon.component import EXIT_GRACE_S
+from rig.daemon.driver_process import DriverProcess
 from rig.driver import Driver
 from rig.errors import RigError
-from rig.process.driver_process import DriverProcess
 from rig.settings import nearest
 
 
