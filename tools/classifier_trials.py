@@ -1,6 +1,8 @@
-"""Measures the success classifier on Push-T rollouts and on real frames. It needs gym-pusht.
+"""Measures the success classifier on Push-T rollouts and on real frames.
 
 python -m tools.classifier_trials DATA [--keep FOLDER]
+
+It needs gym-pusht, installed as tools/curation/closed_loop.py says.
 """
 
 import argparse
@@ -9,11 +11,11 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from tools.curation.pusht import COVERAGE, STEPS, Policy, PushTEnv
 
 from rig.analysis.classifier.encoder import Encoder, find_weights
 from rig.analysis.classifier.model import LEAST_OF_EACH, Classifier
 from rig.cli.classify import DEFAULT_MODEL
+from tools.curation.pusht import COVERAGE, STEPS, Policy, PushTEnv
 
 GOAL = (256, 256, np.pi / 4)
 ROLLOUTS, CHANGED, DRAWS = 500, 100, 20

@@ -171,3 +171,18 @@ def test_real_frames_are_told_apart_unless_the_labels_are_random(shared_data):
     for _ in range(20):
         guessing = Classifier(features[:40], chance.permutation(successes[:40]))
         assert not any(one.outcome for one in guessing.predict(features[40:]))
+
+
+def test_a_moved_camera_is_a_new_scene_although_failures_vary_more():
+    chance = np.random.default_rng(0)
+    goal, shift = chance.normal(size=(2, 1, 3, 64))
+
+    def ends(successes, moved=0.0):
+        spread = np.where(successes, 0.05, 1)[:, None, None, None]
+        features = goal + spread * chance.normal(size=(len(successes), 1, 3, 64)) + moved * shift
+        return features.astype(np.float16)
+
+    successes = np.arange(40) % 2 == 0
+    classifier, later = Classifier(ends(successes), successes), np.ones(10, bool)
+    assert {one.outcome for one in classifier.predict(ends(later))} == {"success"}
+    assert {one.abstained for one in classifier.predict(ends(later, 1.0))} == {"new scene"}

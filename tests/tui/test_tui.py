@@ -94,7 +94,7 @@ def test_the_keys_do_all_that_the_pedals_do_and_text_stays_text(make_rig):
         await at.sees("[bold red]cup[/] \\x1b[2J [/nonsense]", "0 of 5 usable")
         await at.sees("Next scene: side [@click=app.quit]left")
         await at.records()
-        await at.presses("i", "Marked")
+        await at.presses("i", "Intervening")
         await at.presses("p", "Phase: reach")
         await at.presses("l", "Stop the take first")
         await at.presses("F", "outcome failure", "✗", "space start")

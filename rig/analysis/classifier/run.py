@@ -74,7 +74,7 @@ class _Task:
 
     def __init__(self, rows: list[CatalogRow], chosen: set[str]) -> None:
         self.name, self.cameras = rows[0].task, cameras_of(rows[0])
-        self.labelled = _teaching(rows)
+        self.rows, self.labelled = rows, _teaching(rows)
         self.chosen = [row for row in rows if row.id in chosen]
         self.validation = Validation()
 
@@ -96,7 +96,8 @@ class _Task:
         classifier = Classifier(store.of(self.labelled, len(self.cameras)), successes)
         self.validation = classifier.validation
         learnt = {row.id for row in self.labelled}
-        others = [row for row in self.chosen if row in store and row.id not in learnt]
+        # All are predicted: an episode is held against its neighbours, chosen or not.
+        others = [row for row in self.rows if row in store and row.id not in learnt]
         predictions = classifier.second_opinions()
         predictions += classifier.predict(store.of(others, len(self.cameras)))
         found = dict(zip((row.id for row in self.labelled + others), predictions, strict=True))
@@ -147,10 +148,9 @@ def classify(
     # A folder goes by its own name: its path may hold a person's.
     is_folder = model.startswith(("/", ".", "~"))
     result, store = Classification(PurePath(model).name if is_folder else model), None
-    learning = [task for task in tasks if task.can_learn]
-    if needed := {row.id: row for task in learning for row in task.labelled + task.chosen}:
+    if needed := [row for task in tasks if task.can_learn for row in task.rows]:
         store = FeatureStore(folder, rows, model)
-        store.encode(list(needed.values()), report)
+        store.encode(needed, report)
         result.encoded, result.unreadable = store.encoded, store.unreadable
     for task in tasks:
         predictions, episodes = task.predict(store), []
