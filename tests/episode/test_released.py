@@ -1,4 +1,4 @@
-"""A data folder that the first release wrote, with what that release read back from it."""
+"""A data folder of each format, with what the release that wrote it read back from it."""
 
 import json
 import shutil
@@ -10,6 +10,7 @@ import pytest
 
 import rig
 from rig.catalog.folder import find_episodes
+from rig.episode.metadata import FORMAT_VERSION
 from rig.episode.stream_metadata import StoredSpec
 from rig.streams import StreamSpec
 from tests.support.harness import Rig, run_rig, wait_for
@@ -18,8 +19,9 @@ GOLDEN = Path(__file__).parents[1] / "golden"
 
 
 @pytest.fixture
-def released(tmp_path):
-    shutil.unpack_archive(GOLDEN / "format-1-folder.tar.gz", tmp_path, filter="data")
+def released(tmp_path, request):
+    version = getattr(request, "param", 1)
+    shutil.unpack_archive(GOLDEN / f"format-{version}-folder.tar.gz", tmp_path, filter="data")
     return json.loads((tmp_path / "as-read-by-its-release.json").read_text())
 
 
@@ -37,7 +39,8 @@ def as_read(episode):
     }
 
 
-def test_the_daemon_goes_on_where_the_first_release_was_killed(released, tmp_path):
+@pytest.mark.parametrize("released", range(1, FORMAT_VERSION + 1), indirect=True)
+def test_the_daemon_goes_on_where_a_release_was_killed(released, tmp_path):
     config = (tmp_path / "rig.toml").read_text()
     daemon = Rig(tmp_path, "")
     daemon.config.write_text(config)
@@ -46,6 +49,7 @@ def test_the_daemon_goes_on_where_the_first_release_was_killed(released, tmp_pat
         wait_for(lambda: len(daemon.status()["recent"]) == 3, "the open take to be recovered")
         status, then = daemon.status(), released["status"]
         assert status["task"] == then["task"]
+        assert bool(status["comparison"]) == ("comparison" in then)
         for key in ("calibration_id", "check_id", "cameras"):
             assert status["calibration"][key] == then["calibration"][key]
         assert daemon.ask("discard")["id"] == released["open"]
