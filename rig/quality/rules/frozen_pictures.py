@@ -100,7 +100,8 @@ def repeated_frames(signals: TakeSignals) -> RuleResults:
         lengths = lasts - firsts + 1
         if _may_be_rendered(camera, signals):
             spans_s = zip(camera.t_s[firsts] - 0.05, camera.t_s[lasts], strict=True)
-            lengths *= [signals.arm_moved(*span_s) > 0 for span_s in spans_s]
+            # A scene at rest repeats for longer than one frame.
+            lengths *= (lengths == 1) | [signals.arm_moved(*span_s) > 0 for span_s in spans_s]
             lengths = lengths[lengths < _LEAST_REPEATS]
         percent = 100 * lengths.sum() / len(camera)
         if percent > limit and lengths.sum() >= _LEAST_REPEATS:
