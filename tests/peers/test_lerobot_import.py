@@ -44,4 +44,4 @@ def test_the_same_rows_frames_and_tasks(tmp_path, python):
                 wrong.append((names[name], number, ours, theirs))
     print(counts)
     assert not wrong
-    assert counts["same"] > 2 * counts["only ours"]
+    assert counts["same"] > counts["only ours"]

@@ -1,6 +1,7 @@
 """Small datasets in other recorders' formats, with numbered frames."""
 
 import json
+import shutil
 
 import av
 import cv2
@@ -124,3 +125,72 @@ def write_buffer(folder):
         numbers = range(100 * number, 100 * number + 3 * ROWS + 4)
         write_video(folder / f"videos/{number}/0.mp4", numbers, 30)
     return root
+
+
+def write_robomimic(path, libero=False):
+    """Demo `n` shows the numbers from `100 * n`."""
+    env = {"env_name": "Lift", "type": 1, "env_kwargs": {"control_freq": 10, "robots": ["Panda"]}}
+    state, camera = ("joint_states", "top_rgb") if libero else ("robot0_joint_pos", "top_image")
+    with h5py.File(path, "w") as file:
+        data = file.create_group("data")
+        data.attrs["env_args"] = json.dumps(env)
+        if libero:
+            data.attrs["problem_info"] = json.dumps({"language_instruction": "open the drawer"})
+            data.attrs["macros_image_convention"] = "opengl"
+        for number in (10, 2):
+            demo = data.create_group(f"demo_{number}")
+            demo.attrs["num_samples"] = ROWS
+            demo["actions"], demo["states"] = joints() / ROWS, joints()
+            for group in ("obs", "next_obs"):
+                demo[f"{group}/{state}"] = joints(100 * number)
+                demo[f"{group}/{camera}"] = [frame(100 * number + row) for row in range(ROWS)]
+                demo[f"{group}/top_depth"] = np.full((ROWS, 6, 8, 1), 0.75, np.float32)
+        file["mask/train"] = np.array(["demo_2"], "S")
+    return path
+
+
+def write_droid(folder):
+    """As DROID's recorder and its conversion to MP4 leave an episode. Camera 3 has no video."""
+    start_ms = 1_700_000_000_000 + np.cumsum([0, *[69, 71, 70] * ROWS])[:ROWS]
+    arm = np.tile(joints()[:, :1], 7) / 100
+    folder.mkdir(parents=True, exist_ok=True)
+    with h5py.File(folder / "trajectory.h5", "w") as file:
+        file.attrs.update(current_task="fold the towel", user="op", success=False, scene_id=7)
+        file.attrs["robot_serial_number"] = "panda-1234"
+        for key, values in {
+            "observation/robot_state/joint_positions": arm,
+            "observation/robot_state/gripper_position": arm[:, 0],
+            "observation/timestamp/control/step_start": start_ms,
+            "observation/timestamp/control/control_start": start_ms + 67,
+            "observation/timestamp/cameras/2_estimated_capture": start_ms - 45,
+            "action/joint_position": arm + 0.01,
+            "action/gripper_position": arm[:, 0] + 0.01,
+            "action/cartesian_velocity": arm[:, :6],
+            **{f"observation/camera_type/{n}": [kind] * ROWS for n, kind in ((1, 1), (2, 0), (3, 1))},
+        }.items():
+            file.create_dataset(key, data=values, chunks=True)
+    write_video(folder / "recordings/MP4/1.mp4", range(ROWS), 60)
+    write_video(folder / "recordings/MP4/2.mp4", range(100, 100 + ROWS - 1), 60)
+    return folder / "trajectory.h5"
+
+
+def write_umi(path):
+    """Two episodes in a zip file, with the metadata that UMI's own codec writes."""
+    import imagecodecs
+
+    folder = path.with_suffix("")
+    root = zarr.open_group(folder, mode="w", zarr_format=2)
+    root.create_array("meta/episode_ends", data=np.array([4, ROWS]))
+    rows = np.arange(1, ROWS + 1, dtype="f4")[:, None] / 100
+    root.create_array("data/robot0_eef_pos", data=rows * np.float32([1, 2, 3]))
+    root.create_array("data/robot0_eef_rot_axis_angle", data=rows * np.float32([0, 0, 10]))
+    root.create_array("data/robot0_gripper_width", data=rows)
+    (camera := folder / "data/camera0_rgb").mkdir()
+    codec = {"id": "imagecodecs_jpegxl", "level": 99, "numthreads": 1, "keeporientation": None}
+    layout = {"shape": [ROWS, 32, 64, 3], "chunks": [1, 32, 64, 3], "dtype": "|u1", "order": "C"}
+    metadata = {"zarr_format": 2, "compressor": codec, "filters": None, "fill_value": 0}
+    (camera / ".zarray").write_text(json.dumps(metadata | layout))
+    for row in range(ROWS):
+        (camera / f"{row}.0.0.0").write_bytes(imagecodecs.jpegxl_encode(frame(row), level=99))
+    shutil.make_archive(folder, "zip", folder)
+    return path

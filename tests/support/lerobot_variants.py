@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tests.support.foreign import frame, write_video
+from tests.support.harness import number_of
 
 CAMERA = "observation.images.top"
 TASKS = ["reach", "grasp the 杯子", "lift"]
@@ -271,8 +272,6 @@ def mixture(seed):
 
 def rows_of(episode):
     """Each row of an import as LeRobot would give it: state, action, picture and task."""
-    from tests.support.harness import number_of
-
     state, action, camera = (episode.streams[name] for name in ("robot/state", "robot/command", "top/color"))
     phases = episode.standing.phases if episode.metadata.imported_from.phases_are_tasks else []
     pictures = dict(zip(camera.t_ns.tolist(), map(number_of, camera), strict=True))

@@ -155,9 +155,8 @@ def _check_video_spans(
                 whole_number(entry.get(f"videos/{key}/{name}_index")) for name in ("chunk", "file")
             )
             # A wrong end is that episode's own fault, and LeRobot does not go by it.
-            by_file[tuple(file)].append(
-                (int(first), number, int(first + length if length else end))
-            )
+            rows_end = first + length if length else end
+            by_file[tuple(file)].append((int(first), number, int(rows_end), int(max(end, rows_end))))
 
     def blame(number: int, fault: SourceFault) -> None:
         if number in found:
@@ -165,12 +164,13 @@ def _check_video_spans(
 
     for spans in by_file.values() if "{episode_index" not in str(dataset.info.video_path) else ():
         is_adrift = False
-        for (_, before, end), (first, number, _) in pairwise([(0, -1, 0), *sorted(spans)]):
+        for earlier, (first, number, _, _) in pairwise([(0, -1, 0, 0), *sorted(spans)]):
+            _, before, end, listed_end = earlier
             if first < end:
                 text = f"episodes {before} and {number} overlap by {end - first} frames of {key}"
                 for suspect in (number, before) if is_adrift else (number,):
                     blame(suspect, SourceFault("inconsistent", text))
-            elif first > end:
-                text = f"the {first - end} frames of {key} before its first are of no episode"
+            elif first > listed_end:
+                text = f"the {first - listed_end} frames of {key} before its first are of no episode"
                 blame(number, SourceFault("stale_metadata", text))
-            is_adrift = first > end
+            is_adrift = first > listed_end
