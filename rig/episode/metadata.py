@@ -42,8 +42,10 @@ class StereoPair(Struct, frozen=True):
 class SourceFault(Struct, frozen=True):
     """What the importer found wrong with its source, apart from missing parts."""
 
-    cause: Literal["unreadable", "inconsistent", "stale_metadata"]
+    cause: Literal["unreadable", "unsupported", "inconsistent", "stale_metadata"]
     text: str
+    remedy: str = ""
+    """By default the usual one for its cause."""
 
 
 class ImportSource(Struct, frozen=True):

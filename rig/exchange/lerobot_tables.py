@@ -142,7 +142,10 @@ def whole_numbers(column: Any) -> NDArray[np.int64] | None:
 def read_json(path: Path, text: str | None = None) -> object:
     """Python's parser, as LeRobot's writer puts NaN into its files."""
     try:
-        return json.loads(_text(path) if text is None else text)
+        parsed = json.loads(text := _text(path) if text is None else text)
+        if "\\ud" in text.lower():  # half of a surrogate pair cannot be stored
+            return json.loads(json.dumps(parsed, ensure_ascii=False).encode(errors="replace"))
+        return parsed
     except (ValueError, RecursionError) as error:
         raise RigError(f"{path} is not valid JSON ({error!s:.100})") from None
 

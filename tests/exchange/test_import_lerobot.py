@@ -17,7 +17,9 @@ from tests.support.lerobot_variants import CAMERA, TASKS, rows_of, varied
 
 
 def episodes_of(tmp_path, is_v3, *variations):
-    return imported(varied(tmp_path / "set", is_v3, *variations), tmp_path / "data", unit=("deg",))[1]
+    return imported(varied(tmp_path / "set", is_v3, *variations), tmp_path / "data", unit=("deg",))[
+        1
+    ]
 
 
 @pytest.mark.parametrize(
@@ -56,8 +58,12 @@ def test_a_span_that_starts_in_the_episode_before_is_reviewed(tmp_path):
 def test_tasks_that_change_within_an_episode_stay_with_their_rows(tmp_path):
     tasks = [TASKS[index] for index in (0, 0, 0, 1, 1, 1, 0, 0, 0)]
     assert [row[3] for row in rows_of(episodes_of(tmp_path, True, ways.tasks_change)[1])] == tasks
-    run_rig("export", tmp_path / "data", "--all", "--format", "lerobot-v2.1", "--out", tmp_path / "out")
-    assert [row[3] for row in rows_of(imported(tmp_path / "out", tmp_path / "again")[1][1])] == tasks
+    run_rig(
+        "export", tmp_path / "data", "--all", "--format", "lerobot-v2.1", "--out", tmp_path / "out"
+    )
+    assert [
+        row[3] for row in rows_of(imported(tmp_path / "out", tmp_path / "again")[1][1])
+    ] == tasks
 
 
 def test_files_that_were_copied_together_are_not_joined(tmp_path):
@@ -100,7 +106,11 @@ def test_interventions_success_and_constant_text_are_kept(tmp_path):
     first, second, _ = episodes_of(tmp_path, True, label, ways.more_columns)
     spans = [(span.start_ns / 1e9, span.stop_ns / 1e9) for span in first.standing.interventions]
     assert np.allclose(spans, [(0.2, 0.4), (0.6, 0.7)])
-    assert (first.outcome, second.outcome, first.standing.tags) == ("success", None, {"scene": "kitchen"})
+    assert (first.outcome, second.outcome, first.standing.tags) == (
+        "success",
+        None,
+        {"scene": "kitchen"},
+    )
 
 
 def test_a_damaged_video_or_column_costs_no_other_stream(tmp_path):
@@ -114,7 +124,9 @@ def test_a_damaged_video_or_column_costs_no_other_stream(tmp_path):
     video.write_bytes(video.read_bytes()[:900])
     blind, uneven, holed = imported(root, tmp_path / "data")[1]
     assert list(blind.streams) == ["robot/state", "robot/command"]
-    assert [("was cut off" in text, level) for text, level in faults(blind).items()] == [(True, "fail")]
+    assert [("was cut off" in text, level) for text, level in faults(blind).items()] == [
+        (True, "fail")
+    ]
     assert faults(uneven) == {"action is lost: its rows hold from 2 to 3 values": "fail"}
     assert list(uneven.streams) == ["robot/state", "top/color"]
     assert "action is empty in rows 4, which are NaN" in faults(holed)
@@ -127,9 +139,18 @@ def depth_feature(plan):
 def test_depth_video_is_read_in_metres_and_never_as_colour(tmp_path):
     root, codes = varied(tmp_path / "set", False, depth_feature), np.zeros((32, 64), np.uint16)
     codes[0, :3] = 4095, 2048, 1
-    folder = shutil.copytree(root / f"videos/chunk-000/{CAMERA}", root / f"videos/chunk-000/{CAMERA}_depth")
+    folder = shutil.copytree(
+        root / f"videos/chunk-000/{CAMERA}", root / f"videos/chunk-000/{CAMERA}_depth"
+    )
     with av.open(folder / "episode_000000.mp4", "w") as container:
-        stream = container.add_stream("libx265", 10, {"x265-params": "lossless=1:log-level=0"}, width=64, height=32, pix_fmt="gray12le")
+        stream = container.add_stream(
+            "libx265",
+            10,
+            {"x265-params": "lossless=1:log-level=0"},
+            width=64,
+            height=32,
+            pix_fmt="gray12le",
+        )
         for _ in range(7):
             container.mux(stream.encode(av.VideoFrame.from_ndarray(codes, format="gray12le")))
         container.mux(stream.encode())
@@ -141,12 +162,16 @@ def test_depth_video_is_read_in_metres_and_never_as_colour(tmp_path):
     assert "stored as pictures" in str(summary["episodes"][1]["notes"])
 
 
-@pytest.mark.parametrize(("depth", "suffix"), [(np.uint16(1234), ".png"), (np.float32(1.234), ".tiff")])
+@pytest.mark.parametrize(
+    ("depth", "suffix"), [(np.uint16(1234), ".png"), (np.float32(1.234), ".tiff")]
+)
 def test_depth_images_in_the_table(tmp_path, depth, suffix):
     content = cv2.imencode(suffix, np.full((6, 8), depth))[1].tobytes()
 
     def add(plan):
-        plan.add_column("observation.depth.top", "image", lambda row: {"bytes": content, "path": ""})
+        plan.add_column(
+            "observation.depth.top", "image", lambda row: {"bytes": content, "path": ""}
+        )
 
     stream = episodes_of(tmp_path, True, add)[0].streams["top/depth"]
     assert (stream.spec.scale_m, np.unique(stream[:]).tolist()) == (0.001, [1234])
@@ -159,7 +184,11 @@ def test_a_git_lfs_pointer_is_named_and_not_failed(tmp_path):
         next(root.rglob(name)).write_text(pointer)
     done = run_rig("check", root, "--json", check=False)
     unread, blind, _ = json.loads(done.stdout)
-    assert (done.returncode, unread["verdict"], "git lfs pull" in done.stderr) == (3, "review", True)
+    assert (done.returncode, unread["verdict"], "git lfs pull" in done.stderr) == (
+        3,
+        "review",
+        True,
+    )
     assert "git lfs pull" in str(blind["findings"])
 
 
@@ -178,4 +207,7 @@ def test_groots_groups_name_the_columns(tmp_path):
     pq.write_table(pq.read_table(table).drop_columns(["task_index", "episode_index"]), table)
     episode = imported(root, tmp_path / "data")[1][0]
     assert episode.streams["robot/state"].spec.names == ["arm", "gripper"]
-    assert (episode.streams["robot/command"].spec.names, episode.instruction) == (["pan", "lift"], "reach")
+    assert (episode.streams["robot/command"].spec.names, episode.instruction) == (
+        ["pan", "lift"],
+        "reach",
+    )

@@ -37,7 +37,10 @@ def record(data, joints_hz=30, command_hz=30):
     add("arm/state", timing(joints_hz, 0, joints_hz), "state")
     add("arm/command", timing(command_hz or 45, 0.003, command_hz), "command")
     take.stated = {"task": "stack", "instruction": "stack the cups", "robot": "so101_follower"}
-    take.marks = [Mark(INTERVENTION, START_NS + 10**9), Mark(INTERVENTION_END, START_NS + 15 * 10**8)]
+    take.marks = [
+        Mark(INTERVENTION, START_NS + 10**9),
+        Mark(INTERVENTION_END, START_NS + 15 * 10**8),
+    ]
     episode = rig.open_episode(write(take, metadata_of(take, ImportSource("")), data, True))
     save_qa(episode, judge(episode))
     return episode
@@ -54,7 +57,11 @@ def assert_same_steps(own, back, timed=("top/color", "arm/state", "arm/command")
     steps = np.arange(first, first + len(back.steps))
     assert shown(back, "top/color") == steps.tolist() and len(steps) > 55
     for name, stream in own.streams.items():
-        spec, at, back_at = back.streams[name].spec, own.steps.index(name)[steps], back.steps.index(name)
+        spec, at, back_at = (
+            back.streams[name].spec,
+            own.steps.index(name)[steps],
+            back.steps.index(name),
+        )
         assert (spec.names, spec.units) == (stream.spec.names, stream.spec.units)
         assert (spec.role, spec.time_source) == (stream.spec.role, "device")
         if name in timed:
@@ -99,7 +106,9 @@ def test_an_export_like_another_dataset_has_its_times_beside_the_table(tmp_path)
 
 def test_an_export_that_was_edited_is_imported_by_its_rows(tmp_path):
     record(tmp_path / "own")
-    run_rig("export", tmp_path / "own", "--all", "--format", "lerobot-v3", "--out", tmp_path / "out")
+    run_rig(
+        "export", tmp_path / "own", "--all", "--format", "lerobot-v3", "--out", tmp_path / "out"
+    )
     (table,) = (tmp_path / "out").glob("data/*/*.parquet")
     pq.write_table(pq.read_table(table).drop_columns("capture.stream_t_ns"), table)
     summary, (back,) = imported(tmp_path / "out", tmp_path / "data")

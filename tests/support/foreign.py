@@ -166,7 +166,10 @@ def write_droid(folder):
             "action/joint_position": arm + 0.01,
             "action/gripper_position": arm[:, 0] + 0.01,
             "action/cartesian_velocity": arm[:, :6],
-            **{f"observation/camera_type/{n}": [kind] * ROWS for n, kind in ((1, 1), (2, 0), (3, 1))},
+            **{
+                f"observation/camera_type/{n}": [kind] * ROWS
+                for n, kind in ((1, 1), (2, 0), (3, 1))
+            },
         }.items():
             file.create_dataset(key, data=values, chunks=True)
     write_video(folder / "recordings/MP4/1.mp4", range(ROWS), 60)

@@ -33,7 +33,17 @@ from tests.support.stored import write_episode
 _MEMORY_BYTES, _CPU_S = 3 << 30, 10
 _VALUES = [None, True, 0, -1, 1, 2, 0.5, 1e-300, 1e300, 10**9, 2**63 - 1, 10**30, "", "x", "\0"]
 _VALUES += [float("nan"), float("inf"), [], [[]], [10**9], [10**9] * 4, [0, 0], ["a", "a"], {}]
-_VALUES += [{"a": None}, "../x", "/", "**", "{", "{0}", "{file_index:999999999d}", "\ud800", "video"]
+_VALUES += [
+    {"a": None},
+    "../x",
+    "/",
+    "**",
+    "{",
+    "{0}",
+    "{file_index:999999999d}",
+    "\ud800",
+    "video",
+]
 _VALUES += ["image", "x" * 5000, "{video_key.__class__}", "|O", "<U999999999", [1, 1, 1, 1]]
 
 
@@ -81,7 +91,9 @@ def _mutate_table(path, rng):
     cells = [value] * len(table) if rng.random() < 0.5 else table[name].to_pylist()
     cells[rng.randrange(len(cells))] = value
     table = table.drop_columns(name)
-    pq.write_table(table if rng.random() < 0.1 else table.append_column(name, pa.array(cells)), path)
+    pq.write_table(
+        table if rng.random() < 0.1 else table.append_column(name, pa.array(cells)), path
+    )
 
 
 def _mutate_hdf5(path, rng):
@@ -97,7 +109,9 @@ def _mutate_hdf5(path, rng):
         if rng.random() < 0.5:
             file[key] = rng.choice([value, [value] * foreign.ROWS])
         else:
-            sides = [rng.choice([0, 1, 3, foreign.ROWS, 4000, 10**9]) for _ in range(rng.randint(1, 4))]
+            sides = [
+                rng.choice([0, 1, 3, foreign.ROWS, 4000, 10**9]) for _ in range(rng.randint(1, 4))
+            ]
             file.create_dataset(key, sides, rng.choice(["u1", "f8", "S3", "c8"]), chunks=True)
 
 
@@ -141,7 +155,9 @@ def main(cases, first_seed=0):
                 is_clear = isinstance(error, RigError) and "reader broke" not in str(error)
                 outcomes["refused" if is_clear else "crashed"] += 1
                 if not is_clear:
-                    traceback.print_exception(error.__context__ if isinstance(error, RigError) else error, limit=-4)
+                    traceback.print_exception(
+                        error.__context__ if isinstance(error, RigError) else error, limit=-4
+                    )
             shutil.rmtree(case)
     print(json.dumps(outcomes))
     sys.exit(outcomes["crashed"] > 0)

@@ -54,7 +54,11 @@ class Plan:
             )
         vector = {"dtype": "float32", "shape": [2], "names": ["pan", "lift"]}
         features = {"observation.state": dict(vector), "action": dict(vector)}
-        features[CAMERA] = {"dtype": "video", "shape": [32, 64, 3], "names": ["height", "width", "channels"]}
+        features[CAMERA] = {
+            "dtype": "video",
+            "shape": [32, 64, 3],
+            "names": ["height", "width", "channels"],
+        }
         features["timestamp"] = {"dtype": "float32", "shape": [1], "names": None}
         for key in ("frame_index", "episode_index", "index", "task_index"):
             features[key] = {"dtype": "int64", "shape": [1], "names": None}
@@ -138,14 +142,17 @@ class Plan:
         (meta / "episodes/chunk-000" if self.is_v3 else meta).mkdir(parents=True)
         (meta / "info.json").write_text(json.dumps(self.info))
         if self.is_v3:
-            pq.write_table(pa.Table.from_pylist(entries), meta / "episodes/chunk-000/file-000.parquet")
+            pq.write_table(
+                pa.Table.from_pylist(entries), meta / "episodes/chunk-000/file-000.parquet"
+            )
             texts = [TASKS[index] for index in self.task_order]
-            pandas = {"index_columns": [self.task_column], "columns": [
-                {"name": "task_index", "field_name": "task_index", "pandas_type": "int64", "numpy_type": "int64", "metadata": None},
-                {"name": None, "field_name": self.task_column, "pandas_type": "unicode", "numpy_type": "object", "metadata": None},
-            ]}  # fmt: skip
+            index = {"name": None, "field_name": self.task_column, "metadata": None}
+            index |= {"pandas_type": "unicode", "numpy_type": "object"}
+            pandas = {"index_columns": [self.task_column], "columns": [index]}
             columns = {"task_index": list(self.task_order), self.task_column: texts}
-            pq.write_table(pa.table(columns, metadata={"pandas": json.dumps(pandas)}), meta / "tasks.parquet")
+            pq.write_table(
+                pa.table(columns, metadata={"pandas": json.dumps(pandas)}), meta / "tasks.parquet"
+            )
             return
         stats = {"min": [0], "max": [1], "mean": [0], "std": [1], "count": [1]}
         for name, records in {
@@ -272,7 +279,9 @@ def mixture(seed):
 
 def rows_of(episode):
     """Each row of an import as LeRobot would give it: state, action, picture and task."""
-    state, action, camera = (episode.streams[name] for name in ("robot/state", "robot/command", "top/color"))
+    state, action, camera = (
+        episode.streams[name] for name in ("robot/state", "robot/command", "top/color")
+    )
     phases = episode.standing.phases if episode.metadata.imported_from.phases_are_tasks else []
     pictures = dict(zip(camera.t_ns.tolist(), map(number_of, camera), strict=True))
     return [

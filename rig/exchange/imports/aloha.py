@@ -10,6 +10,7 @@ import h5py
 
 from rig.exchange.imports import arrays, hdf5, own_export
 from rig.exchange.imports.description import UNDESCRIBED, Description
+from rig.exchange.imports.own_provenance import parse_provenance
 from rig.exchange.imports.pictures import DepthUnit
 from rig.exchange.imports.take import LeftOutError, Listing, Take, stated_columns, text_of
 from rig.exchange.imports.timing import Timing, as_positive, as_rate, counted
@@ -71,7 +72,7 @@ def read(
         if all(f"capture/{name}" in datasets for name in own_export.Capture._fields):
             own_export.restore(
                 take,
-                own_export.parse_provenance(text_of(attrs.get("provenance"))),
+                parse_provenance(text_of(attrs.get("provenance"))),
                 partial(
                     own_export.capture_in, lambda key: hdf5.array_of(key, datasets[key]), "capture/"
                 ),

@@ -3,9 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from msgspec import Struct
-
-from rig.errors import FatalError, RigError
+from rig.errors import FatalError
 from rig.exchange.imports.description import Description, OptionError
 from rig.exchange.imports.take import Take, Track, unnamed
 from rig.settings import nearest

@@ -26,5 +26,3 @@ UNDESCRIBED = Description()
 
 class OptionError(RigError):
     """An option does not fit an episode, which may well be sound."""
-
-

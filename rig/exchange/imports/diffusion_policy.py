@@ -12,6 +12,7 @@ import numpy as np
 from rig.errors import RigError
 from rig.exchange.imports import arrays, own_export, zarr_arrays
 from rig.exchange.imports.description import UNDESCRIBED, Description
+from rig.exchange.imports.own_provenance import provenance_in
 from rig.exchange.imports.pictures import DepthUnit
 from rig.exchange.imports.take import Listing, Take, stated_columns
 from rig.exchange.imports.timing import Timing, are_times, as_rate, counted, of_rows, usual_rate_hz
@@ -97,7 +98,7 @@ def read(
             numbered = enumerate(cameras if isinstance(cameras, list) else ())
             own_export.restore(
                 take,
-                own_export.provenance_in(path.parent, where.number),
+                provenance_in(path.parent, where.number),
                 partial(own_export.capture_in, array, "capture_"),
                 {},
                 {str(stream): f"camera_{place}" for place, stream in numbered},

@@ -12,6 +12,7 @@ from rig.episode.metadata import ImportSource
 from rig.errors import FatalError, RigError
 from rig.exchange.imports.description import UNDESCRIBED, Description, OptionError
 from rig.exchange.imports.sources import SourceEpisode, explained
+from rig.exchange.imports.take import text_of
 from rig.exchange.imports.write import DESCRIPTION_DIGITS, metadata_of, write
 from rig.exchange.source_errors import UnsupportedError
 from rig.quality.check import CheckResult
@@ -28,7 +29,7 @@ class Stored(NamedTuple):
 
 
 def _origin(source: SourceEpisode) -> ImportSource:
-    return ImportSource(str(source.path), source.format, source.name)
+    return ImportSource(text_of(str(source.path)), source.format, text_of(source.name))
 
 
 def _cause(error: Exception, disk: Path | str) -> RigError:

@@ -17,6 +17,7 @@ from rig.exchange.imports.description import UNDESCRIBED, Description
 from rig.exchange.imports.lerobot_labels import add_labels
 from rig.exchange.imports.lerobot_listing import Whereabouts
 from rig.exchange.imports.lerobot_pictures import Rows
+from rig.exchange.imports.own_provenance import provenance_in
 from rig.exchange.imports.take import LeftOutError, Take, ranges, stated_columns
 from rig.exchange.imports.timing import are_times, check_rows, of_rows, usual_rate_hz
 from rig.exchange.inside import inside
@@ -45,7 +46,8 @@ def read(
     info = dataset.info
     take = Take(info.fps, where.number, stated={"robot": info.robot_type})
     for fault in where.faults:
-        (take.overruled if fault.cause == "stale_metadata" else take.inconsistent)(fault.text)
+        take.faults.append(fault)
+        take.notes += [fault.text] if fault.cause == "stale_metadata" else []
     table = _table(take, dataset, where)
     times_s = _times_s(take, table)
     rows = Rows(dataset, where, table, times_s, of_rows(times_s, take.rate_hz, take.missing))
@@ -56,7 +58,7 @@ def read(
         if key not in done and not key.startswith("capture."):
             with take.reading(key):
                 _add(take, rows, key, feature, description.depth_scale_m)
-    provenance = own_export.provenance_in(dataset.root, where.number)
+    provenance = provenance_in(dataset.root, where.number)
     if provenance or "capture.t_ns" in table.column_names:
         keys = {"state": "observation.state", "action": "action"}
         own_export.restore(take, provenance, partial(_capture, rows), keys)

@@ -48,13 +48,9 @@ def _read_texts(path: Path, kind: str, changed_ns: int) -> _Texts:
         candidates = row.get(kind), row.get("__index_level_0__"), *row.values()
         text = next((value for value in candidates if isinstance(value, str)), "")
         index = whole_number(row.get(f"{kind}_index"))
-        texts.by_index[place if index is None else index] = text = _encodable(text)
+        texts.by_index[place if index is None else index] = text
         texts.by_place.extend([text] if path.suffix == ".parquet" else [])
     return texts
-
-
-def _encodable(text: str) -> str:
-    return text.encode(errors="replace").decode()
 
 
 def _looked_up(take: Take, rows: Rows, key: str, kind: str) -> list[str] | None:

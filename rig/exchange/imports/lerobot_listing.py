@@ -16,6 +16,8 @@ from rig.exchange.imports.take import Listing, ranges
 from rig.exchange.inside import inside
 from rig.exchange.lerobot_source import Dataset, Entry, video_span_s, whole_number
 
+_WATCH = "watch whether it begins with its own frames; if not, correct its from_timestamp"
+
 
 @dataclass
 class Whereabouts:
@@ -156,7 +158,9 @@ def _check_video_spans(
             )
             # A wrong end is that episode's own fault, and LeRobot does not go by it.
             rows_end = first + length if length else end
-            by_file[tuple(file)].append((int(first), number, int(rows_end), int(max(end, rows_end))))
+            by_file[tuple(file)].append(
+                (int(first), number, int(rows_end), int(max(end, rows_end)))
+            )
 
     def blame(number: int, fault: SourceFault) -> None:
         if number in found:
@@ -169,8 +173,10 @@ def _check_video_spans(
             if first < end:
                 text = f"episodes {before} and {number} overlap by {end - first} frames of {key}"
                 for suspect in (number, before) if is_adrift else (number,):
-                    blame(suspect, SourceFault("inconsistent", text))
+                    blame(suspect, SourceFault("inconsistent", text, _WATCH))
             elif first > listed_end:
-                text = f"the {first - listed_end} frames of {key} before its first are of no episode"
+                text = (
+                    f"the {first - listed_end} frames of {key} before its first are of no episode"
+                )
                 blame(number, SourceFault("stale_metadata", text))
             is_adrift = first > listed_end

@@ -53,7 +53,8 @@ def add_video(take: Take, rows: Rows, key: str, camera: str, given_m: float | No
         end_s = to_s if listed == len(rows.times_s) and not _is_on_frames(rows) else rows_end_s
         video = Video(path, from_s - period_s / 2, end_s - period_s / 2)
         if listed != (needed := round((end_s - from_s) / period_s)):
-            take.inconsistent(
+            # Some writers give the time of the last frame as the end.
+            (take.overruled if listed == needed - 1 else take.inconsistent)(
                 f"the video of {key} is listed from {from_s:.3f} s to {to_s:.3f} s, which is "
                 f"{listed} frames, and its rows take {needed}"
             )

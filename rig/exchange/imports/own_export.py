@@ -1,64 +1,28 @@
 """Gives an episode that `rig export` wrote its streams, true times and labels back."""
 
-import json
 import math
 import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from itertools import compress
-from pathlib import Path
 from typing import Any, NamedTuple
 
-import msgspec
 import numpy as np
-from msgspec import Struct
 from numpy.typing import NDArray
 
-from rig.episode.labels import INTERVENTION, INTERVENTION_END, Outcome, PhaseStart, Span
 from rig.episode.layout import Times
 from rig.episode.steps import build_steps
-from rig.episode.stream_metadata import StoredSpec
 from rig.errors import RigError
 from rig.exchange.column_sources import ColumnSources
 from rig.exchange.imports.arrays import Array
-from rig.exchange.imports.take import Mark, Samples, Take, Track, VideoFrames
+from rig.exchange.imports.own_provenance import Provenance, restore_labels
+from rig.exchange.imports.take import Samples, Take, Track, VideoFrames
 from rig.exchange.imports.timing import MAX_STEPS, Timing, are_times
-from rig.exchange.inside import inside
 from rig.streams import RATE_TOLERANCE, StreamSpec
 
 _NAME = re.compile(r"[A-Za-z0-9][\w-]{0,63}/[A-Za-z0-9][\w-]{0,63}", re.ASCII)
 _ADDED_BY_EXPORT = "source", "success", "intervention", "observations/qvel"
-
-
-class _Stream(Struct):
-    spec: StoredSpec
-    recorded_as: str
-    exported_intrinsics: dict[str, object] | None = None
-
-
-class _Attrs(Struct):
-    task: str | None = None
-    robot: str | None = None
-    source: str | None = None
-    operator: str | None = None
-    rig: str | None = None
-    reference: str | None = None
-    tags: dict[str, str] = {}
-
-
-class Provenance(Struct):
-    """The part of an export's provenance that an episode can take back."""
-
-    id: str
-    kept_ns: tuple[int, int]
-    attrs: _Attrs
-    streams: dict[str, _Stream]
-    instruction: str | None = None
-    outcome: Outcome | None = None
-    phases: list[PhaseStart] = []
-    interventions: list[Span] = []
-    columns: ColumnSources | None = None
 
 
 class Capture(NamedTuple):
@@ -78,38 +42,6 @@ def _whole(array: Array) -> NDArray[Any]:
     if math.prod(array.shape) > 10 * MAX_STEPS or array.dtype != np.int64:
         raise RigError(f"{array.key} holds no times")
     return array.read(0, len(array))
-
-
-def parse_provenance(text: str | bytes) -> Provenance | None:
-    try:
-        return msgspec.convert(json.loads(text), Provenance)
-    except ValueError, RecursionError:
-        return None
-
-
-def provenance_in(export: Path, number: int) -> Provenance | None:
-    path = inside(export, f"provenance/episode_{number:06d}.json")
-    return parse_provenance(path.read_bytes()) if path.is_file() else None
-
-
-def restore_labels(take: Take, provenance: Provenance) -> None:
-    """The take must have its true times. A task that was edited in the export stays."""
-    attrs, stated = provenance.attrs, take.stated
-    if take.phases_are_tasks or stated.get("instruction") in (None, provenance.instruction):
-        stated["instruction"] = provenance.instruction
-        stated["task"] = attrs.task or provenance.instruction
-    stated |= {"robot": attrs.robot, "source": attrs.source, "operator": attrs.operator}
-    stated["rig"] = attrs.rig
-    take.tags |= attrs.tags | {"exported_from": provenance.id}
-    take.outcome = provenance.outcome
-    first_ns, last_ns = provenance.kept_ns
-    take.phases = list(dict.fromkeys(phase.name for phase in provenance.phases))
-    take.marks = [Mark(phase.name, phase.start_ns) for phase in provenance.phases]
-    for span in provenance.interventions:
-        if span.start_ns <= last_ns and span.stop_ns >= first_ns:
-            take.marks.append(Mark(INTERVENTION, max(span.start_ns, first_ns)))
-            if span.stop_ns > span.start_ns:
-                take.marks.append(Mark(INTERVENTION_END, min(span.stop_ns, last_ns)))
 
 
 def restore(
@@ -277,7 +209,9 @@ class _Rows:
             is_new = _is_new(samples)
             timing = Timing(t_ns[is_new], track.spec.rate_hz, track.spec.time_source)
             if is_new.any():
-                take.tracks[name] = replace(track, timing=timing, values=_kept(track.values, is_new))
+                take.tracks[name] = replace(
+                    track, timing=timing, values=_kept(track.values, is_new)
+                )
 
     def _span_ns(self, streams: dict[str, _Restored]) -> tuple[int, int]:
         pace_ns = streams[name].t_ns if (name := self._take.reference) else self._steps_ns

@@ -11,7 +11,7 @@ import numpy as np
 from rig.errors import FatalError, RigError
 from rig.exchange.imports import ros_files
 from rig.exchange.imports.description import UNDESCRIBED, Description, OptionError
-from rig.exchange.imports.own_export import parse_provenance, restore_labels
+from rig.exchange.imports.own_provenance import parse_provenance, restore_labels
 from rig.exchange.imports.ros_images import intrinsics, pictures_of
 from rig.exchange.imports.ros_numbers import Roles, add_numbers
 from rig.exchange.imports.ros_series import BagContent, Series, Source

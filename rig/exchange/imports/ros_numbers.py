@@ -114,7 +114,10 @@ def _name_columns(take: Take, command: _Table, arms: list[_Table]) -> list[str]:
             if columns == sorted(columns):
                 take.notes.append(text)
             else:
-                take.inconsistent(f"{text}, in another order than {arm.source} lists them")
+                take.inconsistent(
+                    f"{text}, in another order than {arm.source} lists them",
+                    "the import pairs them by these names; compare the controller's list",
+                )
             return command.joints
     alike = next((arm for arm in arms if arm.width == command.width), None)
     if alike and not alike.joints:  # then both have the controller's order

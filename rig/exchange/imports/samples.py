@@ -72,8 +72,8 @@ def append_tracks(
     for name, track in take.tracks.items():
         if rejected := rejections[name]:
             take.missing.append(
-                f"{len(rejected)} of the {len(track.timing.t_ns)} frames of {track.key} are absent, "
-                f"do not decode, or differ in size from the first: {ranges(rejected)}"
+                f"{len(rejected)} of the {len(track.timing.t_ns)} frames of {track.key} are "
+                f"absent, do not decode, or differ in size from the first: {ranges(rejected)}"
             )
 
 
@@ -119,4 +119,4 @@ def _as_yuyv(i420: NDArray[Any], rows: NDArray[Any]) -> NDArray[Any]:
     height, width = len(i420) * 2 // 3, i420.shape[1]
     blue, red = i420[height:].reshape(2, height // 2, width // 2)
     chroma = cv2.merge([blue[rows // 2], red[rows // 2]]).reshape(len(rows), width)
-    return cv2.merge([i420[rows], chroma])
+    return np.asarray(cv2.merge([i420[rows], chroma]))

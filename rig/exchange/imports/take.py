@@ -140,7 +140,9 @@ class Take:
     def add_video(
         self, key: str, camera: str, timing: Timing, video: Video, frames: Sequence[int]
     ) -> None:
-        self.add_images(key, camera, timing, VideoFrames(video, frames), (video.height, video.width))
+        self.add_images(
+            key, camera, timing, VideoFrames(video, frames), (video.height, video.width)
+        )
         self.content.append([np.array(video.checksums, "<u4").data])
 
     def add_images(
@@ -169,19 +171,20 @@ class Take:
         except LeftOutError as error:
             self.leave_out(key, str(error))
         except UnsupportedError as error:
-            self.missing.append(f"{key} is not read: {error}")
+            self.faults.append(
+                SourceFault("unsupported", f"{key} is not read: {error}", error.remedy)
+            )
         except RigError as error:
-            self.unreadable(f"{key} is lost: {error}")
+            self.faults.append(
+                SourceFault("unreadable", f"{key} is lost: {error.what}", error.remedy)
+            )
 
     def leave_out(self, key: str, why: str) -> None:
         self.notes.append(f"{key} is left out: {why}")
 
-    def unreadable(self, text: str) -> None:
-        self.faults.append(SourceFault("unreadable", text))
-
-    def inconsistent(self, text: str) -> None:
+    def inconsistent(self, text: str, remedy: str = "") -> None:
         """The source contradicts itself, and the episode may be wrong for it."""
-        self.faults.append(SourceFault("inconsistent", text))
+        self.faults.append(SourceFault("inconsistent", text, remedy))
 
     def overruled(self, text: str) -> None:
         """The metadata is wrong, and the rows leave no doubt of what is right."""
@@ -237,7 +240,7 @@ def stated_columns(names: object, units: object, count: int) -> Columns:
             words = words.tolist()
         if not isinstance(words, list | tuple) or len(words) != count:
             return []
-        return [text_of(word) if isinstance(word, bytes) else str(word) for word in words]
+        return [text_of(word if isinstance(word, bytes) else str(word)) for word in words]
 
     columns = Columns(unit=fit(units)) if any(fit(units)) else Columns()
     if len(set(fit(names))) == count > 0:

@@ -6,22 +6,20 @@ from importlib.metadata import version
 from pathlib import Path
 
 import msgspec
-import numpy as np
 from msgspec.structs import replace
 
 from rig.episode.labels import new_label
-from rig.episode.layout import ABSENT, NONE_LOST, FrameStats, Lost, pack_row, sealed_folder
+from rig.episode.layout import sealed_folder
 from rig.episode.metadata import EpisodeMetadata, ImportSource
 from rig.episode.seal import seal
-from rig.episode.writer import EpisodeWriter, encoding_of
+from rig.episode.writer import EpisodeWriter
 from rig.errors import RigError
 from rig.exchange.imports.describe import describe
 from rig.exchange.imports.description import UNDESCRIBED, Description
 from rig.exchange.imports.samples import COLOR, append_tracks
-from rig.exchange.imports.take import Take, Track, ranges
+from rig.exchange.imports.take import Take
 from rig.exchange.imports.timing import MAX_STEPS
 from rig.quality.limits import Profile
-from rig.recorder.pixels import FrameAnalyzer, frame_encoder
 
 DESCRIPTION_DIGITS = 4
 """The end of an id, which differs between imports of one episode with different options."""

@@ -2,6 +2,7 @@
 
 import json
 import math
+import warnings
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -133,7 +134,9 @@ class ZarrFiles:
             f"{key} is stored with pickle, which is not safe to read", "store it without"
         )
         try:
-            whole = zarr.open_array(self._store, path=self._prefix + path, mode="r")
+            with warnings.catch_warnings(action="ignore"):  # of metadata that it repairs
+                whole = zarr.open_array(self._store, path=self._prefix + path, mode="r")
+            is_pickled = "pickle" in repr(whole.metadata).lower()
         except Exception as error:  # whatever the metadata makes Zarr raise
             if b"pickle" in metadata:
                 raise unsafe from None
@@ -145,7 +148,7 @@ class ZarrFiles:
             problem = "is not what Zarr specifies" if metadata else "is missing"
             raise RigError(f"the metadata of {path} {problem}") from None
         # numcodecs would unpickle the chunks, and so run whatever they hold.
-        if "pickle" in repr(whole.metadata).lower():
+        if is_pickled:
             raise unsafe
         return whole
 

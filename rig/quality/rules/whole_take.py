@@ -19,6 +19,7 @@ INCOMPLETE = Fault(
 )  # fmt: skip
 _OF_SOURCES = (
     Fault("structure", "unreadable", "fail", "ask for a sound copy, or do without that stream"),
+    Fault("structure", "unsupported", "review", "convert that stream, or do without it"),
     Fault("structure", "inconsistent", "review", "look at the episode, and tell its supplier"),
     Fault("structure", "stale_metadata", "note", "none is needed here; other readers may go by it"),
 )
@@ -45,7 +46,8 @@ def parts_that_the_source_lacks(signals: TakeSignals) -> RuleResults:
         yield Finding(fault=INCOMPLETE, what=lack, value=1)
     faults = {fault.cause: fault for fault in _OF_SOURCES}
     for found in source.faults if source else ():
-        yield Finding(fault=faults[found.cause], what=found.text, value=1)
+        fault = replace(faults[found.cause], remedy=found.remedy or faults[found.cause].remedy)
+        yield Finding(fault=fault, what=found.text, value=1)
 
 
 @rule("structure", Scope.TAKE)
