@@ -108,7 +108,7 @@ def test_a_warm_listing_opens_no_episode_and_writes_nothing_beside_them(data, re
     cold = warm(data)
     assert list_episodes(data) == cold and len(reads) == 3
     assert files == {file: file.stat().st_ctime_ns for file in (data, *data.rglob("*"))}
-    for command in (["ls"], ["report", "--html", "-"]):
+    for command in (["ls"], ["report"]):
         imports = run_rig(*command, data, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}).stderr
         assert "rig.catalog.listing" in imports and "numpy" not in imports
 

@@ -113,8 +113,11 @@ def _was_only_delivered_late(trace: Trace, span_s: Floats, usual_ms: float) -> b
     late_ms *= sign
     typical_ms = median(late_ms[first : last + 1])
     counted = (1 + trace.rows["lost"].sum(axis=1)).cumsum()
-    off_beat_ms = sign * (trace.t_s - counted * trace.pace.period_s) * 1e3
     on_time = np.flatnonzero(late_ms < min(typical_ms / 4, 15))
+    # The beat of the whole take may be that of a clock which drifts through most of it.
+    periods_s = (np.diff(trace.t_s) / np.diff(counted))[on_time[:-1][np.diff(on_time) == 1]]
+    period_s = median(periods_s) if len(periods_s) > 4 else trace.pace.period_s
+    off_beat_ms = sign * (trace.t_s - counted * period_s) * 1e3
     kept_beat = []
     # Not within the span, where a sample is on time only by two errors that cancel.
     for edge, way in ((on_time[on_time <= first][-1:], 1), (on_time[on_time >= last][:1], -1)):
