@@ -3,6 +3,7 @@
 Sealing reads only the journal, removes no sample, and can itself be cut off and run again.
 """
 
+import os
 import shutil
 import zlib
 from pathlib import Path
@@ -111,15 +112,18 @@ def _complete(folder: Path, changes: Changes, unreadable: bytes) -> None:
     }
     files[MANIFEST] = msgspec.json.encode(Manifest(manifest))
     files |= dict(map(label_file, changes.labels))
-    for name, content in files.items():
-        path = folder / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.unlink(missing_ok=True)  # read-only, if an earlier attempt left it
-        path.write_bytes(content)
-    written = [folder / name for name in manifest.keys() | files.keys()]
-    for path in written:
+    shards = [folder / name for name in manifest.keys() - files.keys()]
+    for path in shards:
         path.chmod(path.stat().st_mode & durable.READ_ONLY)
-    durable.sync_all([*written, folder, *folder.rglob("*/")])
+    written = {folder / name: content for name, content in files.items()}
+    for parent in {path.parent for path in written}:
+        parent.mkdir(parents=True, exist_ok=True)
+    for path, content in written.items():
+        path.unlink(missing_ok=True)  # read-only, if an earlier attempt left it
+        with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT, durable.READ_ONLY), "wb") as file:
+            file.write(content)
+    folders = [parent for parent, _, _ in folder.walk()]
+    durable.sync_all([*shards, *written, *folders])
 
 
 def _close_shard(path: Path, rows: Rows, encoding: Encoding) -> tuple[Rows, SealedFile]:

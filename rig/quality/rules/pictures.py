@@ -105,12 +105,14 @@ def pictures_that_show_nothing(signals: TakeSignals) -> RuleResults:
 
 @rule("view", Scope.HISTORY)
 def cameras_with_one_feed(signals: TakeSignals) -> RuleResults:
-    for pair in combinations(signals.of_kind("color"), 2):
+    cameras = signals.of_kind("color")
+    pictures = {camera.name: grays(camera.previews["rgb"]) for camera in cameras if cameras[1:]}
+    for pair in combinations(cameras, 2):
         periods = [camera.previews["t_ns"] // PREVIEW_PERIOD_NS for camera in pair]
         _, *shared = np.intersect1d(*periods, return_indices=True)
         if len(shared[0]) < _LASTING_PREVIEWS:
             continue
-        a, b = (grays(one.previews["rgb"][at[-30:]]) for one, at in zip(pair, shared, strict=True))
+        a, b = (pictures[one.name][at[-30:]] for one, at in zip(pair, shared, strict=True))
         # Even the halves of a stereo pair differ by more.
         apart, contrast = np.abs(a - b).mean(axis=(1, 2)), a.std(axis=(1, 2))
         if quantile(apart / (contrast + 1e-3), 0.3) < 0.04 and contrast.max() > _BLANK:
