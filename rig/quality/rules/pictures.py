@@ -105,7 +105,7 @@ def pictures_that_show_nothing(signals: TakeSignals) -> RuleResults:
 
 @rule("view", Scope.HISTORY)
 def cameras_with_one_feed(signals: TakeSignals) -> RuleResults:
-    cameras = signals.of_kind("color")
+    cameras = list(signals.of_kind("color"))
     pictures = {camera.name: grays(camera.previews["rgb"]) for camera in cameras if cameras[1:]}
     for pair in combinations(cameras, 2):
         periods = [camera.previews["t_ns"] // PREVIEW_PERIOD_NS for camera in pair]
