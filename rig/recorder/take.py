@@ -245,6 +245,7 @@ class Take:
         self._closed.wait()
         for stream in self._streams.values():
             stream.finish()
+        self._streams = {}  # they refer back to the take, so their frames would await the collector
         if writable:
             self.writer.note(**self._ending)
             self._commit()
