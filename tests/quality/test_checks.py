@@ -193,3 +193,10 @@ def test_a_driver_that_is_starved_of_cpu_keeps_its_timestamps(take, tmp_path, fr
     samples.sent_s = np.maximum.accumulate(samples.sent_s + late_s * samples.during(from_s, 0.9))
     _, qa, live = play(take, tmp_path)
     assert qa.findings == [] and (from_s < 0 or ("desync", "fail") not in live)
+
+
+def test_a_slow_delivery_does_not_hide_the_drift_that_follows_it(take, tmp_path):
+    samples = take.streams["wrist/color"]
+    samples.sent_s = np.maximum.accumulate(samples.sent_s + 0.2 * samples.during(4.5, 0.04))
+    samples.t_s = samples.t_s - 0.08 * (samples.t_s - 4.5).clip(min=0)
+    assert ("desync", "delay") in [one[:2] for one in found(take, tmp_path)]

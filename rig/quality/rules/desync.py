@@ -15,6 +15,7 @@ from rig.streams import device_of
 
 _LASTING_S = 0.5
 _GRID_S = 0.025
+_ON_TIME_MS = 15
 _MEDIAN_OVER_S = 0.17
 
 CLOCK = Fault(
@@ -113,7 +114,7 @@ def _was_only_delivered_late(trace: Trace, span_s: Floats, usual_ms: float) -> b
     late_ms *= sign
     typical_ms = median(late_ms[first : last + 1])
     counted = (1 + trace.rows["lost"].sum(axis=1)).cumsum()
-    on_time = np.flatnonzero(late_ms < min(typical_ms / 4, 15))
+    on_time = np.flatnonzero(late_ms < min(typical_ms / 4, _ON_TIME_MS))
     # The beat of the whole take may be that of a clock which drifts through most of it.
     periods_s = (np.diff(trace.t_s) / np.diff(counted))[on_time[:-1][np.diff(on_time) == 1]]
     period_s = median(periods_s) if len(periods_s) > 4 else trace.pace.period_s
@@ -123,9 +124,12 @@ def _was_only_delivered_late(trace: Trace, span_s: Floats, usual_ms: float) -> b
     for edge, way in ((on_time[on_time <= first][-1:], 1), (on_time[on_time >= last][:1], -1)):
         for usual in edge.tolist():
             late = usual + way * int((late_ms[usual::way] >= 0.75 * typical_ms).argmax())
-            slip_ms = off_beat_ms[usual] - off_beat_ms[late]
             sudden = abs(trace.t_s[late] - trace.t_s[usual]) <= 1 + typical_ms / 1e3
-            kept_beat.append(sudden and slip_ms < 0.5 * (late_ms[late] - late_ms[usual]))
+            # And a little further in, since one slow delivery may come just as a clock goes wrong.
+            further = int(np.clip(late + way * round(_LASTING_S / period_s), first, last))
+            for at in (late, further) if late_ms[further] >= 2 * _ON_TIME_MS else (late,):
+                slip_ms = off_beat_ms[usual] - off_beat_ms[at]
+                kept_beat.append(sudden and slip_ms < 0.5 * (late_ms[at] - late_ms[usual]))
     if kept_beat:
         return all(kept_beat)
     ragged_ms = quantile(np.abs(np.diff(late_ms[first : last + 2], prepend=late_ms[first])), 0.9)
