@@ -16,6 +16,7 @@ import hashlib
 import json
 import os
 import socket
+import struct
 import threading
 import time
 import weakref
@@ -400,9 +401,12 @@ class Control:
         """Sends any command: one line of JSON each way, on a Unix socket."""
         path = socket_folder(self._config) / CONTROL_SOCKET
         with socket.socket(socket.AF_UNIX) as connection:
-            connection.settimeout(timeout_s)
+            # With Python's own timeout, a full queue of connections would fail at once.
+            patience = struct.pack("ll", int(timeout_s) + 1, 0)
+            connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, patience)
             try:
                 connection.connect(str(path))
+                connection.settimeout(timeout_s)
                 connection.sendall(json.dumps({"command": command, **arguments}).encode() + b"\n")
                 with connection.makefile("rb") as replies:
                     line = replies.readline()
