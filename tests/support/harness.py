@@ -117,7 +117,7 @@ class Rig:
         return self.ask("start", **arguments)["id"]
 
     def record_until(self, elapsed_s):
-        wait_for(lambda: self.status()["take"]["elapsed_s"] >= elapsed_s, timeout_s=elapsed_s + 30)
+        wait_for(lambda: self.status()["take"]["elapsed_s"] > elapsed_s, timeout_s=elapsed_s + 30)
 
     def end(self, **arguments):
         return self.open(self.ask("stop", **arguments))

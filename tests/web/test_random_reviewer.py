@@ -52,6 +52,7 @@ STORED = """(prefix) => Object.keys(localStorage).filter((key) => key.startsWith
   .map((key) => JSON.parse(localStorage[key]))"""
 MESSAGE = re.compile(r"(Saved|Undone): (.*?)(?: \((\w{8})\)|, for (\d+) episodes?)\.")
 TIMELINE = {"trim": "trim", "phase": "phases", "recovery": "recoveries"}
+TIMELINE["intervention"] = "interventions"
 
 
 def act(page, chance, number):
