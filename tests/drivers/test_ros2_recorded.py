@@ -72,6 +72,7 @@ def test_the_real_kuka_bag_records_the_same_joints_as_its_import(
     rig = make_rig(arm_table(bridge, wanted.spec.names, ""), start=False).start()
     bridge.await_subscribers("/joint_states")
     rig.begin()
+    rig.record_until(1)  # a stream without a rate holds no take back until its driver has connected
     shift_ns = time.time_ns() - messages[0][0]
     for received_ns, content in messages:
         time.sleep(max(0, received_ns + shift_ns - time.time_ns()) / 1e9)
